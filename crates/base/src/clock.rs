@@ -1,0 +1,19 @@
+//! The one door to the time.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use std::time::{Duration, Instant};
+
+/// Microseconds from the Unix epoch to 2000-01-01, where stored timestamps count from.
+pub const UNIX_TO_STORED_MICROS: i64 = 946_684_800_000_000;
+
+/// The wall clock, as a `timestamptz` value.
+pub fn timestamp() -> i64 {
+    let since_unix = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    since_unix.as_micros() as i64 - UNIX_TO_STORED_MICROS
+}
+
+/// The monotonic clock, for deadlines.
+pub fn now() -> Instant {
+    Instant::now()
+}

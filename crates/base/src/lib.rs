@@ -1,0 +1,25 @@
+//! What every other crate shares: ids, errors, waits, and the seams to files, threads and time.
+
+pub mod clock;
+pub mod codec;
+mod error;
+mod health;
+mod ids;
+mod sqlstate;
+pub mod sync;
+pub mod vfs;
+mod wait;
+
+pub use error::{Error, Notice, Report, Result, Severity};
+pub use health::{CriticalSection, Health};
+pub use ids::{
+    BlockNo, CommandId, FileId, Fork, Lsn, MultiXactId, Oid, PageId, RowId, SessionId, Xid,
+};
+pub use sqlstate::SqlState;
+pub use wait::{Interrupt, WaitEvent, WaitGuard, Waiter};
+
+/// Bytes in a page of a table, an index or a transaction log.
+pub const PAGE_SIZE: usize = 8192;
+
+/// The version of everything stored in a data directory.
+pub const FORMAT_VERSION: u8 = 1;

@@ -1,0 +1,1 @@
+//! The schema, as rows in ordinary tables.

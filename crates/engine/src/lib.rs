@@ -1,0 +1,1 @@
+//! Sessions, statement dispatch, DDL, COPY and system views.

@@ -1,0 +1,25 @@
+//! The memory budget: one limit, shared out to whoever charges it before allocating.
+//!
+//! A [`Budget`] is the limit. An [`Account`] is one holder's window on it, and a [`Charge`] is
+//! bytes held on an account until it is dropped. [`Buffer`], [`ChargedVec`], [`Arena`] and
+//! [`Mapped`] are containers that charge as they grow; a [`Grant`] is for work that can spill.
+
+mod account;
+mod arena;
+pub mod audit;
+mod budget;
+mod grant;
+mod mapped;
+pub mod process;
+mod region;
+mod size;
+mod vec;
+
+pub use account::{Account, Charge};
+pub use arena::{Arena, ArenaVec};
+pub use budget::{Budget, Consumer, Reclaim};
+pub use grant::Grant;
+pub use mapped::Mapped;
+pub use region::{HUGE_PAGE, Region};
+pub use size::{ByteSize, KB, MB};
+pub use vec::{Buffer, ChargedVec};

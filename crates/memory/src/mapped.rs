@@ -1,0 +1,73 @@
+//! A large array that grows in place, without copying.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use plimsoll_base::Result;
+
+use crate::{HUGE_PAGE, Region};
+
+/// An array over reserved address space. Only its length is resident, rounded up to the OS's page,
+/// and its owner charges for that before it grows.
+pub struct Mapped<T> {
+    region: Region,
+    len: usize,
+    /// Bytes from the start that may be backed by huge pages.
+    huge: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Pod> Mapped<T> {
+    /// An empty array with address space for `capacity` elements.
+    pub fn reserve(capacity: usize) -> Result<Self> {
+        let region = Region::reserve((capacity * size_of::<T>()).next_multiple_of(HUGE_PAGE))?;
+        Ok(Self { region, len: 0, huge: 0, items: PhantomData })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.region.size() / size_of::<T>()
+    }
+
+    /// Grows with zeroes or earlier contents, or shrinks and returns the memory to the system.
+    pub fn set_len(&mut self, len: usize) {
+        assert!(len <= self.capacity());
+        let bytes = len * size_of::<T>();
+        let whole = bytes / HUGE_PAGE * HUGE_PAGE;
+        if whole != self.huge {
+            self.region
+                .use_huge_pages(whole.min(self.huge)..whole.max(self.huge), whole > self.huge);
+            self.huge = whole;
+        }
+        if len < self.len {
+            // SAFETY: `&mut self` excludes every view of the region.
+            unsafe {
+                self.region.release(
+                    bytes
+                        ..(self.len * size_of::<T>())
+                            .next_multiple_of(HUGE_PAGE)
+                            .min(self.region.size()),
+                )
+            };
+        }
+        self.len = len;
+    }
+}
+
+impl<T: Pod> Deref for Mapped<T> {
+    type Target = [T];
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the region is private, and written only through `deref_mut`.
+        bytemuck::cast_slice(&unsafe { self.region.bytes() }[..self.len * size_of::<T>()])
+    }
+}
+
+impl<T: Pod> DerefMut for Mapped<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.region.bytes_mut()[..self.len * size_of::<T>()])
+    }
+}

@@ -1,0 +1,1 @@
+//! The banked cache of densely numbered logs.

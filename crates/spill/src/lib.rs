@@ -1,0 +1,1 @@
+//! Sorting and spooling byte rows within a grant.

@@ -1,0 +1,1 @@
+//! Heaps, B-link trees, checkpoints and recovery.

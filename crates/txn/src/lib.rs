@@ -1,0 +1,1 @@
+//! Transaction ids, snapshots and locks.

@@ -1,0 +1,1 @@
+//! A transactional SQL database that stays under one memory limit.
