@@ -23,3 +23,9 @@ pub const PAGE_SIZE: usize = 8192;
 
 /// The version of everything stored in a data directory.
 pub const FORMAT_VERSION: u8 = 1;
+
+/// How a cache below the log keeps the write-ahead rule.
+pub trait FlushLog: Send + Sync {
+    /// Returns once every record that ends at or before `lsn` is durable.
+    fn flush_through(&self, lsn: Lsn) -> Result<()>;
+}
