@@ -1,0 +1,96 @@
+//! The settings whose text has a grammar of its own.
+
+use super::Definition;
+use crate::Result;
+
+const MAX_NAME: usize = 63;
+
+/// Splits a list of identifiers at its commas, folding the case of those without quotes.
+pub fn split_names(list: &str) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    let mut rest = list.trim_start();
+    while !rest.is_empty() {
+        let mut name = String::new();
+        if rest.starts_with('"') {
+            loop {
+                let (part, after) = rest[1..].split_once('"')?;
+                name.push_str(part);
+                rest = after;
+                if !rest.starts_with('"') {
+                    break;
+                }
+                name.push('"');
+            }
+        } else {
+            let end = rest.find(|c: char| c == ',' || c.is_whitespace()).unwrap_or(rest.len());
+            name = rest.get(..end).filter(|word| !word.is_empty())?.to_ascii_lowercase();
+            rest = &rest[end..];
+        }
+        name.truncate(name.floor_char_boundary(MAX_NAME));
+        names.push(name);
+        rest = rest.trim_start();
+        if !rest.is_empty() {
+            rest = Some(rest.strip_prefix(',')?.trim_start()).filter(|next| !next.is_empty())?;
+        }
+    }
+    Some(names)
+}
+
+/// Writes a name so that [`split_names`] reads it back.
+pub fn quote_list_item(name: &str) -> String {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    if name.chars().all(plain) && name.starts_with(|c: char| !c.is_ascii_digit()) {
+        return name.to_owned();
+    }
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(super) fn name_list(setting: &Definition, text: &str) -> Result<String> {
+    split_names(text).ok_or_else(|| setting.invalid(text).detail("List syntax is invalid."))?;
+    Ok(text.to_owned())
+}
+
+/// Other sessions read it in `pg_stat_activity`, so it is short and printable.
+pub(super) fn application_name(_: &Definition, text: &str) -> Result<String> {
+    let show = |byte: u8| match byte {
+        b' '..=b'~' => char::from(byte).to_string(),
+        _ => format!("\\x{byte:02x}"),
+    };
+    Ok(text[..text.floor_char_boundary(MAX_NAME)].bytes().map(show).collect())
+}
+
+pub(super) fn encoding(_: &Definition, text: &str) -> Result<String> {
+    let letters: String = text.chars().filter(char::is_ascii_alphanumeric).collect();
+    Ok(match letters.to_ascii_uppercase().as_str() {
+        "UTF8" | "UNICODE" => "UTF8",
+        "SQLASCII" => "SQL_ASCII",
+        _ => text,
+    }
+    .to_owned())
+}
+
+pub(super) fn date_style(setting: &Definition, text: &str) -> Result<String> {
+    let words = split_names(text);
+    let words = words.ok_or_else(|| setting.invalid(text).detail("List syntax is invalid."))?;
+    let (mut style, mut order) = (None, None);
+    for word in &words {
+        let (part, value) = match word.as_str() {
+            "default" => continue,
+            "iso" => (&mut style, "ISO"),
+            "sql" => (&mut style, "SQL"),
+            "postgres" => (&mut style, "Postgres"),
+            "german" => (&mut style, "German"),
+            "ymd" => (&mut order, "YMD"),
+            "dmy" | "euro" | "european" => (&mut order, "DMY"),
+            "mdy" | "us" | "noneuro" | "noneuropean" => (&mut order, "MDY"),
+            _ => {
+                let detail = format!("Unrecognized key word: \"{word}\".");
+                return Err(setting.invalid(text).detail(detail));
+            }
+        };
+        if part.replace(value).is_some_and(|earlier| earlier != value) {
+            return Err(setting.invalid(text).detail("Conflicting \"DateStyle\" specifications."));
+        }
+    }
+    Ok(format!("{}, {}", style.unwrap_or("ISO"), order.unwrap_or("MDY")))
+}
