@@ -1,0 +1,454 @@
+//! Statements that change the schema.
+
+use super::{
+    AlterRole, CreateRole, Execute, Expr, Grant, GrantRole, Ident, Name, NamedOption, Query, Role,
+    SettingChange, TypeName,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Ddl<'a> {
+    CreateTable(CreateTable<'a>),
+    /// Also SELECT INTO and CREATE MATERIALIZED VIEW.
+    CreateTableAs(CreateTableAs<'a>),
+    CreateIndex(CreateIndex<'a>),
+    CreateSequence(CreateSequence<'a>),
+    CreateView(CreateView<'a>),
+    /// Without a name, the schema takes its owner's.
+    CreateSchema {
+        name: Option<&'a str>,
+        owner: Option<Role<'a>>,
+        if_not_exists: bool,
+    },
+    /// CONNECTION LIMIT is the option `connection_limit`; DEFAULT is no value.
+    CreateDatabase {
+        name: &'a str,
+        options: &'a [NamedOption<'a>],
+    },
+    CreateEnum {
+        name: Name<'a>,
+        labels: &'a [&'a str],
+    },
+    /// The options are `schema`, `version` and `cascade`.
+    CreateExtension {
+        name: &'a str,
+        if_not_exists: bool,
+        options: &'a [NamedOption<'a>],
+    },
+    CreateRole(CreateRole<'a>),
+    /// Also ALTER INDEX, VIEW, MATERIALIZED VIEW and SEQUENCE, where they take the same actions.
+    AlterTable(AlterTable<'a>),
+    AlterSequence {
+        name: Name<'a>,
+        if_exists: bool,
+        options: &'a [SequenceOption<'a>],
+    },
+    AlterEnum {
+        name: Name<'a>,
+        change: EnumChange<'a>,
+    },
+    AlterDatabase {
+        name: &'a str,
+        options: &'a [NamedOption<'a>],
+    },
+    AlterRole(AlterRole<'a>),
+    /// `ALTER DATABASE ... SET` and `ALTER ROLE ... [IN DATABASE ...] SET`. `None` means all.
+    AlterSetting {
+        role: Option<Role<'a>>,
+        database: Option<&'a str>,
+        change: SettingChange<'a>,
+    },
+    /// OWNER TO for what is not a relation.
+    AlterOwner {
+        kind: ObjectKind,
+        name: Name<'a>,
+        owner: Role<'a>,
+    },
+    Rename(Rename<'a>),
+    SetSchema {
+        kind: ObjectKind,
+        name: Name<'a>,
+        if_exists: bool,
+        schema: &'a str,
+    },
+    Drop(DropObjects<'a>),
+    DropOwned {
+        roles: &'a [Role<'a>],
+        cascade: bool,
+    },
+    ReassignOwned {
+        roles: &'a [Role<'a>],
+        to: Role<'a>,
+    },
+    Truncate {
+        tables: &'a [Name<'a>],
+        restart_identity: bool,
+        cascade: bool,
+    },
+    Comment {
+        on: CommentTarget<'a>,
+        text: Option<&'a str>,
+    },
+    Refresh {
+        name: Name<'a>,
+        concurrently: bool,
+        with_data: bool,
+    },
+    /// Of an index, table, schema or database. CONCURRENTLY is an option.
+    Reindex {
+        kind: ObjectKind,
+        name: Option<Name<'a>>,
+        options: &'a [NamedOption<'a>],
+    },
+    Grant(Grant<'a>),
+    GrantRole(GrantRole<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Table,
+    Index,
+    Sequence,
+    View,
+    MaterializedView,
+    Schema,
+    Database,
+    Type,
+    Extension,
+    Role,
+}
+
+impl ObjectKind {
+    /// As written in SQL and in command tags.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Table => "TABLE",
+            Self::Index => "INDEX",
+            Self::Sequence => "SEQUENCE",
+            Self::View => "VIEW",
+            Self::MaterializedView => "MATERIALIZED VIEW",
+            Self::Schema => "SCHEMA",
+            Self::Database => "DATABASE",
+            Self::Type => "TYPE",
+            Self::Extension => "EXTENSION",
+            Self::Role => "ROLE",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Persistence {
+    Permanent,
+    Unlogged,
+    Temporary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnCommit {
+    PreserveRows,
+    DeleteRows,
+    Drop,
+}
+
+/// What CREATE TABLE and CREATE TABLE AS both say of the table.
+#[derive(Clone, Copy, Debug)]
+pub struct NewTable<'a> {
+    pub name: Name<'a>,
+    pub persistence: Persistence,
+    pub if_not_exists: bool,
+    /// From `WITH (...)`.
+    pub options: &'a [NamedOption<'a>],
+    pub on_commit: Option<OnCommit>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CreateTable<'a> {
+    pub table: NewTable<'a>,
+    pub elements: &'a [TableElement<'a>],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TableElement<'a> {
+    Column(&'a ColumnDef<'a>),
+    Constraint(&'a Constraint<'a>),
+    Like(&'a Like<'a>),
+}
+
+/// `LIKE table`, and what it includes.
+#[derive(Clone, Copy, Debug)]
+pub struct Like<'a> {
+    pub table: Name<'a>,
+    pub comments: bool,
+    pub constraints: bool,
+    pub defaults: bool,
+    pub generated: bool,
+    pub identity: bool,
+    pub indexes: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnDef<'a> {
+    pub name: Ident<'a>,
+    /// `serial` and its kin arrive as plain names.
+    pub type_name: TypeName<'a>,
+    pub collation: Option<Name<'a>>,
+    pub constraints: &'a [Constraint<'a>],
+}
+
+/// A constraint on a table or a column. One on a column names that column in its `columns`, so
+/// both read alike.
+#[derive(Clone, Copy, Debug)]
+pub struct Constraint<'a> {
+    pub name: Option<&'a str>,
+    pub kind: ConstraintKind<'a>,
+    /// Also set by INITIALLY DEFERRED alone.
+    pub deferrable: bool,
+    pub initially_deferred: bool,
+    pub not_valid: bool,
+    pub no_inherit: bool,
+    pub pos: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ConstraintKind<'a> {
+    NotNull(Ident<'a>),
+    Check(Expr<'a>),
+    PrimaryKey(KeyConstraint<'a>),
+    Unique(KeyConstraint<'a>),
+    ForeignKey(ForeignKey<'a>),
+    /// This and those below are only on columns.
+    Null,
+    Default(Expr<'a>),
+    Identity(Identity<'a>),
+    Generated {
+        expr: Expr<'a>,
+        stored: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct KeyConstraint<'a> {
+    pub columns: &'a [Ident<'a>],
+    pub include: &'a [Ident<'a>],
+    pub nulls_not_distinct: bool,
+    pub options: &'a [NamedOption<'a>],
+    /// `USING INDEX name`, in place of all the above.
+    pub using_index: Option<Ident<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ForeignKey<'a> {
+    pub columns: &'a [Ident<'a>],
+    pub table: Name<'a>,
+    /// None means the primary key.
+    pub referenced: &'a [Ident<'a>],
+    pub match_full: bool,
+    pub on_update: KeyAction,
+    pub on_delete: KeyAction,
+    /// From `ON DELETE SET NULL (...)` or `SET DEFAULT (...)`.
+    pub delete_columns: &'a [Ident<'a>],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyAction {
+    NoAction,
+    Restrict,
+    Cascade,
+    SetNull,
+    SetDefault,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Identity<'a> {
+    /// ALWAYS, and not BY DEFAULT.
+    pub always: bool,
+    pub options: &'a [SequenceOption<'a>],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CreateTableAs<'a> {
+    pub table: NewTable<'a>,
+    pub columns: &'a [Ident<'a>],
+    pub source: TableSource<'a>,
+    pub with_data: bool,
+    pub materialized_view: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TableSource<'a> {
+    Query(&'a Query<'a>),
+    Execute(&'a Execute<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CreateIndex<'a> {
+    pub name: Option<&'a str>,
+    pub table: Name<'a>,
+    pub unique: bool,
+    pub concurrently: bool,
+    pub if_not_exists: bool,
+    /// From USING.
+    pub method: Option<&'a str>,
+    pub keys: &'a [IndexKey<'a>],
+    pub include: &'a [IndexKey<'a>],
+    pub nulls_not_distinct: bool,
+    pub options: &'a [NamedOption<'a>],
+    pub predicate: Option<&'a Expr<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct IndexKey<'a> {
+    /// A plain column is `ExprKind::Column`.
+    pub expr: Expr<'a>,
+    pub collation: Option<&'a Name<'a>>,
+    pub operator_class: Option<&'a Name<'a>>,
+    /// `None` if neither ASC nor DESC was written.
+    pub descending: Option<bool>,
+    pub nulls_first: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CreateSequence<'a> {
+    pub name: Name<'a>,
+    pub persistence: Persistence,
+    pub if_not_exists: bool,
+    pub options: &'a [SequenceOption<'a>],
+}
+
+/// The parser refuses a list that gives one of these twice.
+#[derive(Clone, Copy, Debug)]
+pub enum SequenceOption<'a> {
+    As(&'a TypeName<'a>),
+    Cache(i64),
+    Cycle(bool),
+    Increment(i64),
+    /// `None` is NO MAXVALUE.
+    MaxValue(Option<i64>),
+    MinValue(Option<i64>),
+    Start(i64),
+    Restart(Option<i64>),
+    /// A table and its column; `None` is OWNED BY NONE.
+    OwnedBy(Option<(&'a Name<'a>, &'a str)>),
+    /// SEQUENCE NAME, for an identity column.
+    Name(&'a Name<'a>),
+    Logged(bool),
+    /// SET GENERATED ALWAYS (true) or BY DEFAULT, only in `ColumnChange::SetIdentity`.
+    Generated(bool),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CreateView<'a> {
+    pub name: Name<'a>,
+    pub or_replace: bool,
+    pub persistence: Persistence,
+    pub columns: &'a [Ident<'a>],
+    pub options: &'a [NamedOption<'a>],
+    pub query: &'a Query<'a>,
+    /// The query as written.
+    pub text: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AlterTable<'a> {
+    pub kind: ObjectKind,
+    pub name: Name<'a>,
+    pub if_exists: bool,
+    pub actions: &'a [AlterAction<'a>],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum AlterAction<'a> {
+    AddColumn { column: &'a ColumnDef<'a>, if_not_exists: bool },
+    DropColumn { name: Ident<'a>, if_exists: bool, cascade: bool },
+    AlterColumn { name: Ident<'a>, change: ColumnChange<'a> },
+    AddConstraint(&'a Constraint<'a>),
+    DropConstraint { name: &'a str, if_exists: bool, cascade: bool },
+    ValidateConstraint(&'a str),
+    AlterConstraint { name: &'a str, deferrable: bool, initially_deferred: bool },
+    SetOptions(&'a [NamedOption<'a>]),
+    ResetOptions(&'a [NamedOption<'a>]),
+    SetLogged(bool),
+    Owner(Role<'a>),
+    ReplicaIdentity(ReplicaIdentity<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ColumnChange<'a> {
+    /// `None` is DROP DEFAULT.
+    Default(Option<&'a Expr<'a>>),
+    NotNull(bool),
+    Type {
+        type_name: &'a TypeName<'a>,
+        collation: Option<&'a Name<'a>>,
+        using: Option<&'a Expr<'a>>,
+    },
+    AddIdentity(Identity<'a>),
+    SetIdentity(&'a [SequenceOption<'a>]),
+    DropIdentity {
+        if_exists: bool,
+    },
+    SetExpression(&'a Expr<'a>),
+    DropExpression {
+        if_exists: bool,
+    },
+    /// -1 is the default.
+    Statistics(i32),
+    Storage(&'a str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ReplicaIdentity<'a> {
+    Default,
+    Full,
+    Nothing,
+    Index(&'a str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum EnumChange<'a> {
+    /// With no neighbour the label goes last.
+    Add {
+        label: &'a str,
+        if_not_exists: bool,
+        neighbour: Option<&'a str>,
+        before: bool,
+    },
+    Rename {
+        from: &'a str,
+        to: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rename<'a> {
+    pub kind: ObjectKind,
+    pub name: Name<'a>,
+    pub if_exists: bool,
+    pub part: RenamePart<'a>,
+    pub to: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RenamePart<'a> {
+    Itself,
+    Column(&'a str),
+    Constraint(&'a str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct DropObjects<'a> {
+    pub kind: ObjectKind,
+    pub names: &'a [Name<'a>],
+    pub if_exists: bool,
+    pub cascade: bool,
+    /// DROP INDEX CONCURRENTLY.
+    pub concurrently: bool,
+    /// `DROP DATABASE ... (FORCE)`.
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum CommentTarget<'a> {
+    Object(ObjectKind, Name<'a>),
+    Column { table: Name<'a>, column: &'a str },
+    Constraint { table: Name<'a>, constraint: &'a str },
+}
