@@ -1,1 +1,23 @@
-//! Sorting and spooling byte rows within a grant.
+//! Byte rows held within a grant, and on disk beyond it.
+//!
+//! A [`Sorter`] orders rows, a [`Spool`] keeps them in the order given, a [`KeyTable`] finds them
+//! by key, and [`Partitions`] splits by key what a table has no room for. None knows any SQL type.
+
+#![forbid(unsafe_code)]
+
+mod array;
+mod merge;
+mod partition;
+mod record;
+mod sort;
+mod space;
+mod spool;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use partition::{Partition, PartitionReader, Partitions};
+pub use sort::{Sorted, Sorter};
+pub use space::SpillSpace;
+pub use spool::{Spool, SpoolCursor};
+pub use table::{Entry, KeyTable};

@@ -1,0 +1,158 @@
+//! Rows split on disk by the hash of their keys, each part in the order given.
+//!
+//! The parts share one file. Each is a chain of equal blocks that begin with the offset of the
+//! next, so nothing in memory grows with the rows.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::quality::FixedState;
+use plimsoll_base::codec::Field;
+use plimsoll_base::{Error, Result};
+use plimsoll_memory::{Account, Buffer, Grant, KB};
+
+use crate::SpillSpace;
+use crate::record::{Header, Record};
+use crate::space::SpillFile;
+
+const LINK: usize = u64::LEN;
+
+struct Chain {
+    /// The block being filled, link included.
+    pending: Vec<u8>,
+    pending_at: u64,
+    bytes: u64,
+    rows: u64,
+}
+
+/// Splits rows. Two of one level and ceiling send equal keys to parts of the same number.
+pub struct Partitions {
+    file: Arc<SpillFile>,
+    chains: Vec<Chain>,
+    block: usize,
+    end: u64,
+    hasher: FixedState,
+    _grant: Grant,
+}
+
+impl Partitions {
+    /// Takes about an eighth of `ceiling`. A part that is split again needs a new `level`.
+    pub fn new(account: &Account, ceiling: usize, space: &SpillSpace, level: u32) -> Result<Self> {
+        let room = (ceiling / 8).clamp(16 * KB, 512 * KB);
+        let count = (room / (4 * KB)).clamp(8, 32);
+        let block = room / count;
+        let mut grant = Grant::new(account, Some(room));
+        grant.require(count * (block + size_of::<Chain>()))?;
+        let chain = |index: usize| {
+            let mut pending = Vec::with_capacity(block);
+            pending.resize(LINK, 0);
+            Chain { pending, pending_at: (index * block) as u64, bytes: 0, rows: 0 }
+        };
+        Ok(Self {
+            file: Arc::new(space.create()?),
+            chains: (0..count).map(chain).collect(),
+            block,
+            end: (count * block) as u64,
+            hasher: FixedState::with_seed(u64::from(level).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
+            _grant: grant,
+        })
+    }
+
+    pub fn push(&mut self, key: &[u8], payload: &[u8]) -> Result<()> {
+        let index = ((self.hasher.hash_one(key) >> 32) * self.chains.len() as u64) >> 32;
+        let chain = &mut self.chains[index as usize];
+        for mut piece in [Header::new(key, payload)?.bytes(), key, payload] {
+            chain.bytes += piece.len() as u64;
+            while let Some((head, rest)) = piece.split_at_checked(self.block - chain.pending.len())
+            {
+                chain.pending.extend_from_slice(head);
+                self.end.set(&mut chain.pending, 0);
+                self.file.write(&chain.pending, chain.pending_at)?;
+                chain.pending.truncate(LINK);
+                chain.pending_at = self.end;
+                self.end += self.block as u64;
+                piece = rest;
+            }
+            chain.pending.extend_from_slice(piece);
+        }
+        chain.rows += 1;
+        Ok(())
+    }
+
+    /// Every part, empty ones too. The file goes with the last of them.
+    pub fn finish(self) -> Result<Vec<Partition>> {
+        let part = |(index, chain): (usize, &Chain)| {
+            if chain.pending.len() > LINK {
+                self.file.write(&chain.pending, chain.pending_at)?;
+            }
+            let (file, block, next) = (self.file.clone(), self.block, (index * self.block) as u64);
+            Ok(Partition { file, block, next, bytes: chain.bytes, rows: chain.rows })
+        };
+        self.chains.iter().enumerate().map(part).collect()
+    }
+}
+
+pub struct Partition {
+    file: Arc<SpillFile>,
+    block: usize,
+    next: u64,
+    bytes: u64,
+    rows: u64,
+}
+
+impl Partition {
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// Reads the part from its start.
+    pub fn reader(&self, account: &Account) -> PartitionReader {
+        let unread = Self { file: self.file.clone(), ..*self };
+        PartitionReader { unread, buffer: Buffer::new(account), record: Record::default() }
+    }
+}
+
+pub struct PartitionReader {
+    unread: Partition,
+    buffer: Buffer,
+    record: Record,
+}
+
+impl PartitionReader {
+    /// The next key and payload.
+    pub fn next_row(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        if self.unread.rows == 0 {
+            return Ok(None);
+        }
+        loop {
+            match Record::parse(&self.buffer, self.record.end) {
+                Some(record) if record.end <= self.buffer.len() => {
+                    self.record = record;
+                    self.unread.rows -= 1;
+                    return Ok(Some(self.current()));
+                }
+                _ => self.read_block()?,
+            }
+        }
+    }
+
+    /// The row last returned.
+    pub fn current(&self) -> (&[u8], &[u8]) {
+        self.record.parts(&self.buffer)
+    }
+
+    fn read_block(&mut self) -> Result<()> {
+        let len = self.unread.bytes.min((self.unread.block - LINK) as u64) as usize;
+        if len == 0 {
+            return Err(Error::corrupt("a row in a temporary file is cut short"));
+        }
+        self.buffer.drain(..std::mem::take(&mut self.record).end);
+        let kept = self.buffer.len();
+        self.buffer.resize(kept + LINK + len, 0)?;
+        self.unread.file.read(&mut self.buffer[kept..], self.unread.next)?;
+        self.unread.next = u64::get(&self.buffer, kept);
+        self.unread.bytes -= len as u64;
+        self.buffer.drain(kept..kept + LINK);
+        Ok(())
+    }
+}

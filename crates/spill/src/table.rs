@@ -1,0 +1,178 @@
+//! A hash table from byte keys to byte payloads that says when it is full.
+//!
+//! Entries lie end to end in one array, each after a link to the previous one with its key. A
+//! bucket is one word: some bits of the hash, and where the newest entry with that key is.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
+use plimsoll_base::Result;
+use plimsoll_base::codec::Field;
+use plimsoll_memory::Grant;
+
+use crate::array::{Array, Need};
+use crate::record::{self, Header, Record};
+
+const OFFSET_MASK: u64 = (1 << 40) - 1;
+const MARKED: u64 = 1 << 63;
+const FIRST_BUCKETS: usize = 64;
+
+/// Names a row of a [`KeyTable`] until that is cleared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry(usize);
+
+impl Entry {
+    /// A record follows its link, so no offset is zero.
+    #[inline]
+    fn in_word(word: u64) -> Option<Self> {
+        (word & OFFSET_MASK != 0).then_some(Self((word & OFFSET_MASK) as usize))
+    }
+}
+
+pub struct KeyTable {
+    entries: Array<u8>,
+    /// A power of two of them, at most three quarters full.
+    buckets: Array<u64>,
+    keys: usize,
+    hasher: RandomState,
+    grant: Grant,
+}
+
+impl KeyTable {
+    pub fn new(grant: Grant) -> Self {
+        let hasher = RandomState::default();
+        Self { entries: Array::new(), buckets: Array::new(), keys: 0, hasher, grant }
+    }
+
+    /// For memory that belongs with the entries. The caller gives back what it takes.
+    pub fn grant(&mut self) -> &mut Grant {
+        &mut self.grant
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys == 0
+    }
+
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+
+    /// The bucket that holds `key`, or the empty one where it belongs.
+    #[inline]
+    fn bucket(&self, hash: u64, key: &[u8]) -> usize {
+        let buckets = &*self.buckets;
+        let mut index = hash as usize & (buckets.len() - 1);
+        while let Some(entry) = Entry::in_word(buckets[index]) {
+            if (buckets[index] ^ hash) & !OFFSET_MASK == 0 && self.key(entry) == key {
+                break;
+            }
+            index = (index + 1) & (buckets.len() - 1);
+        }
+        index
+    }
+
+    /// The newest entry with `key`.
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<Entry> {
+        if self.is_empty() {
+            return None;
+        }
+        Entry::in_word(self.buckets[self.bucket(self.hash(key), key)])
+    }
+
+    /// Adds an entry, whether or not the key is there. `None` means "spill": nothing was added.
+    /// An empty table takes any entry that the budget has room for.
+    pub fn insert(&mut self, key: &[u8], payload: &[u8]) -> Result<Option<Entry>> {
+        let need = if self.is_empty() { Need::Essential } else { Need::Optional };
+        let header = Header::new(key, payload)?;
+        let len = u64::LEN + header.bytes().len() + key.len() + payload.len();
+        if (self.keys >= self.buckets.len() / 4 * 3 && !self.add_buckets(need)?)
+            || !self.entries.reserve(&mut self.grant, len, need)?
+        {
+            return Ok(None);
+        }
+        let hash = self.hash(key);
+        let index = self.bucket(hash, key);
+        let previous = self.buckets[index] & OFFSET_MASK;
+        let entry = Entry(self.entries.len() + u64::LEN);
+        let room = self.entries.extend(len);
+        previous.set(room, 0);
+        record::write(&mut room[u64::LEN..], &header, key, payload);
+        self.buckets[index] = hash & !OFFSET_MASK | entry.0 as u64;
+        self.keys += usize::from(previous == 0);
+        Ok(Some(entry))
+    }
+
+    #[cold]
+    fn add_buckets(&mut self, need: Need) -> Result<bool> {
+        let more = self.buckets.len().max(FIRST_BUCKETS);
+        if !self.buckets.reserve(&mut self.grant, more, need)? {
+            return Ok(false);
+        }
+        self.buckets.extend(more);
+        self.buckets.fill(0);
+        let mut at = None;
+        while let Some(entry) = self.after(at) {
+            let hash = self.hash(self.key(entry));
+            let index = self.bucket(hash, self.key(entry));
+            self.buckets[index] = hash & !OFFSET_MASK | entry.0 as u64;
+            at = Some(entry);
+        }
+        Ok(true)
+    }
+
+    /// The entry added after `entry`, or the first.
+    #[inline]
+    pub fn after(&self, entry: Option<Entry>) -> Option<Entry> {
+        let end = entry.map_or(0, |entry| Record::at(&self.entries, entry.0).end);
+        (end < self.entries.len()).then_some(Entry(end + u64::LEN))
+    }
+
+    #[inline]
+    fn link(&self, entry: Entry) -> u64 {
+        u64::get(&self.entries, entry.0 - u64::LEN)
+    }
+
+    /// The next older entry with the same key.
+    #[inline]
+    pub fn next_equal(&self, entry: Entry) -> Option<Entry> {
+        Entry::in_word(self.link(entry))
+    }
+
+    /// Sets the one bit that each entry has for its user.
+    #[inline]
+    pub fn mark(&mut self, entry: Entry) {
+        (self.link(entry) | MARKED).set(&mut self.entries, entry.0 - u64::LEN);
+    }
+
+    #[inline]
+    pub fn is_marked(&self, entry: Entry) -> bool {
+        self.link(entry) & MARKED != 0
+    }
+
+    #[inline]
+    pub fn key(&self, entry: Entry) -> &[u8] {
+        &self.entries[Record::at(&self.entries, entry.0).key()]
+    }
+
+    #[inline]
+    pub fn payload(&self, entry: Entry) -> &[u8] {
+        &self.entries[Record::at(&self.entries, entry.0).payload()]
+    }
+
+    #[inline]
+    pub fn payload_mut(&mut self, entry: Entry) -> &mut [u8] {
+        let record = Record::at(&self.entries, entry.0);
+        &mut self.entries[record.payload()]
+    }
+
+    /// Forgets every entry and gives the memory back.
+    pub fn clear(&mut self) {
+        self.entries.release(&mut self.grant);
+        self.buckets.release(&mut self.grant);
+        self.keys = 0;
+    }
+}

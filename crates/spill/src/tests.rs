@@ -1,0 +1,193 @@
+//! Each structure against a plain model, on a simulated disk.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use plimsoll_base::vfs::{SimVfs, Vfs};
+use plimsoll_base::{Interrupt, SessionId, SqlState, Waiter};
+use plimsoll_memory::{Account, Grant, KB, MB};
+
+use crate::{KeyTable, Partitions, Sorter, SpillSpace, Spool, SpoolCursor};
+
+struct Rig {
+    disk: SimVfs,
+    account: Account,
+    space: SpillSpace,
+}
+
+impl Rig {
+    fn new(limit: usize) -> Self {
+        let disk = SimVfs::new(0);
+        disk.create_dir("tmp".as_ref()).unwrap();
+        let waiter = Arc::new(Waiter::new(SessionId(1)));
+        let space = SpillSpace::new(Arc::new(disk.clone()), "tmp".into(), waiter);
+        Self { disk, account: Account::standalone(limit), space }
+    }
+
+    fn sorter(&self, ceiling: Option<usize>) -> Sorter {
+        Sorter::new(&self.account, Grant::new(&self.account, ceiling), self.space.clone())
+    }
+
+    fn spool(&self) -> Spool {
+        Spool::new(&self.account, Grant::new(&self.account, Some(0)), self.space.clone())
+    }
+}
+
+/// Keys with many duplicates, trailing zeroes, and shared prefixes of every interesting length.
+fn key(rng: &mut Rng) -> Vec<u8> {
+    let mut key = vec![0; [0, 0, 7, 9, 14, 19, 58, 253][rng.usize(..8)]];
+    key.extend((0..rng.usize(..5)).map(|_| [0, 1, 255][rng.usize(..3)]));
+    key
+}
+
+fn payload(rng: &mut Rng, serial: usize) -> Vec<u8> {
+    let mut payload = serial.to_le_bytes().to_vec();
+    let len = if rng.usize(..3000) == 0 { 70 * KB } else { rng.usize(4..40) };
+    payload.resize(len, serial as u8);
+    payload
+}
+
+#[test]
+fn sorts_agree_with_a_stable_sort() {
+    let mut seed = 0;
+    for ceiling in [Some(0), Some(400 * KB), None] {
+        for (count, limit) in [(0, 5), (9, 0), (30, 99), (9000, 1), (9000, 700), (9000, u64::MAX)] {
+            seed += 1;
+            let (rig, mut rng) = (Rig::new(64 * MB), Rng::with_seed(seed));
+            let mut sorter = rig.sorter(ceiling).with_limit(limit);
+            let mut model: Vec<_> =
+                (0..count).map(|n| (key(&mut rng), payload(&mut rng, n))).collect();
+            model.iter().for_each(|(key, payload)| sorter.push(key, payload).unwrap());
+            model.sort_by(|a, b| a.0.cmp(&b.0));
+            model.truncate(limit as usize);
+            let mut sorted = sorter.finish().unwrap();
+            if limit == u64::MAX {
+                assert_eq!(sorted.spilled(), ceiling.is_some());
+            }
+            for (key, payload) in &model {
+                assert_eq!(sorted.next_row().unwrap(), Some((&**key, &**payload)), "seed {seed}");
+            }
+            assert_eq!(sorted.next_row().unwrap(), None, "seed {seed}");
+            drop(sorted);
+            assert_eq!(rig.account.charged(), 0);
+        }
+    }
+}
+
+#[test]
+fn a_sort_far_larger_than_the_budget_finishes() {
+    let rig = Rig::new(160 * KB);
+    let mut sorter = rig.sorter(None);
+    for n in 0..60_000u64 {
+        sorter.push(&(n * 7919 % 60_000).to_be_bytes(), &[0; 20]).unwrap();
+    }
+    let mut sorted = sorter.finish().unwrap();
+    for n in 0..60_000u64 {
+        assert_eq!(sorted.next_row().unwrap().unwrap().0, n.to_be_bytes());
+    }
+}
+
+#[test]
+fn small_and_bounded_sorts_take_little() {
+    let rig = Rig::new(64 * MB);
+    let mut sorter = rig.sorter(None);
+    (0..10u8).for_each(|n| sorter.push(&[n], b"row").unwrap());
+    assert_eq!(rig.account.charged(), KB);
+    sorter = rig.sorter(None).with_limit(10);
+    (0..20_000u32).rev().for_each(|n| sorter.push(&n.to_be_bytes(), b"row").unwrap());
+    assert!(rig.account.budget().used() <= 32 * KB);
+}
+
+#[test]
+fn a_full_disk_and_a_cancel_end_a_sort() {
+    let rig = Rig::new(64 * MB);
+    let failure = || {
+        let mut sorter = rig.sorter(Some(0));
+        (0..).find_map(|n: u32| sorter.push(&n.to_le_bytes(), &[]).err()).unwrap().state
+    };
+    rig.space.waiter().interrupt(Interrupt::Cancel);
+    assert_eq!(failure(), SqlState::QUERY_CANCELED);
+    rig.disk.set_full(true);
+    assert_eq!(failure(), SqlState::DISK_FULL);
+}
+
+#[test]
+fn a_spool_agrees_with_a_list() {
+    for seed in 0..4 {
+        let (rig, mut rng) = (Rig::new(64 * MB), Rng::with_seed(seed));
+        let (mut spool, mut model) = (rig.spool(), Vec::new());
+        let (mut reader, mut next) = (SpoolCursor::default(), 0);
+        for step in 0..if seed == 0 { 40_000 } else { 4000 } {
+            let somewhere = rng.usize(..model.len() + 2);
+            match rng.usize(..1000) {
+                0 => spool.park().unwrap(),
+                1..3 if seed > 0 => {
+                    let mut end = SpoolCursor::default();
+                    spool.seek(&mut end, somewhere as u64).unwrap();
+                    spool.truncate(end);
+                    model.truncate(somewhere);
+                    (reader, next) = (SpoolCursor::default(), next.min(model.len()));
+                }
+                3..50 => {
+                    let expected = model.get(somewhere).map(Vec::as_slice);
+                    assert_eq!(spool.get(somewhere as u64).unwrap(), expected, "seed {seed}");
+                    next = (somewhere + 1).min(model.len());
+                }
+                50..150 => {
+                    assert_eq!(spool.next_row().unwrap(), model.get(next).map(Vec::as_slice));
+                    next = (next + 1).min(model.len());
+                }
+                150..300 => {
+                    let expected = model.get(reader.row() as usize).map(Vec::as_slice);
+                    assert_eq!(spool.read(&mut reader).unwrap(), expected, "seed {seed}");
+                }
+                _ => {
+                    model.push(payload(&mut rng, step));
+                    spool.push(&model[model.len() - 1]).unwrap();
+                }
+            }
+            assert_eq!(spool.len(), model.len() as u64);
+        }
+        assert!(seed > 0 || spool.spilled());
+        for (row, expected) in model.iter().enumerate().rev() {
+            assert_eq!(spool.get(row as u64).unwrap(), Some(&**expected), "seed {seed}");
+        }
+        spool.clear();
+        assert_eq!(spool.next_row().unwrap(), None);
+    }
+}
+
+#[test]
+fn a_table_fills_up_and_partitions_keep_equal_keys_together_in_order() {
+    let (rig, mut rng) = (Rig::new(64 * MB), Rng::with_seed(1));
+    let mut table = KeyTable::new(Grant::new(&rig.account, Some(400 * KB)));
+    let mut partitions = Partitions::new(&rig.account, 0, &rig.space, 1).unwrap();
+    let [mut kept, mut spilled, mut read] = [(); 3].map(|()| HashMap::<_, Vec<_>>::new());
+    for serial in 0..9000 {
+        let (key, payload) = (key(&mut rng), payload(&mut rng, serial));
+        let model = if table.insert(&key, &payload).unwrap().is_some() {
+            &mut kept
+        } else {
+            partitions.push(&key, &payload).unwrap();
+            &mut spilled
+        };
+        model.entry(key).or_default().push(payload);
+    }
+    assert!(table.grant().peak() <= 400 * KB && kept.len() > 100 && spilled.len() > 100);
+    assert_eq!(table.find(b"absent"), None);
+    for (key, payloads) in &kept {
+        let chain = std::iter::successors(table.find(key), |&entry| table.next_equal(entry));
+        assert!(chain.map(|entry| table.payload(entry)).eq(payloads.iter().rev()));
+    }
+    let mut homes = HashMap::new();
+    for (number, part) in partitions.finish().unwrap().iter().enumerate() {
+        assert!(part.rows() > 0);
+        let mut reader = part.reader(&rig.account);
+        while let Some((key, payload)) = reader.next_row().unwrap() {
+            assert_eq!(*homes.entry(key.to_vec()).or_insert(number), number);
+            read.entry(key.to_vec()).or_default().push(payload.to_vec());
+        }
+    }
+    assert_eq!(read, spilled);
+}
