@@ -1,1 +1,7 @@
-//! The schema, as rows in ordinary tables.
+//! The schema, as rows in an ordinary table, with a bounded cache.
+
+#![forbid(unsafe_code)]
+
+mod schema;
+
+pub use schema::*;

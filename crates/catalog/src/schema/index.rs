@@ -1,0 +1,79 @@
+//! Indexes.
+
+use plimsoll_base::{FileId, Oid};
+use plimsoll_types::{Type, Typmod};
+use serde::{Deserialize, Serialize};
+
+use super::{ColumnId, Size, StoredExpr, Timing};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KeySource {
+    Column(ColumnId),
+    Expression(StoredExpr),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IndexKey {
+    pub source: KeySource,
+    pub ty: Type,
+    pub typmod: Typmod,
+    pub descending: bool,
+    pub nulls_first: bool,
+    /// [`Oid::NONE`] unless one was named.
+    pub collation: Oid,
+    /// One that was named, such as `text_pattern_ops`. All that are accepted order alike.
+    pub operator_class: Option<String>,
+}
+
+impl IndexKey {
+    pub fn column(&self) -> Option<ColumnId> {
+        match self.source {
+            KeySource::Column(column) => Some(column),
+            KeySource::Expression(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Index {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub table: Oid,
+    pub file: FileId,
+    pub keys: Vec<IndexKey>,
+    pub included: Vec<ColumnId>,
+    pub predicate: Option<StoredExpr>,
+    pub unique: bool,
+    pub primary: bool,
+    pub nulls_not_distinct: bool,
+    /// When uniqueness is checked: its constraint's timing.
+    pub timing: Timing,
+    /// Snapshots whose xmin is at most this must not scan the index.
+    pub unsafe_before: Option<u64>,
+    #[serde(skip)]
+    pub size: Size,
+}
+
+impl Index {
+    pub fn expressions(&self) -> impl Iterator<Item = &StoredExpr> {
+        let keys = self.keys.iter().filter_map(|key| match &key.source {
+            KeySource::Expression(expr) => Some(expr),
+            KeySource::Column(_) => None,
+        });
+        keys.chain(&self.predicate)
+    }
+
+    /// Whether changing `column` can change a row's entry.
+    pub fn reads(&self, column: ColumnId) -> bool {
+        self.keys.iter().any(|key| key.column() == Some(column))
+            || self.included.contains(&column)
+            || self.expressions().any(|expr| expr.columns.contains(&column))
+    }
+
+    /// Whether a foreign key could point at it. Updating such a key takes the stronger row lock.
+    pub fn is_plain_key(&self) -> bool {
+        self.unique && self.expressions().next().is_none()
+    }
+}

@@ -1,0 +1,108 @@
+//! The objects that a database holds, as plain data.
+//!
+//! Each is stored as JSON under its field names, so a new field needs only a default. Fields marked
+//! `serde(skip)` are filled in from other rows when the object is loaded.
+
+mod constraint;
+mod index;
+mod sequence;
+mod table;
+mod view;
+
+use std::sync::Arc;
+
+use plimsoll_base::Oid;
+use serde::{Deserialize, Serialize};
+
+pub use constraint::{Action, Constraint, ConstraintKind, ForeignKey, Timing};
+pub use index::{Index, IndexKey, KeySource};
+pub use sequence::{Sequence, SequenceOwner};
+pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
+pub use view::{View, ViewSource};
+
+/// The ids that PostgreSQL gives to the objects that every installation has.
+pub mod oids {
+    use plimsoll_base::Oid;
+
+    pub const POSTGRES_DATABASE: Oid = Oid(5);
+    pub const POSTGRES_ROLE: Oid = Oid(10);
+    /// The schema of the built-in objects. It is not stored.
+    pub const PG_CATALOG: Oid = Oid(11);
+    pub const DEFAULT_COLLATION: Oid = Oid(100);
+    pub const C_COLLATION: Oid = Oid(950);
+    /// Also names the heap that holds the whole catalog.
+    pub const PG_CLASS: Oid = Oid(1259);
+    /// The first database's `public`. Later databases number theirs like any other schema.
+    pub const PUBLIC_SCHEMA: Oid = Oid(2200);
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Role {
+    pub oid: Oid,
+    pub name: String,
+    pub superuser: bool,
+    pub login: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Database {
+    pub oid: Oid,
+    pub name: String,
+    pub owner: Oid,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schema {
+    pub oid: Oid,
+    pub database: Oid,
+    pub name: String,
+    pub owner: Oid,
+}
+
+/// Anything that `pg_class` lists. Relations share one set of names in each schema.
+#[derive(Clone, Debug)]
+pub enum Relation {
+    Table(Arc<Table>),
+    Index(Arc<Index>),
+    Sequence(Arc<Sequence>),
+    View(Arc<View>),
+}
+
+macro_rules! of_any_relation {
+    ($relation:expr, $it:ident => $value:expr) => {
+        match $relation {
+            Relation::Table($it) => $value,
+            Relation::Index($it) => $value,
+            Relation::Sequence($it) => $value,
+            Relation::View($it) => $value,
+        }
+    };
+}
+
+impl Relation {
+    pub fn oid(&self) -> Oid {
+        of_any_relation!(self, it => it.oid)
+    }
+
+    pub fn name(&self) -> &str {
+        of_any_relation!(self, it => &it.name)
+    }
+
+    pub fn schema(&self) -> Oid {
+        of_any_relation!(self, it => it.schema)
+    }
+
+    pub fn owner(&self) -> Oid {
+        of_any_relation!(self, it => it.owner)
+    }
+
+    /// What messages call it.
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Table(_) => "table",
+            Self::Index(_) => "index",
+            Self::Sequence(_) => "sequence",
+            Self::View(_) => "view",
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Tables and their columns.
+
+use plimsoll_base::{FileId, Oid};
+use plimsoll_types::{Datum, Type, Typmod};
+use serde::{Deserialize, Serialize};
+
+use super::{Constraint, ConstraintKind, Index, oids};
+
+/// A column's place in the stored row, from 0. Dropped columns keep theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ColumnId(pub u16);
+
+impl ColumnId {
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+
+    /// The number that clients see, from 1.
+    pub fn attnum(self) -> i16 {
+        self.0 as i16 + 1
+    }
+}
+
+/// An expression over one table's row, kept as canonical SQL.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredExpr {
+    /// Names columns by their present names, and relations by id: `nextval('16385'::regclass)`.
+    pub sql: String,
+    /// The columns that it reads, in order of first mention.
+    pub columns: Vec<ColumnId>,
+    /// The relations that its `regclass` constants name.
+    pub relations: Vec<Oid>,
+}
+
+/// What a column reads as in rows that were stored before it was added.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MissingValue {
+    #[default]
+    Null,
+    Int(i64),
+    /// As bits, because JSON has no NaN.
+    Float(u64),
+    Bytes(Vec<u8>),
+}
+
+impl MissingValue {
+    pub fn new(datum: Datum<'_>) -> Self {
+        match datum {
+            Datum::Null => Self::Null,
+            Datum::Int(value) => Self::Int(value),
+            Datum::Float(value) => Self::Float(value.to_bits()),
+            Datum::Bytes(bytes) => Self::Bytes(bytes.to_vec()),
+        }
+    }
+
+    pub fn datum(&self) -> Datum<'_> {
+        match self {
+            Self::Null => Datum::Null,
+            Self::Int(value) => Datum::Int(*value),
+            Self::Float(bits) => Datum::Float(f64::from_bits(*bits)),
+            Self::Bytes(bytes) => Datum::Bytes(bytes),
+        }
+    }
+}
+
+/// `GENERATED ... AS IDENTITY`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// `ALWAYS`, and not `BY DEFAULT`.
+    pub always: bool,
+    pub sequence: Oid,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub typmod: Typmod,
+    /// [`Oid::NONE`] unless one was named.
+    pub collation: Oid,
+    /// New rows may not hold NULL here. Mirrors the table's [`ConstraintKind::NotNull`] for this
+    /// column; old rows obey only if that is validated.
+    #[serde(skip)]
+    pub not_null: bool,
+    /// Already of the column's type. An identity column has `nextval` of its sequence here, and a
+    /// generated column its expression.
+    pub default: Option<StoredExpr>,
+    pub identity: Option<Identity>,
+    /// `GENERATED ALWAYS AS (default) STORED`.
+    pub generated: bool,
+    pub missing: MissingValue,
+    /// Invisible, and NULL in new rows. It keeps its type, which old rows need to be read.
+    pub dropped: bool,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: Type, typmod: Typmod) -> Self {
+        Self {
+            name: name.into(),
+            ty,
+            typmod,
+            collation: Oid::NONE,
+            not_null: false,
+            default: None,
+            identity: None,
+            generated: false,
+            missing: MissingValue::Null,
+            dropped: false,
+        }
+    }
+}
+
+/// A relation's size when it was last vacuumed, analysed or indexed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    pub pages: u32,
+    /// `None` until first counted.
+    pub rows: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    pub oid: Oid,
+    pub schema: Oid,
+    pub name: String,
+    pub owner: Oid,
+    pub file: FileId,
+    /// As given in `WITH (fillfactor = n)`.
+    pub fillfactor: Option<u8>,
+    /// Indexed by [`ColumnId`].
+    pub columns: Vec<Column>,
+    #[serde(skip)]
+    pub schema_name: String,
+    /// Oldest first.
+    #[serde(skip)]
+    pub indexes: Vec<Index>,
+    /// Oldest first.
+    #[serde(skip)]
+    pub constraints: Vec<Constraint>,
+    /// The foreign keys that point here, the table's own included. Oldest first.
+    #[serde(skip)]
+    pub referenced_by: Vec<Constraint>,
+    #[serde(skip)]
+    pub size: Size,
+}
+
+impl Table {
+    /// A table in `public` with no indexes or constraints.
+    pub fn new(oid: Oid, name: impl Into<String>, file: FileId, columns: Vec<Column>) -> Self {
+        Self {
+            oid,
+            schema: oids::PUBLIC_SCHEMA,
+            name: name.into(),
+            owner: oids::POSTGRES_ROLE,
+            file,
+            fillfactor: None,
+            columns,
+            schema_name: "public".into(),
+            indexes: Vec::new(),
+            constraints: Vec::new(),
+            referenced_by: Vec::new(),
+            size: Size::default(),
+        }
+    }
+
+    pub fn column(&self, id: ColumnId) -> &Column {
+        &self.columns[id.index()]
+    }
+
+    /// The columns that have not been dropped.
+    pub fn live_columns(&self) -> impl Iterator<Item = (ColumnId, &Column)> {
+        (0..).map(ColumnId).zip(&self.columns).filter(|(_, column)| !column.dropped)
+    }
+
+    pub fn find_column(&self, name: &str) -> Option<ColumnId> {
+        self.live_columns().find(|(_, column)| column.name == name).map(|(id, _)| id)
+    }
+
+    pub fn index(&self, oid: Oid) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.oid == oid)
+    }
+
+    pub fn primary_key(&self) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.primary)
+    }
+
+    pub fn find_constraint(&self, name: &str) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| constraint.name == name)
+    }
+
+    pub fn not_null_constraint(&self, column: ColumnId) -> Option<&Constraint> {
+        self.constraints.iter().find(|it| it.kind == ConstraintKind::NotNull(column))
+    }
+
+    /// The primary key or unique constraint that `index` enforces.
+    pub fn constraint_of_index(&self, index: Oid) -> Option<&Constraint> {
+        self.constraints.iter().find(|constraint| constraint.own_index() == Some(index))
+    }
+}
