@@ -17,3 +17,15 @@ pub fn timestamp() -> i64 {
 pub fn now() -> Instant {
     Instant::now()
 }
+
+/// [`timestamp`] to within a few milliseconds, and never later, at a fraction of the cost.
+#[inline]
+pub fn coarse_timestamp() -> i64 {
+    #[cfg(target_os = "linux")]
+    {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        time.tv_sec * 1_000_000 + time.tv_nsec / 1_000 - UNIX_TO_STORED_MICROS
+    }
+    #[cfg(not(target_os = "linux"))]
+    timestamp()
+}

@@ -5,6 +5,7 @@ pub mod codec;
 mod error;
 mod health;
 mod ids;
+pub mod settings;
 mod sqlstate;
 pub mod sync;
 pub mod vfs;

@@ -68,29 +68,3 @@ pub(super) fn encoding(_: &Definition, text: &str) -> Result<String> {
     }
     .to_owned())
 }
-
-pub(super) fn date_style(setting: &Definition, text: &str) -> Result<String> {
-    let words = split_names(text);
-    let words = words.ok_or_else(|| setting.invalid(text).detail("List syntax is invalid."))?;
-    let (mut style, mut order) = (None, None);
-    for word in &words {
-        let (part, value) = match word.as_str() {
-            "default" => continue,
-            "iso" => (&mut style, "ISO"),
-            "sql" => (&mut style, "SQL"),
-            "postgres" => (&mut style, "Postgres"),
-            "german" => (&mut style, "German"),
-            "ymd" => (&mut order, "YMD"),
-            "dmy" | "euro" | "european" => (&mut order, "DMY"),
-            "mdy" | "us" | "noneuro" | "noneuropean" => (&mut order, "MDY"),
-            _ => {
-                let detail = format!("Unrecognized key word: \"{word}\".");
-                return Err(setting.invalid(text).detail(detail));
-            }
-        };
-        if part.replace(value).is_some_and(|earlier| earlier != value) {
-            return Err(setting.invalid(text).detail("Conflicting \"DateStyle\" specifications."));
-        }
-    }
-    Ok(format!("{}, {}", style.unwrap_or("ISO"), order.unwrap_or("MDY")))
-}

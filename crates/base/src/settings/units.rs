@@ -14,7 +14,8 @@ pub enum Unit {
 /// Suffixes and their sizes in the smallest one, largest first.
 type Scale = &'static [(&'static str, i64)];
 
-const MEMORY: Scale = &[("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10), ("B", 1)];
+const MEMORY: Scale =
+    &[("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10), ("B", 1)];
 const TIME: Scale = &[
     ("d", 86_400_000_000),
     ("h", 3_600_000_000),

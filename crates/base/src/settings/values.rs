@@ -291,7 +291,10 @@ impl Settings {
             if slot.history.is_some() && !Self::belongs_to_transaction(index) {
                 let (value, source) = slot.reset_value();
                 let (definition, value) = (definition_at(index), value.clone());
-                self.apply(Change { index, definition, value, source, scope: Scope::Session }, depth);
+                self.apply(
+                    Change { index, definition, value, source, scope: Scope::Session },
+                    depth,
+                );
             }
         }
     }

@@ -1,0 +1,273 @@
+//! Every setting. `docs/settings.md` is generated from this table.
+
+use super::Context::{Internal, Postmaster, Sighup, Superuser, User};
+use super::Kind::{Bool, Enum, Int, Real, Text};
+use super::{Definition, Kind, Unit, checks};
+
+macro_rules! settings {
+    ($($category:literal {$(
+        #[doc = $description:literal]
+        $key:ident: $type:ty = $name:literal, $context:expr, $kind:expr, $default:literal
+            $(, $flag:ident $(($argument:expr))?)*;
+    )*})*) => {
+        pub static DEFINITIONS: &[Definition] = &[$($(
+            Definition::new($name, $category, $description, $context, $kind, $default)
+                $(.$flag($($argument)?))*,
+        )*)*];
+
+        /// The key of each setting.
+        pub mod setting {
+            use crate::settings::Key;
+
+            type Bytes = Option<usize>;
+            type Time = Option<crate::clock::Duration>;
+
+            #[expect(non_camel_case_types, clippy::upper_case_acronyms, reason = "named as the keys")]
+            enum Index { $($($key,)*)* }
+
+            $($(
+                #[doc = $description]
+                pub const $key: Key<$type> = Key::new(Index::$key as usize);
+            )*)*
+
+            #[cfg(test)]
+            pub(in crate::settings) fn read_each(settings: &crate::settings::Settings) {
+                $($(let _ = settings.get($key);)*)*
+            }
+        }
+    };
+}
+
+const MAX: i64 = i32::MAX as i64;
+const ISOLATION: Kind =
+    Enum(&["serializable", "repeatable read", "read committed", "read uncommitted"]);
+const TIMEOUT: Kind = Int { min: 0, max: MAX, unit: Unit::Milliseconds };
+const WORK_MEMORY: Kind = Int { min: 64, max: MAX, unit: Unit::Kilobytes };
+const LOG_CACHE: Kind = Int { min: 16, max: 131_072, unit: Unit::Pages };
+const COST: Kind = Real { min: 0.0, max: f64::MAX };
+const MESSAGE_LEVELS: Kind =
+    Enum(&["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"]);
+const C_LOCALES: &[&str] = &["C", "POSIX", "C.UTF-8", "C.utf8"];
+
+const fn count(min: i64, max: i64) -> Kind {
+    Int { min, max, unit: Unit::Count }
+}
+
+settings! {
+    "Resource Usage / Memory" {
+        /// The most memory that the database uses. Unset, a quarter of the machine's.
+        MEMORY_LIMIT: Bytes = "memory_limit", Postmaster,
+            Int { min: 32 * 1024, max: MAX, unit: Unit::Kilobytes }, "-1";
+        /// The largest size of the page cache. At -1 it takes whatever nothing else wants.
+        SHARED_BUFFERS: Bytes = "shared_buffers", Postmaster,
+            Int { min: 16, max: MAX / 2, unit: Unit::Pages }, "-1";
+        /// The most that one sort or spool holds before it spills. At -1, whatever is free.
+        WORK_MEM: Bytes = "work_mem", User, WORK_MEMORY, "-1";
+        /// The most that an index build or a vacuum holds at once. At -1, whatever is free.
+        MAINTENANCE_WORK_MEM: Bytes = "maintenance_work_mem", User, WORK_MEMORY, "-1";
+        /// The cache of transaction outcomes. At 0 it is sized from the memory limit.
+        TRANSACTION_BUFFERS: i64 = "transaction_buffers", Postmaster, LOG_CACHE, "0";
+        /// The cache of subtransactions' parents. At 0 it is sized from the memory limit.
+        SUBTRANSACTION_BUFFERS: i64 = "subtransaction_buffers", Postmaster, LOG_CACHE, "0";
+        /// The cache of multixact offsets. At 0 it is sized from the memory limit.
+        MULTIXACT_OFFSET_BUFFERS: i64 = "multixact_offset_buffers", Postmaster, LOG_CACHE, "0";
+        /// The cache of multixact members. At 0 it is sized from the memory limit.
+        MULTIXACT_MEMBER_BUFFERS: i64 = "multixact_member_buffers", Postmaster, LOG_CACHE, "0";
+        /// The cache of old serializable transactions. At 0 it is sized from the memory limit.
+        SERIALIZABLE_BUFFERS: i64 = "serializable_buffers", Postmaster, LOG_CACHE, "0";
+        /// The cache of the notification queue. At 0 it is sized from the memory limit.
+        NOTIFY_BUFFERS: i64 = "notify_buffers", Postmaster, LOG_CACHE, "0";
+        /// The cache of commit times. At 0 it is sized from the memory limit.
+        COMMIT_TIMESTAMP_BUFFERS: i64 = "commit_timestamp_buffers", Postmaster, LOG_CACHE, "0";
+        /// Two-phase commit is not supported.
+        MAX_PREPARED_TRANSACTIONS: i64 = "max_prepared_transactions", Internal, count(0, 0), "0";
+    }
+    "Connections and Authentication / Connection Settings" {
+        /// The most sessions that may be open at once.
+        MAX_CONNECTIONS: i64 = "max_connections", Postmaster, count(1, 262_143), "1000";
+    }
+    "Write-Ahead Log / Settings" {
+        /// Whether a commit waits for the disk. If off, a crash can lose the latest commits.
+        SYNCHRONOUS_COMMIT: str = "synchronous_commit", User,
+            Enum(&["local", "remote_write", "remote_apply", "on", "off"]), "on";
+        /// The log is always synced.
+        FSYNC: bool = "fsync", Sighup, Bool, "on", only(&["on"]);
+    }
+    "Write-Ahead Log / Checkpoints" {
+        /// The size of log that forces a checkpoint.
+        MAX_WAL_SIZE: Bytes = "max_wal_size", Sighup,
+            Int { min: 2, max: MAX, unit: Unit::Megabytes }, "1GB";
+        /// The longest time between checkpoints.
+        CHECKPOINT_TIMEOUT: Time = "checkpoint_timeout", Sighup,
+            Int { min: 30, max: 86_400, unit: Unit::Seconds }, "5min";
+    }
+    "Replication / Sending Servers" {
+        /// Whether each transaction's commit time is recorded.
+        TRACK_COMMIT_TIMESTAMP: bool = "track_commit_timestamp", Postmaster, Bool, "off";
+    }
+    "Lock Management" {
+        /// How long a lock is waited for before the search for a deadlock.
+        DEADLOCK_TIMEOUT: Time = "deadlock_timeout", Superuser,
+            Int { min: 1, max: MAX, unit: Unit::Milliseconds }, "1s";
+    }
+    "Client Connection Defaults / Statement Behavior" {
+        /// The schemas in which a name without one is looked for.
+        SEARCH_PATH: str = "search_path", User, Text, "\"$user\", public",
+            list, reported, shapes_plans, check(checks::name_list);
+        /// The least serious message that is sent to the client.
+        CLIENT_MIN_MESSAGES: str = "client_min_messages", User, MESSAGE_LEVELS, "notice";
+        /// The isolation level of each new transaction.
+        DEFAULT_TRANSACTION_ISOLATION: str = "default_transaction_isolation", User, ISOLATION,
+            "read committed";
+        /// Whether each new transaction is read-only.
+        DEFAULT_TRANSACTION_READ_ONLY: bool = "default_transaction_read_only", User, Bool, "off",
+            reported;
+        /// Whether each new transaction is deferrable.
+        DEFAULT_TRANSACTION_DEFERRABLE: bool = "default_transaction_deferrable", User, Bool, "off";
+        /// The isolation level of this transaction.
+        TRANSACTION_ISOLATION: str = "transaction_isolation", User, ISOLATION, "read committed";
+        /// Whether this transaction is read-only.
+        TRANSACTION_READ_ONLY: bool = "transaction_read_only", User, Bool, "off";
+        /// Whether this transaction, if serializable and read-only, waits for a safe snapshot.
+        TRANSACTION_DEFERRABLE: bool = "transaction_deferrable", User, Bool, "off";
+        /// Cancels a statement that runs longer. Zero means never.
+        STATEMENT_TIMEOUT: Time = "statement_timeout", User, TIMEOUT, "0";
+        /// Cancels a statement that waits longer for one lock. Zero means never.
+        LOCK_TIMEOUT: Time = "lock_timeout", User, TIMEOUT, "0";
+        /// Ends a session whose transaction lasts longer. Zero means never.
+        TRANSACTION_TIMEOUT: Time = "transaction_timeout", User, TIMEOUT, "0";
+        /// Ends a session that is idle for longer inside a transaction. Zero means never.
+        IDLE_IN_TRANSACTION_SESSION_TIMEOUT: Time = "idle_in_transaction_session_timeout", User,
+            TIMEOUT, "0";
+        /// Ends a session that is idle for longer outside a transaction. Zero means never.
+        IDLE_SESSION_TIMEOUT: Time = "idle_session_timeout", User, TIMEOUT, "0";
+        /// How bytea values are written as text.
+        BYTEA_OUTPUT: str = "bytea_output", User, Enum(&["escape", "hex"]), "hex";
+        /// Foreign keys are always enforced.
+        SESSION_REPLICATION_ROLE: str = "session_replication_role", Superuser,
+            Enum(&["origin", "replica", "local"]), "origin", only(&["origin", "local"]);
+        /// Every table is a heap.
+        DEFAULT_TABLE_ACCESS_METHOD: str = "default_table_access_method", User, Text, "heap",
+            only(&["heap"]);
+        /// There are no tablespaces.
+        DEFAULT_TABLESPACE: str = "default_tablespace", User, Text, "", ignored;
+        /// There are no function bodies.
+        CHECK_FUNCTION_BODIES: bool = "check_function_bodies", User, Bool, "on", ignored;
+        /// There are no row policies.
+        ROW_SECURITY: bool = "row_security", User, Bool, "on", ignored;
+        /// There is no XML type.
+        XMLOPTION: str = "xmloption", User, Enum(&["content", "document"]), "content", ignored;
+    }
+    "Client Connection Defaults / Locale and Formatting" {
+        /// The time zone in which times are read and written.
+        TIME_ZONE: str = "TimeZone", User, Text, "UTC", reported;
+        /// How dates are written, and the order of their fields when read.
+        DATE_STYLE: str = "DateStyle", User, Text, "ISO, MDY", list, reported;
+        /// How intervals are written.
+        INTERVAL_STYLE: str = "IntervalStyle", User,
+            Enum(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]), "postgres", reported;
+        /// Above zero, floats are written with the fewest digits that read back exactly.
+        EXTRA_FLOAT_DIGITS: i64 = "extra_float_digits", User, count(-15, 3), "1";
+        /// Text is never converted.
+        CLIENT_ENCODING: str = "client_encoding", User, Text, "UTF8",
+            reported, check(checks::encoding), only(&["UTF8", "SQL_ASCII"]);
+        /// Messages are in English.
+        LC_MESSAGES: str = "lc_messages", Superuser, Text, "C.UTF-8", only(C_LOCALES);
+        /// Amounts of money are written as in the C locale.
+        LC_MONETARY: str = "lc_monetary", User, Text, "C.UTF-8", only(C_LOCALES);
+        /// Numbers are written as in the C locale.
+        LC_NUMERIC: str = "lc_numeric", User, Text, "C.UTF-8", only(C_LOCALES);
+        /// Months and days are named as in the C locale.
+        LC_TIME: str = "lc_time", User, Text, "C.UTF-8", only(C_LOCALES);
+    }
+    "Reporting and Logging / What to Log" {
+        /// The name under which the session appears in pg_stat_activity.
+        APPLICATION_NAME: str = "application_name", User, Text, "",
+            reported, check(checks::application_name);
+    }
+    "Query Tuning / Planner Method Configuration" {
+        /// If off, the planner scans a whole table only where nothing else will do.
+        ENABLE_SEQSCAN: bool = "enable_seqscan", User, Bool, "on", shapes_plans;
+        /// If off, the planner avoids index scans.
+        ENABLE_INDEXSCAN: bool = "enable_indexscan", User, Bool, "on", shapes_plans;
+        /// If off, the planner avoids hash joins.
+        ENABLE_HASHJOIN: bool = "enable_hashjoin", User, Bool, "on", shapes_plans;
+        /// If off, the planner avoids nested loops.
+        ENABLE_NESTLOOP: bool = "enable_nestloop", User, Bool, "on", shapes_plans;
+        /// If off, the planner avoids sorts.
+        ENABLE_SORT: bool = "enable_sort", User, Bool, "on", shapes_plans;
+        /// If off, the planner avoids grouping by hash.
+        ENABLE_HASHAGG: bool = "enable_hashagg", User, Bool, "on", shapes_plans;
+        /// There are no bitmap scans.
+        ENABLE_BITMAPSCAN: bool = "enable_bitmapscan", User, Bool, "on", ignored;
+        /// There are no index-only scans.
+        ENABLE_INDEXONLYSCAN: bool = "enable_indexonlyscan", User, Bool, "on", ignored;
+        /// There are no merge joins.
+        ENABLE_MERGEJOIN: bool = "enable_mergejoin", User, Bool, "on", ignored;
+        /// There are no incremental sorts.
+        ENABLE_INCREMENTAL_SORT: bool = "enable_incremental_sort", User, Bool, "on", ignored;
+        /// Rows are materialised only where they must be.
+        ENABLE_MATERIAL: bool = "enable_material", User, Bool, "on", ignored;
+        /// Inner scans are not memoised.
+        ENABLE_MEMOIZE: bool = "enable_memoize", User, Bool, "on", ignored;
+        /// There are no scans by row address.
+        ENABLE_TIDSCAN: bool = "enable_tidscan", User, Bool, "on", ignored;
+    }
+    "Query Tuning / Planner Cost Constants" {
+        /// The planner's costs are fixed.
+        SEQ_PAGE_COST: f64 = "seq_page_cost", User, COST, "1", ignored;
+        /// The planner's costs are fixed.
+        RANDOM_PAGE_COST: f64 = "random_page_cost", User, COST, "4", ignored;
+        /// The planner's costs are fixed.
+        CPU_TUPLE_COST: f64 = "cpu_tuple_cost", User, COST, "0.01", ignored;
+        /// The planner's costs are fixed.
+        CPU_OPERATOR_COST: f64 = "cpu_operator_cost", User, COST, "0.0025", ignored;
+        /// There are no parallel plans.
+        PARALLEL_SETUP_COST: f64 = "parallel_setup_cost", User, COST, "1000", ignored;
+        /// There are no parallel plans.
+        PARALLEL_TUPLE_COST: f64 = "parallel_tuple_cost", User, COST, "0.1", ignored;
+    }
+    "Query Tuning / Other Planner Options" {
+        /// Statements are not compiled.
+        JIT: bool = "jit", User, Bool, "off", ignored;
+        /// Every prepared statement has one plan for all values.
+        PLAN_CACHE_MODE: str = "plan_cache_mode", User,
+            Enum(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", ignored;
+        /// There are no parallel plans.
+        MAX_PARALLEL_WORKERS_PER_GATHER: i64 = "max_parallel_workers_per_gather", User,
+            count(0, 1024), "0", ignored;
+    }
+    "Version and Platform Compatibility / Previous PostgreSQL Versions" {
+        /// A backslash in an ordinary string is an ordinary character.
+        STANDARD_CONFORMING_STRINGS: bool = "standard_conforming_strings", User, Bool, "on",
+            reported, only(&["on"]);
+        /// It matters only while standard_conforming_strings is off.
+        ESCAPE_STRING_WARNING: bool = "escape_string_warning", User, Bool, "on", ignored;
+        /// Every scan starts at the table's first page.
+        SYNCHRONIZE_SEQSCANS: bool = "synchronize_seqscans", User, Bool, "on", ignored;
+    }
+    "Preset Options" {
+        /// The version of PostgreSQL whose protocol and dialect are spoken.
+        SERVER_VERSION: str = "server_version", Internal, Text, "18.0", reported;
+        /// The same version as a number.
+        SERVER_VERSION_NUM: i64 = "server_version_num", Internal, count(180_000, 180_000), "180000";
+        /// The encoding of stored text.
+        SERVER_ENCODING: str = "server_encoding", Internal, Text, "UTF8", reported;
+        /// Times are stored as whole microseconds.
+        INTEGER_DATETIMES: bool = "integer_datetimes", Internal, Bool, "on", reported;
+        /// There are no standby servers.
+        IN_HOT_STANDBY: bool = "in_hot_standby", Internal, Bool, "off", reported;
+        /// Every page has a checksum.
+        DATA_CHECKSUMS: bool = "data_checksums", Internal, Bool, "on";
+        /// Bytes in a page.
+        BLOCK_SIZE: i64 = "block_size", Internal, count(8192, 8192), "8192";
+        /// Bytes in the longest name.
+        MAX_IDENTIFIER_LENGTH: i64 = "max_identifier_length", Internal, count(63, 63), "63";
+        /// The most columns in an index.
+        MAX_INDEX_KEYS: i64 = "max_index_keys", Internal, count(32, 32), "32";
+        /// Whether the session's role is a superuser.
+        IS_SUPERUSER: bool = "is_superuser", Internal, Bool, "on", reported;
+        /// The role that logged in.
+        SESSION_AUTHORIZATION: str = "session_authorization", Internal, Text, "", reported;
+    }
+}
