@@ -1,1 +1,46 @@
-fn main() {}
+//! Development tasks that need more than `cargo test`: real clients, and PostgreSQL as a peer.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod clients;
+mod harness;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use harness::{Harness, Profile};
+
+const ENVIRONMENT: &str = "\
+Environment:
+  PLIMSOLL_PG16, PLIMSOLL_PG18  Where that PostgreSQL is installed (the parent of its bin).
+                                Unset, it is installed from conda-forge with micromamba.
+  PLIMSOLL_SCRATCH              Where data directories and installations go [default: /var/tmp]";
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", after_help = ENVIRONMENT)]
+struct Arguments {
+    #[command(subcommand)]
+    task: Task,
+    /// Use this plimsoll binary instead of building one
+    #[arg(long, global = true, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Measure plimsoll beside PostgreSQL
+    Bench(bench::Options),
+    /// Drive plimsoll with PostgreSQL's own pgbench and psql
+    Clients,
+}
+
+fn main() -> Result<()> {
+    let Arguments { task, binary } = Arguments::parse();
+    match task {
+        Task::Bench(options) => bench::run(&Harness::new(binary, Profile::Release)?, &options),
+        Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),
+    }
+}
