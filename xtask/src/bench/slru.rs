@@ -149,6 +149,9 @@ impl Suite<'_> {
         };
         let before = servers.iter().map(balance).collect::<Result<Vec<_>>>()?;
 
+        // A cold start would flatter the share that is kept.
+        let warm_up = |server| measure(server, Length::Seconds(seconds));
+        let warm = servers.iter().map(warm_up).collect::<Result<Vec<_>>>()?;
         let fresh = bench.alternate(servers, name, |s| measure(s, Length::Seconds(seconds)))?;
         let fresh_tps = figures(&fresh, |sample| sample.tps);
         let slowest = fresh_tps.iter().map(|tps| tps.median).fold(f64::MAX, f64::min);
@@ -161,7 +164,8 @@ impl Suite<'_> {
         drop(old);
 
         for (index, server) in servers.iter().enumerate() {
-            let samples = fresh[index].iter().chain(&aged[index]).chain([&ageing[index]]);
+            let unmeasured = [&warm[index], &ageing[index]];
+            let samples = fresh[index].iter().chain(&aged[index]).chain(unmeasured);
             let committed = samples.map(|sample| sample.transactions).sum::<u64>() as i64;
             let added = balance(server)? - before[index];
             ensure!(added == committed, "{}: {committed} commits added {added}", server.name);
