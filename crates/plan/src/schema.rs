@@ -1,0 +1,73 @@
+//! The world as the binder sees it: a trait that the engine implements.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Oid, Result};
+use plimsoll_catalog::{Index, Relation, Table};
+use plimsoll_types::{Context, Function, Type};
+
+use crate::TableLock;
+
+/// One session's view of the catalog, through its search path.
+pub trait Schema {
+    /// Finds a relation and locks it. `None` if it, or the schema named, does not exist.
+    fn relation(&self, schema: Option<&str>, name: &str, lock: TableLock)
+    -> Result<Option<Source>>;
+
+    /// The same by id. Without a lock, the answer is used only for names and column types.
+    fn relation_by_oid(&self, oid: Oid, lock: Option<TableLock>) -> Result<Option<Source>>;
+
+    fn schema_exists(&self, name: &str) -> Result<bool>;
+
+    /// Appends the overloads of `name` that the engine adds to `pg_catalog`.
+    fn functions(&self, name: &str, found: &mut Vec<&'static Function>);
+
+    /// The table's present size.
+    fn blocks(&self, table: &Table) -> Result<u32>;
+
+    /// Whether this plan may scan the index: see [`Index::unsafe_before`].
+    fn may_scan(&self, index: &Index) -> bool;
+
+    /// For reading and printing literals, and folding constants.
+    fn context(&self) -> &dyn Context;
+}
+
+/// What a relation's name stands for.
+#[derive(Clone, Debug)]
+pub enum Source {
+    Stored(Relation),
+    Virtual(VirtualTable),
+}
+
+/// A table of `pg_catalog` whose rows the engine makes up. A sequence in FROM is scanned as one
+/// too, under its own id, with the columns `last_value`, `log_cnt` and `is_called`.
+#[derive(Clone, Debug)]
+pub struct VirtualTable {
+    pub oid: Oid,
+    pub name: &'static str,
+    pub columns: Arc<[(&'static str, Type)]>,
+}
+
+/// The `enable_*` settings. Turning one off avoids a method wherever another will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Methods {
+    pub seqscan: bool,
+    pub indexscan: bool,
+    pub hashjoin: bool,
+    pub nestloop: bool,
+    pub sort: bool,
+    pub hashagg: bool,
+}
+
+impl Default for Methods {
+    fn default() -> Self {
+        Self {
+            seqscan: true,
+            indexscan: true,
+            hashjoin: true,
+            nestloop: true,
+            sort: true,
+            hashagg: true,
+        }
+    }
+}
