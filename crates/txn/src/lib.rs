@@ -1,1 +1,3 @@
 //! Transaction ids, snapshots and locks.
+
+pub mod lock;
