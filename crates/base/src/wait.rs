@@ -148,6 +148,15 @@ impl Waiter {
         Err(Error::new(SqlState::ADMIN_SHUTDOWN, message).fatal())
     }
 
+    /// Fails if the session must end. Any thread may ask, and a cancel request stays pending.
+    #[inline]
+    pub fn check_terminated(&self) -> Result<()> {
+        if self.interrupt.load(Ordering::SeqCst) == Interrupt::Terminate as u8 {
+            return self.take_interrupt();
+        }
+        Ok(())
+    }
+
     /// Forgets a cancel request, such as one that came while idle. Says whether there was one.
     pub fn discard_cancel(&self) -> bool {
         let cancel = Interrupt::Cancel as u8;
