@@ -66,7 +66,10 @@ pub enum Op {
     /// `[when, then, when, then, ..., else]`.
     Case,
     /// `[value, array]`: `value function ANY (array)`, or ALL.
-    Quantified { function: &'static Function, all: bool },
+    Quantified {
+        function: &'static Function,
+        all: bool,
+    },
     /// `[value]`: `value = ANY (constants)`.
     InSet(Arc<KeySet>),
     /// `ARRAY[...]`. If the arguments are arrays themselves, it has one more dimension than they.

@@ -11,6 +11,7 @@ mod node;
 mod plan;
 mod planner;
 mod schema;
+mod window;
 
 pub use expr::*;
 pub use modify::*;
@@ -18,5 +19,6 @@ pub use node::*;
 pub use plan::*;
 pub use planner::*;
 pub use plimsoll_catalog::Action as KeyAction;
-pub use plimsoll_syntax::ast::{LockStrength, LockWait};
+pub use plimsoll_syntax::ast::{FrameExclusion, FrameUnit, LockStrength, LockWait, MergeMatch};
 pub use schema::*;
+pub use window::*;

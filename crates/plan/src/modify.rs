@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::Oid;
 use plimsoll_catalog::{Action as KeyAction, Table, Timing};
-use plimsoll_syntax::ast::{LockStrength, LockWait};
+use plimsoll_syntax::ast::{LockStrength, LockWait, MergeMatch};
 
 use crate::{Assignment, Expr, Node, Scan, Slot, SystemColumn};
 
@@ -27,8 +27,49 @@ pub enum Action {
         values: Vec<Expr>,
         on_conflict: Option<Box<OnConflict>>,
     },
-    Update { old: OldRow, set: SetList },
-    Delete { old: OldRow },
+    Update {
+        old: OldRow,
+        set: SetList,
+    },
+    Delete {
+        old: OldRow,
+    },
+    Merge(Box<Merge>),
+}
+
+/// For each row of the join of source and target, performs the first clause that applies.
+///
+/// If the target row has changed meanwhile, load its newest version and test `on` again. If that
+/// fails or the row is gone, the two halves go on as rows without a match, each with the other's
+/// slots NULL.
+#[derive(Debug)]
+pub struct Merge {
+    /// Has every column that is not dropped, and `ctid`, which is NULL if no target row matched.
+    pub old: Scan,
+    /// NULL if no source row matched.
+    pub source_present: Slot,
+    /// The source's slots that anything reads, `source_present` too.
+    pub source: Vec<Slot>,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+    /// Gets the text `INSERT`, `UPDATE` or `DELETE`. After a DELETE, [`Target::row`] is the old row.
+    pub performed: Slot,
+}
+
+#[derive(Debug)]
+pub struct MergeClause {
+    pub when: MergeMatch,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Debug)]
+pub enum MergeAction {
+    Nothing,
+    /// As in [`Action::Insert`].
+    Insert(Vec<Expr>),
+    Update(SetList),
+    Delete,
 }
 
 /// The row to be changed, which a scan below has read.
@@ -53,7 +94,10 @@ pub enum RecheckStep {
     Require(Expr),
     Compute(Assignment),
     /// An outer join: unless `condition` holds, set `slots` to NULL.
-    NullUnless { condition: Expr, slots: Vec<Slot> },
+    NullUnless {
+        condition: Expr,
+        slots: Vec<Slot>,
+    },
 }
 
 #[derive(Debug)]

@@ -15,7 +15,7 @@ use plimsoll_base::Oid;
 use plimsoll_catalog::Table;
 use plimsoll_types::{Function, Type};
 
-use crate::{Assignment, Expr, LockRows, Modify, Slot};
+use crate::{Assignment, Expr, LockRows, Modify, Slot, Window};
 
 #[derive(Debug)]
 pub struct Node {
@@ -31,43 +31,95 @@ pub enum NodeKind {
     /// One row with no columns.
     Unit,
     /// `cells` holds the rows one after another, each as long as `columns`.
-    Values { columns: Vec<Slot>, cells: Vec<Expr>, rows: usize },
+    Values {
+        columns: Vec<Slot>,
+        cells: Vec<Expr>,
+        rows: usize,
+    },
     /// Rows that the caller supplies: the input of COPY FROM.
-    Feed { columns: Vec<Slot> },
+    Feed {
+        columns: Vec<Slot>,
+    },
     SeqScan(Scan),
     IndexScan(Box<IndexScan>),
     /// The row whose `ctid` is `address`, if the snapshot sees it.
-    TidScan { scan: Scan, address: Expr },
+    TidScan {
+        scan: Scan,
+        address: Expr,
+    },
     /// A table whose rows the engine makes up. `columns` are positions in its rows, ascending.
-    VirtualScan { relation: Oid, name: String, alias: String, columns: Vec<(usize, Slot)> },
+    VirtualScan {
+        relation: Oid,
+        name: String,
+        alias: String,
+        columns: Vec<(usize, Slot)>,
+    },
     /// For each input row, runs the calls side by side until all end; those that end early give
     /// NULLs. Over `Unit` it is a function in FROM, and otherwise one in a select list.
-    Expand { input: Box<Node>, calls: Vec<SetCall>, ordinality: Option<Slot>, alias: String },
+    Expand {
+        input: Box<Node>,
+        calls: Vec<SetCall>,
+        ordinality: Option<Slot>,
+        alias: String,
+    },
     /// Runs the assignments, in order, for each input row.
-    Project { input: Box<Node>, assignments: Vec<Assignment> },
+    Project {
+        input: Box<Node>,
+        assignments: Vec<Assignment>,
+    },
     /// Evaluates `condition` once per start, and returns the input's rows only if it holds.
-    Gate { input: Box<Node>, condition: Expr },
+    Gate {
+        input: Box<Node>,
+        condition: Expr,
+    },
     NestedLoop(Box<NestedLoop>),
     HashJoin(Box<HashJoin>),
     Aggregate(Box<Aggregate>),
+    Window(Box<Window>),
     /// `carry` includes the keys if they are read later.
-    Sort { input: Box<Node>, keys: Vec<SortKey>, carry: Vec<Slot> },
+    Sort {
+        input: Box<Node>,
+        keys: Vec<SortKey>,
+        carry: Vec<Slot>,
+    },
     /// The first of each run of rows with equal keys. NULLs equal each other.
-    Unique { input: Box<Node>, keys: Vec<Slot> },
+    Unique {
+        input: Box<Node>,
+        keys: Vec<Slot>,
+    },
     /// `count` and `offset` are `int8`, evaluated once per start; NULL is as good as absent.
     /// With `ties`, it goes on while those slots equal the last counted row's.
-    Limit { input: Box<Node>, count: Option<Expr>, offset: Option<Expr>, ties: Vec<Slot> },
+    Limit {
+        input: Box<Node>,
+        count: Option<Expr>,
+        offset: Option<Expr>,
+        ties: Vec<Slot>,
+    },
     /// Each branch in turn, copying its columns to `columns`.
-    Append { branches: Vec<Branch>, columns: Vec<Slot> },
+    Append {
+        branches: Vec<Branch>,
+        columns: Vec<Slot>,
+    },
     SetOp(Box<SetOp>),
     /// Empties the buffers of these CTEs at each start, then returns the input's rows.
-    With { input: Box<Node>, ctes: Vec<CteId> },
+    With {
+        input: Box<Node>,
+        ctes: Vec<CteId>,
+    },
     /// Reads a CTE's buffer, running the CTE further when it reaches the end.
     /// `columns` are positions in [`Cte::columns`], ascending.
-    CteScan { cte: CteId, alias: String, columns: Vec<(usize, Slot)> },
+    CteScan {
+        cte: CteId,
+        alias: String,
+        columns: Vec<(usize, Slot)>,
+    },
     RecursiveUnion(Box<RecursiveUnion>),
     /// The rows of the last round of the enclosing `RecursiveUnion` with this id.
-    WorkTableScan { cte: CteId, alias: String, columns: Vec<(usize, Slot)> },
+    WorkTableScan {
+        cte: CteId,
+        alias: String,
+        columns: Vec<(usize, Slot)>,
+    },
     LockRows(Box<LockRows>),
     /// Returns a row for each one that it changed.
     Modify(Box<Modify>),
@@ -300,5 +352,7 @@ pub enum SubqueryKind {
         hashable: Option<(Expr, Expr)>,
     },
     /// The AND over all rows of `test`.
-    All { test: Expr },
+    All {
+        test: Expr,
+    },
 }

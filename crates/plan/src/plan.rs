@@ -49,6 +49,7 @@ pub enum Command {
     Insert,
     Update,
     Delete,
+    Merge,
 }
 
 #[derive(Clone, Debug)]
