@@ -1,1 +1,20 @@
-//! The redo log.
+//! The redo log: an append-only sequence of records, made durable in groups.
+//!
+//! Appenders copy records into a lock-free ring. Whoever needs one durable and finds no write under
+//! way drains the ring, seals the records and writes them for everybody. What a record means is its
+//! writer's business; see `docs/format.md`.
+
+#![forbid(unsafe_code)]
+
+mod frame;
+mod log;
+mod reader;
+mod ring;
+mod segments;
+mod writer;
+
+use plimsoll_base::sync;
+
+pub use frame::MAX_RECORD;
+pub use log::{ImageFloor, Layout, Log};
+pub use reader::{LogReader, Record};

@@ -1,0 +1,113 @@
+//! One session's count of its own pins, so that only its first and last touch shared state.
+//!
+//! An open-addressing table of 8-byte entries: a frame, a 30-bit count and the latch held.
+
+/// How the session has latched a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Held {
+    Nothing,
+    Shared,
+    Exclusive,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    frame: u32,
+    count_and_latch: u32,
+}
+
+const EMPTY: Entry = Entry { frame: u32::MAX, count_and_latch: 0 };
+const LATCH: u32 = 3;
+const ONE_PIN: u32 = 4;
+
+pub(crate) struct PinTable {
+    /// A power of two, at most half full.
+    entries: Box<[Entry]>,
+    len: usize,
+}
+
+impl PinTable {
+    pub(crate) fn new() -> Self {
+        Self { entries: [EMPTY; 32].into(), len: 0 }
+    }
+
+    /// Read-ahead pins runs of consecutive frames, which would form one long cluster unscattered.
+    #[inline]
+    fn home(&self, frame: u32) -> usize {
+        ((u64::from(frame.wrapping_mul(0x9e37_79b9)) * self.entries.len() as u64) >> 32) as usize
+    }
+
+    /// Where `frame` is, or the empty place where it would go.
+    #[inline]
+    fn find(&self, frame: u32) -> usize {
+        let mut index = self.home(frame);
+        while ![frame, EMPTY.frame].contains(&self.entries[index].frame) {
+            index = (index + 1) & (self.entries.len() - 1);
+        }
+        index
+    }
+
+    /// Counts another pin on `frame`, if the session has one already.
+    #[inline]
+    pub(crate) fn repin(&mut self, frame: u32) -> bool {
+        let entry = &mut self.entries[self.find(frame)];
+        let found = entry.frame == frame;
+        entry.count_and_latch += if found { ONE_PIN } else { 0 };
+        found
+    }
+
+    /// Counts the session's first pin on `frame`.
+    #[inline]
+    pub(crate) fn insert(&mut self, frame: u32) {
+        if self.len * 2 == self.entries.len() {
+            self.grow();
+        }
+        self.entries[self.find(frame)] = Entry { frame, count_and_latch: ONE_PIN };
+        self.len += 1;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![EMPTY; self.entries.len() * 2].into();
+        for entry in std::mem::replace(&mut self.entries, larger) {
+            if entry.frame != EMPTY.frame {
+                self.entries[self.find(entry.frame)] = entry;
+            }
+        }
+    }
+
+    /// Counts a pin off, and says whether it was the last.
+    #[inline]
+    pub(crate) fn unpin(&mut self, frame: u32) -> bool {
+        let mut hole = self.find(frame);
+        self.entries[hole].count_and_latch -= ONE_PIN;
+        if self.entries[hole].count_and_latch >= ONE_PIN {
+            return false;
+        }
+        // Close the gap, so that no later search stops short at it.
+        let mask = self.entries.len() - 1;
+        let mut index = (hole + 1) & mask;
+        while self.entries[index].frame != EMPTY.frame {
+            let from_home = index.wrapping_sub(self.home(self.entries[index].frame)) & mask;
+            if from_home >= index.wrapping_sub(hole) & mask {
+                self.entries[hole] = self.entries[index];
+                hole = index;
+            }
+            index = (index + 1) & mask;
+        }
+        self.entries[hole] = EMPTY;
+        self.len -= 1;
+        true
+    }
+
+    #[inline]
+    pub(crate) fn is_latched(&self, frame: u32) -> bool {
+        self.entries[self.find(frame)].count_and_latch & LATCH != Held::Nothing as u32
+    }
+
+    #[inline]
+    pub(crate) fn set_held(&mut self, frame: u32, held: Held) {
+        let entry = &mut self.entries[self.find(frame)];
+        entry.count_and_latch = entry.count_and_latch & !LATCH | held as u32;
+    }
+}
