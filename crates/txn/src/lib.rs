@@ -1,3 +1,5 @@
 //! Transaction ids, snapshots and locks.
 
 pub mod lock;
+pub mod notify;
+pub mod ssi;
