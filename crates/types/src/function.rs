@@ -2,9 +2,10 @@
 
 use std::{any::Any, cmp::Ordering, fmt};
 
-use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_base::{Error, Result};
 use plimsoll_memory::{Account, Arena, Buffer};
 
+use crate::errors::{division_by_zero, out_of_range};
 use crate::{Context, Datum, Type};
 
 /// What a body gets besides its arguments.
@@ -189,16 +190,6 @@ impl Arithmetic {
 pub(crate) fn fit_integer(value: Option<i64>, ty: Type) -> Result<i64> {
     let (min, max) = ty.integer_range().unwrap_or((i64::MIN, i64::MAX));
     value.filter(|value| (min..=max).contains(value)).ok_or_else(|| out_of_range(ty))
-}
-
-#[cold]
-pub(crate) fn out_of_range(ty: Type) -> Error {
-    Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("{ty} out of range"))
-}
-
-#[cold]
-pub(crate) fn division_by_zero() -> Error {
-    Error::new(SqlState::DIVISION_BY_ZERO, "division by zero")
 }
 
 /// What a function is known to compute, so that callers may inline it or answer it by an index.

@@ -1,16 +1,47 @@
-//! Values and functions.
+//! SQL's values: their types, stored and external forms, order, casts and functions.
+//!
+//! A value is a [`Datum`], whose [`Type`] is known from the plan. [`row`] stores values and [`key`]
+//! orders them. Everything that computes is a [`Function`], found by [`resolve_function`],
+//! [`resolve_operator`] or [`find_cast`], and run with a [`Call`] that holds the arena for its
+//! result and the [`Context`] of the session. Results and scratch space are charged before they
+//! are allocated.
 
 #![forbid(unsafe_code)]
 
+mod absent;
+pub mod array;
+mod cast;
+mod compare;
 mod context;
 mod datum;
+mod errors;
+mod float;
 mod function;
+mod functions;
+mod integer;
+mod io;
+pub mod key;
+mod names;
+pub mod record;
+mod resolve;
+pub mod row;
+pub mod snapshot;
+mod system;
+mod text;
 mod ty;
 
+pub use cast::{Cast, Coercion, cast, find_cast, typmod_function};
+pub use compare::compare;
 pub use context::{Context, Locals, Standalone};
 pub use datum::{Datum, Value};
 pub use function::{
     AggState, Arithmetic, Body, Call, Comparison, FinishFn, Function, Intrinsic, RowSource, RowsFn,
     ScalarFn, StepFn, Volatility,
 };
+pub use functions::{all_functions, functions_named};
+pub use integer::{parse_bool, parse_integer};
+pub use io::{apply_typmod, check_utf8, input, input_volatility, output, receive, send, to_text};
+pub use names::{format_type, interval_field, lookup_type, make_typmod};
+pub use resolve::{Resolved, common_type, resolve_function, resolve_operator};
+pub use text::MAX_NAME;
 pub use ty::{Category, Repr, Type, Typmod};

@@ -1,0 +1,114 @@
+//! Values of the anonymous type `record`, which describe themselves.
+//!
+//! The first byte is the depth of nesting, which is bounded so that walking a record needs no
+//! check of the stack. Each field is then its type's `u32` oid, a byte of length and its name,
+//! and its value in the form of an array's element.
+
+use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_memory::{Arena, Buffer};
+
+use crate::array::{Array, element_size, put_element, take_element, writer};
+use crate::errors::{MAX_VALUE, too_large};
+use crate::io::{Codec, is_space, send_framed};
+use crate::row::chunk;
+use crate::text::truncate_name;
+use crate::{Context, Datum, Type};
+
+const MAX_DEPTH: u8 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Field<'a> {
+    /// Empty for a field of `ROW(...)`, which is then called `f1`, `f2` and so on.
+    pub name: &'a str,
+    pub ty: Type,
+    pub value: Datum<'a>,
+}
+
+/// A record of `fields`, which are walked twice.
+pub fn build<'a, 'f>(
+    arena: &'a Arena,
+    fields: impl Iterator<Item = Field<'f>> + Clone,
+) -> Result<Datum<'a>> {
+    let (mut size, mut depth) = (1, 0);
+    let depth_of = |record: Datum<'_>| record.bytes().first().copied().unwrap_or(0);
+    for Field { name, ty, value } in fields.clone() {
+        size += 5 + truncate_name(name).len() + element_size(ty.repr(), value);
+        if ty == Type::RECORD {
+            depth = depth.max(depth_of(value));
+        } else if ty.element() == Some(Type::RECORD) && !value.is_null() {
+            depth = Array::parse(Type::RECORD, value.bytes())?
+                .iter()
+                .map(depth_of)
+                .fold(depth, u8::max);
+        }
+    }
+    if depth >= MAX_DEPTH {
+        return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, "records are nested too deeply"));
+    } else if size > MAX_VALUE {
+        return Err(too_large("record"));
+    }
+    let bytes = arena.filled(size, depth + 1)?;
+    let mut put = writer(&mut bytes[1..]);
+    for Field { name, ty, value } in fields {
+        let name = truncate_name(name);
+        put(&ty.oid().0.to_le_bytes());
+        put(&[name.len() as u8]);
+        put(name.as_bytes());
+        put_element(ty.repr(), value, &mut put);
+    }
+    drop(put);
+    Ok(Datum::Bytes(bytes))
+}
+
+pub fn fields(record: &[u8]) -> impl Iterator<Item = Field<'_>> + Clone {
+    let mut rest = record.get(1..).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let header = rest.split_off(..5)?;
+        let ty = Type::from_oid(Oid(u32::from_le_bytes(chunk(header))))?;
+        let name = Datum::Bytes(rest.split_off(..usize::from(header[4]))?).str();
+        Some(Field { name, ty, value: take_element(ty.repr(), &mut rest)? })
+    })
+}
+
+pub(crate) const CODEC: Codec =
+    Codec { input: |_, _, _, _| Err(no_input()), output, receive: |_, _, _| Err(no_input()), send };
+
+fn no_input() -> Error {
+    let message = "input of anonymous composite types is not implemented";
+    Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
+}
+
+fn output(context: &dyn Context, _: Type, value: Datum<'_>, out: &mut Buffer) -> Result<()> {
+    let mut word = Buffer::new(out.account());
+    out.push(b'(')?;
+    for (index, field) in fields(value.bytes()).enumerate() {
+        if index > 0 {
+            out.push(b',')?;
+        }
+        if field.value.is_null() {
+            continue;
+        }
+        word.clear();
+        crate::output(context, field.ty, field.value, &mut word)?;
+        if !word.is_empty()
+            && !word.iter().any(|&byte| b"\"\\(),".contains(&byte) || is_space(byte))
+        {
+            out.extend_from_slice(&word)?;
+            continue;
+        }
+        out.push(b'"')?;
+        for &byte in word.iter() {
+            out.extend_from_slice(&[byte; 2][..1 + usize::from(matches!(byte, b'"' | b'\\'))])?;
+        }
+        out.push(b'"')?;
+    }
+    out.push(b')')
+}
+
+fn send(context: &dyn Context, _: Type, value: Datum<'_>, out: &mut Buffer) -> Result<()> {
+    out.extend_from_slice(&(fields(value.bytes()).count() as i32).to_be_bytes())?;
+    fields(value.bytes()).try_for_each(|field| {
+        out.extend_from_slice(&field.ty.oid().0.to_be_bytes())?;
+        send_framed(context, field.ty, field.value, out)
+    })
+}
