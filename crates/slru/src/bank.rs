@@ -275,13 +275,16 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
 
     /// An empty slot, or else the least used. Among equals the lowest page goes: logs grow upwards.
     fn victim(&self, slots: &[Slot; SLOTS], newest: u64, only_clean: bool) -> Option<usize> {
-        let evictable = |slot: &Slot| {
-            slot.io.is_none() && slot.page != newest && !(only_clean && slot.dirty.is_some())
+        // Use count, page and slot in one number, so that the search is a minimum without branches.
+        let rank = |(index, slot): (usize, &Slot)| {
+            let kept =
+                slot.io.is_some() | (slot.page == newest) | only_clean & slot.dirty.is_some();
+            let uses = u64::from(self.uses[index].load(Ordering::Relaxed));
+            let worth = if slot.page == NO_PAGE { 0 } else { (uses + 1) << 55 | slot.page };
+            if kept { u64::MAX } else { worth << 4 | index as u64 }
         };
-        (0..SLOTS).filter(|&slot| evictable(&slots[slot])).min_by_key(|&slot| {
-            let page = slots[slot].page;
-            (page != NO_PAGE).then(|| (self.uses[slot].load(Ordering::Relaxed), page))
-        })
+        let least = slots.iter().enumerate().map(rank).min()?;
+        (least != u64::MAX).then_some((least & 15) as usize)
     }
 
     /// Takes the victim's count off every slot's, so that pages once popular do not stay for ever.
@@ -311,7 +314,7 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
 
         let mut copy = [0; WORDS];
         let read = backing.read(page, &mut copy);
-        for (word, value) in memory[slot * WORDS..].iter().zip(copy) {
+        for (word, &value) in memory[slot * WORDS..].iter().zip(&copy) {
             word.store(value, Ordering::Relaxed);
         }
 

@@ -29,7 +29,7 @@ const SECTORS_PER_PAGE: usize = PAGE_SIZE / SECTOR;
 const WORDS_PER_SECTOR: usize = SECTOR / 8 - 1;
 const LABEL_AT: usize = SECTOR - 8;
 const CHECKSUM_AT: usize = SECTOR - 4;
-const MAX_OPEN_FILES: usize = 4;
+const MAX_OPEN_FILES: usize = 16;
 
 /// Words in a page, once each sector has given one to its checksum.
 pub const WORDS_PER_PAGE: usize = SECTORS_PER_PAGE * WORDS_PER_SECTOR;
@@ -70,14 +70,17 @@ impl Files {
 
     fn file(&self, number: u64, mode: OpenMode) -> io::Result<Arc<dyn VfsFile>> {
         let mut open = self.open.lock();
-        let file = match open.iter().position(|(held, _)| *held == number) {
-            Some(at) => open.remove(at).1,
-            None => self.vfs.open(&self.path(number), mode)?.into(),
-        };
-        if open.len() == MAX_OPEN_FILES {
-            open.remove(0);
+        if let Some(at) = open.iter().rposition(|(held, _)| *held == number) {
+            let file = open[at].1.clone();
+            open[at..].rotate_left(1);
+            return Ok(file);
         }
+        drop(open);
+        let file: Arc<dyn VfsFile> = self.vfs.open(&self.path(number), mode)?.into();
+        let mut open = self.open.lock();
+        let closed = (open.len() == MAX_OPEN_FILES).then(|| open.remove(0));
         open.push((number, file.clone()));
+        drop((open, closed));
         Ok(file)
     }
 

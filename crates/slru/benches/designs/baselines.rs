@@ -1,14 +1,11 @@
-//! The two older designs, as far as reading goes. A miss reads the page from a file and checks it.
-
-use std::path::Path;
+//! The two older designs, as far as reading goes. They read files with the same code as ours.
 
 use crossbeam_utils::CachePadded;
 use plimsoll_base::PAGE_SIZE;
-use plimsoll_base::codec::checksum;
 use plimsoll_base::sync::{AtomicU64, Mutex, Ordering::Relaxed, RwLock};
-use plimsoll_base::vfs::{OpenMode, OsVfs, Vfs, VfsFile};
 use plimsoll_memory::Region;
-use plimsoll_slru::{PAGES_PER_FILE, WORDS_PER_PAGE};
+
+use crate::files::{Files, WORDS_PER_PAGE};
 
 const NO_PAGE: u64 = u64::MAX;
 
@@ -24,25 +21,22 @@ pub struct Locked {
     groups: Vec<CachePadded<Group>>,
     group_size: usize,
     memory: Region,
-    files: Vec<Box<dyn VfsFile>>,
+    files: Files,
     misses: Mutex<u64>,
 }
 
 impl Locked {
-    /// Pages beyond the files in `dir` read as zeroes.
-    pub fn new(dir: &Path, pages: usize, group_size: usize) -> Self {
+    pub fn new(files: Files, pages: usize, group_size: usize) -> Self {
         let group = |_| Group {
             pages: RwLock::new(vec![NO_PAGE; group_size]),
             clock: AtomicU64::new(0),
             last_used: (0..group_size).map(|_| AtomicU64::new(0)).collect(),
         };
-        let file =
-            |number: u64| OsVfs.open(&dir.join(format!("{number:012X}")), OpenMode::Existing);
         Self {
             groups: (0..pages / group_size).map(group).map(CachePadded::new).collect(),
             group_size,
             memory: Region::reserve(pages * PAGE_SIZE).expect("address space is free"),
-            files: (0..).map_while(|number| file(number).ok()).collect(),
+            files,
             misses: Mutex::new(0),
         }
     }
@@ -97,14 +91,8 @@ impl Locked {
     }
 
     fn read(&self, page: u64, words: &[AtomicU64]) {
-        let mut bytes = [0; PAGE_SIZE];
-        if let Some(file) = self.files.get((page / PAGES_PER_FILE) as usize) {
-            let offset = page % PAGES_PER_FILE * PAGE_SIZE as u64;
-            file.read_exact_at(&mut bytes, offset).expect("the page was written");
-            std::hint::black_box(checksum(&bytes));
-        }
-        for (word, field) in words.iter().zip(bytes.as_chunks().0) {
-            word.store(u64::from_le_bytes(*field), Relaxed);
-        }
+        let mut copy = [0; WORDS_PER_PAGE];
+        self.files.read(page, &mut copy).expect("the log is readable");
+        words.iter().zip(&copy).for_each(|(word, &value)| word.store(value, Relaxed));
     }
 }

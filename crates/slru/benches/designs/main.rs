@@ -1,9 +1,12 @@
 //! Sets the cache beside the one-lock and the locked-bank designs: `cargo bench -p plimsoll-slru`.
+//! Add `-- hits` or `-- misses` for one half.
 //!
 //! Times are wall-clock nanoseconds per access over all threads, so a design that scales shows
 //! lower figures with more threads, up to the number of cores. The largest size needs 1 GB.
 
 mod baselines;
+#[path = "../../src/files.rs"]
+mod files;
 
 use std::hint::black_box;
 use std::path::Path;
@@ -11,11 +14,12 @@ use std::sync::{Arc, Barrier};
 
 use plimsoll_base::clock::{self, Duration};
 use plimsoll_base::vfs::OsVfs;
-use plimsoll_base::{Health, Lsn, PAGE_SIZE, SessionId, Waiter};
+use plimsoll_base::{Health, PAGE_SIZE, SessionId, Waiter};
 use plimsoll_memory::Account;
 use plimsoll_slru::{BANK_PAGES, Slru, SlruKind, SlruSession, WORDS_PER_PAGE};
 
 use baselines::Locked;
+use files::Files;
 
 const SIZES: [usize; 5] = [16, 128, 1024, 16_384, 131_072];
 const THREADS: [usize; 4] = [1, 2, 8, 64];
@@ -51,6 +55,11 @@ fn open(dir: &Path, pages: usize) -> Slru {
         .expect("the cache opens")
 }
 
+fn open_files(dir: &Path) -> Files {
+    Files::open(SlruKind::Transaction, Arc::new(OsVfs), dir.into(), Health::default())
+        .expect("the log opens")
+}
+
 impl Cache {
     /// A cache that holds the log's first pages.
     fn new(design: Design, dir: &Path, pages: usize) -> Self {
@@ -66,7 +75,7 @@ impl Cache {
                 return cache;
             }
         };
-        let cache = Locked::new(dir, pages, group_size);
+        let cache = Locked::new(open_files(dir), pages, group_size);
         cache.preload();
         Self::Baseline(cache)
     }
@@ -156,9 +165,9 @@ fn hits(empty_dir: &Path) {
 
 fn misses(dir: &Path) {
     let log_pages = (MISS_SIZES[MISS_SIZES.len() - 1] * LOG_PER_CACHE) as u64;
-    let (writer, own) = (open(dir, BANK_PAGES), session());
-    (0..log_pages).for_each(|page| writer.write(&own, page * PAGE, &[1], Lsn::ZERO).unwrap());
-    writer.flush(&own).unwrap();
+    let files = open_files(dir);
+    (0..log_pages).for_each(|page| files.write(page, &[1; WORDS_PER_PAGE]).unwrap());
+    files.sync().unwrap();
 
     // The newest pages are read most, with a tail that reaches back over the whole log.
     let recent = |pages: usize, skew: i32| {
@@ -191,6 +200,10 @@ fn misses(dir: &Path) {
 
 fn main() {
     let dir = tempfile::tempdir().expect("a temporary directory can be made");
-    hits(dir.path());
-    misses(dir.path());
+    let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    for (name, part) in [("hits", hits as fn(&Path)), ("misses", misses)] {
+        if chosen.as_deref().is_none_or(|chosen| chosen == name) {
+            part(dir.path());
+        }
+    }
 }
