@@ -1,8 +1,24 @@
 //! SQL text to syntax tree.
 //!
-//! The tree in [`ast`] says what was written and nothing more: no name is resolved and no type
-//! is known. It lives in a charged arena, borrows from the text, and needs no `Drop`.
+//! [`parse`] gives the tree in [`ast`], which says what was written and nothing more: no name is
+//! resolved and no type is known. It lives in a charged arena, borrows from the text, and needs
+//! no `Drop`. [`lift`] runs the lexer alone, to find a cached plan without parsing.
+//!
+//! The dialect is PostgreSQL 18's with `standard_conforming_strings` on. What is valid there but
+//! has no place in the tree fails with 0A000, and anything else with PostgreSQL's own error.
 
 #![forbid(unsafe_code)]
 
 pub mod ast;
+mod keywords;
+mod lexer;
+mod lift;
+mod parser;
+mod quote;
+
+pub use lift::{Lifted, lift};
+pub use parser::{parse, parse_expr, parse_type};
+pub use quote::{
+    MAX_IDENTIFIER, parse_name, quote_identifier, quote_literal, split_identifiers,
+    truncate_identifier,
+};
