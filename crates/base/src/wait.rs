@@ -32,7 +32,10 @@ wait_events! {
         SlruRead = "SlruRead", SlruWrite = "SlruWrite", SlruSync = "SlruSync",
         WalWrite = "WalWrite",
     }
-    "IPC": { SafeSnapshot = "SafeSnapshot", CheckpointDone = "CheckpointDone", BufferIo = "BufferIo" }
+    "IPC": {
+        BackendTermination = "BackendTermination",
+        SafeSnapshot = "SafeSnapshot", CheckpointDone = "CheckpointDone", BufferIo = "BufferIo",
+    }
     "LWLock": {
         BufferContent = "BufferContent", WalWriteLock = "WALWrite",
         XactSlru = "XactSLRU", XactBuffer = "XactBuffer",

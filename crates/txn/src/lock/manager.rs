@@ -280,10 +280,18 @@ impl LockManager {
         }
     }
 
+    fn slot_of(&self, session: SessionId) -> Option<Arc<Slot>> {
+        self.slots.read().iter().find(|slot| slot.session() == session).cloned()
+    }
+
+    /// The id of the transaction that `session` runs, if it has one.
+    pub fn transaction_of(&self, session: SessionId) -> Option<Xid> {
+        Xid::from_bits(self.slot_of(session)?.transaction.load(Ordering::Relaxed))
+    }
+
     /// Those who hold what `session` waits for, and those ahead of it who want a conflicting mode.
     pub fn blockers(&self, session: SessionId) -> Vec<SessionId> {
-        let slot = self.slots.read().iter().find(|slot| slot.session() == session).cloned();
-        let blockers = slot.and_then(|slot| {
+        let blockers = self.slot_of(session).and_then(|slot| {
             let tag = slot.blocked_on()?.tag;
             let partition = self.partition(tag);
             let mode = slot.blocked_on().filter(|awaited| awaited.tag == tag)?.mode;

@@ -149,12 +149,13 @@ impl Notifier {
         self.state.borrow_mut().notifications.push(self.savepoints.get(), &item)
     }
 
-    /// The channels listened on, oldest first.
-    pub fn channels(&self) -> Vec<String> {
-        let state = self.state.borrow();
-        let mut ranked: Vec<_> = state.channels.ranks.iter().collect();
+    /// The channels listened on, oldest first, and the charge for this copy of them.
+    pub fn channels(&self) -> Result<(Vec<String>, Charge)> {
+        let Channels { ranks, charge, .. } = &self.state.borrow().channels;
+        let charge = charge.account().charge(charge.bytes())?;
+        let mut ranked: Vec<_> = ranks.iter().collect();
         ranked.sort_unstable_by_key(|(_, rank)| **rank);
-        ranked.into_iter().map(|(name, _)| text(name)).collect()
+        Ok((ranked.into_iter().map(|(name, _)| text(name)).collect(), charge))
     }
 
     /// The next notification to deliver. Call it between transactions, until it has none.

@@ -85,7 +85,7 @@ fn savepoints_undo_and_duplicates_fold() {
     session.end_savepoint(true);
     commit(&session);
     assert_eq!(payloads(&session), ["b", "", "a"]);
-    assert_eq!(session.channels(), ["c", "a"]);
+    assert_eq!(session.channels().unwrap().0, ["c", "a"]);
 }
 
 #[test]
