@@ -65,6 +65,14 @@ impl Index {
         keys.chain(&self.predicate)
     }
 
+    pub fn expressions_mut(&mut self) -> impl Iterator<Item = &mut StoredExpr> {
+        let keys = self.keys.iter_mut().filter_map(|key| match &mut key.source {
+            KeySource::Expression(expr) => Some(expr),
+            KeySource::Column(_) => None,
+        });
+        keys.chain(&mut self.predicate)
+    }
+
     /// Whether changing `column` can change a row's entry.
     pub fn reads(&self, column: ColumnId) -> bool {
         self.keys.iter().any(|key| key.column() == Some(column))

@@ -30,6 +30,16 @@ pub mod oids {
     pub const PG_CATALOG: Oid = Oid(11);
     pub const DEFAULT_COLLATION: Oid = Oid(100);
     pub const C_COLLATION: Oid = Oid(950);
+    /// The collations that can be named. All sort by code point; the first two know Unicode's cases.
+    pub const COLLATIONS: [(Oid, &str); 5] = [
+        (DEFAULT_COLLATION, "default"),
+        (Oid(811), "pg_c_utf8"),
+        (C_COLLATION, "C"),
+        (Oid(951), "POSIX"),
+        (Oid(962), "ucs_basic"),
+    ];
+    pub const PG_DATABASE: Oid = Oid(1262);
+    pub const PG_NAMESPACE: Oid = Oid(2615);
     /// Also names the heap that holds the whole catalog.
     pub const PG_CLASS: Oid = Oid(1259);
     /// The first database's `public`. Later databases number theirs like any other schema.
@@ -94,6 +104,27 @@ impl Relation {
 
     pub fn owner(&self) -> Oid {
         of_any_relation!(self, it => it.owner)
+    }
+
+    pub fn set_name(&mut self, name: &str) {
+        of_any_relation!(self, it => Arc::make_mut(it).name = name.into());
+    }
+
+    pub fn set_schema(&mut self, schema: Oid) {
+        of_any_relation!(self, it => Arc::make_mut(it).schema = schema);
+    }
+
+    pub fn set_owner(&mut self, owner: Oid) {
+        of_any_relation!(self, it => Arc::make_mut(it).owner = owner);
+    }
+
+    /// The columns of a table or a view.
+    pub fn columns(&self) -> Option<&[Column]> {
+        match self {
+            Self::Table(table) => Some(&table.columns),
+            Self::View(view) => Some(&view.columns),
+            Self::Index(_) | Self::Sequence(_) => None,
+        }
     }
 
     /// What messages call it.

@@ -85,6 +85,8 @@ pub struct Column {
     /// Already of the column's type. An identity column has `nextval` of its sequence here, and a
     /// generated column its expression.
     pub default: Option<StoredExpr>,
+    /// Names the default in `pg_attrdef`.
+    pub default_oid: Oid,
     pub identity: Option<Identity>,
     /// `GENERATED ALWAYS AS (default) STORED`.
     pub generated: bool,
@@ -102,6 +104,7 @@ impl Column {
             collation: Oid::NONE,
             not_null: false,
             default: None,
+            default_oid: Oid::NONE,
             identity: None,
             generated: false,
             missing: MissingValue::Null,

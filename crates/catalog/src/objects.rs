@@ -1,0 +1,297 @@
+//! Reading and changing the catalog. Callers take the locks.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_memory::{Buffer, ChargedVec};
+use plimsoll_storage::{Access, Oldest};
+
+use crate::cache::{Cache, Cached};
+use crate::key::{Class, Key};
+use crate::load::Loader;
+use crate::object::{read_json, write_json};
+use crate::store::Store;
+use crate::{CatalogSession, Constraint, Database, Object, Relation, Role, Schema, Size, Table};
+
+/// The catalog as one session sees it: all that is committed, and its own changes.
+#[derive(Clone, Copy)]
+pub struct Objects<'a> {
+    pub(crate) session: &'a CatalogSession,
+    pub(crate) access: &'a Access,
+}
+
+macro_rules! of_kind {
+    ($found:expr, $kind:path) => {
+        Ok(match $found? {
+            Some($kind(it)) => Some(it),
+            _ => None,
+        })
+    };
+}
+
+fn read_oid(bytes: &[u8]) -> Result<Oid> {
+    let bytes = bytes.try_into().map_err(|_| Error::corrupt("a catalog name has no id"))?;
+    Ok(Oid(u32::from_be_bytes(bytes)))
+}
+
+impl<'a> Objects<'a> {
+    fn store(self) -> Result<Store<'a>> {
+        Store::now(self.access)
+    }
+
+    fn loader(self) -> Result<Loader<'a>> {
+        Ok(Loader::new(self.store()?, self.access.account()))
+    }
+
+    /// The shared cache and its version, unless this session must not use it.
+    fn cache(self) -> Option<(&'a Cache, u64)> {
+        let cache = &*self.session.catalog.cache;
+        (!self.session.has_changes()).then(|| (cache, cache.version()))
+    }
+
+    pub fn object(self, oid: Oid) -> Result<Option<Object>> {
+        let (key, cache) = (Key::object(oid), self.cache());
+        if let Some(Cached::Object(object)) = cache.and_then(|(cache, _)| cache.get(&key)) {
+            return Ok(Some(object));
+        }
+        let mut loader = self.loader()?;
+        let object = loader.object(oid)?;
+        if let (Some(object), Some((cache, version))) = (&object, cache) {
+            cache.offer(version, key, Cached::Object(object.clone()), loader.bytes());
+        }
+        Ok(object)
+    }
+
+    pub fn role(self, oid: Oid) -> Result<Option<Arc<Role>>> {
+        of_kind!(self.object(oid), Object::Role)
+    }
+
+    pub fn database(self, oid: Oid) -> Result<Option<Arc<Database>>> {
+        of_kind!(self.object(oid), Object::Database)
+    }
+
+    pub fn schema(self, oid: Oid) -> Result<Option<Arc<Schema>>> {
+        of_kind!(self.object(oid), Object::Schema)
+    }
+
+    pub fn relation(self, oid: Oid) -> Result<Option<Relation>> {
+        of_kind!(self.object(oid), Object::Relation)
+    }
+
+    pub fn table(self, oid: Oid) -> Result<Option<Arc<Table>>> {
+        of_kind!(self.relation(oid), Relation::Table)
+    }
+
+    pub fn constraint(self, oid: Oid) -> Result<Option<Arc<Constraint>>> {
+        of_kind!(self.object(oid), Object::Constraint)
+    }
+
+    fn find(self, scope: Oid, class: Class, name: &str) -> Result<Option<Object>> {
+        // Longer names do not exist, and would take more of the cache than they are charged.
+        if name.len() > crate::MAX_NAME || name.contains('\0') {
+            return Ok(None);
+        }
+        let (key, cache) = (Key::name(scope, class, name), self.cache());
+        let oid = match cache.and_then(|(cache, _)| cache.get(&key)) {
+            Some(Cached::Name(oid)) => oid,
+            _ => {
+                let oid = self.store()?.get(&key)?.map(|bytes| read_oid(&bytes)).transpose()?;
+                if let Some((cache, version)) = cache {
+                    cache.offer(version, key, Cached::Name(oid), 0);
+                }
+                oid
+            }
+        };
+        oid.map_or(Ok(None), |oid| self.object(oid))
+    }
+
+    pub fn find_role(self, name: &str) -> Result<Option<Arc<Role>>> {
+        of_kind!(self.find(Oid::NONE, Class::Role, name), Object::Role)
+    }
+
+    pub fn find_database(self, name: &str) -> Result<Option<Arc<Database>>> {
+        of_kind!(self.find(Oid::NONE, Class::Database, name), Object::Database)
+    }
+
+    pub fn find_schema(self, database: Oid, name: &str) -> Result<Option<Arc<Schema>>> {
+        of_kind!(self.find(database, Class::Schema, name), Object::Schema)
+    }
+
+    pub fn find_relation(self, schema: Oid, name: &str) -> Result<Option<Relation>> {
+        of_kind!(self.find(schema, Class::Relation, name), Object::Relation)
+    }
+
+    /// Whether any table in `schema` has a constraint of this name.
+    pub fn has_constraint(self, schema: Oid, name: &str) -> Result<bool> {
+        Ok(self.store()?.get(&Key::name(schema, Class::Constraint, name))?.is_some())
+    }
+
+    /// The ids of a scope's objects, oldest first.
+    fn list(self, scope: Oid, class: Class) -> Result<ChargedVec<Oid>> {
+        let mut oids = ChargedVec::new(self.access.account());
+        self.store()?.each(&Key::names(scope, class), |_, oid| oids.push(read_oid(oid)?))?;
+        oids.sort_unstable();
+        Ok(oids)
+    }
+
+    pub fn roles(self) -> Result<ChargedVec<Oid>> {
+        self.list(Oid::NONE, Class::Role)
+    }
+
+    pub fn databases(self) -> Result<ChargedVec<Oid>> {
+        self.list(Oid::NONE, Class::Database)
+    }
+
+    pub fn schemas_in(self, database: Oid) -> Result<ChargedVec<Oid>> {
+        self.list(database, Class::Schema)
+    }
+
+    pub fn relations_in(self, schema: Oid) -> Result<ChargedVec<Oid>> {
+        self.list(schema, Class::Relation)
+    }
+
+    pub fn constraints_in(self, schema: Oid) -> Result<ChargedVec<Oid>> {
+        self.list(schema, Class::Constraint)
+    }
+
+    /// Visits a database's relations, loading one at a time.
+    pub fn each_relation(
+        self,
+        database: Oid,
+        mut visit: impl FnMut(&Relation) -> Result<()>,
+    ) -> Result<()> {
+        for &schema in self.schemas_in(database)?.iter() {
+            for &oid in self.relations_in(schema)?.iter() {
+                self.access.waiter().poll()?;
+                self.relation(oid)?.map_or(Ok(()), |relation| visit(&relation))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The objects that list `oid` among their [`Object::dependencies`], oldest first.
+    pub fn dependents(self, oid: Oid) -> Result<ChargedVec<Oid>> {
+        let mut oids = ChargedVec::new(self.access.account());
+        self.store()?.each(&Key::links(oid), |key, _| oids.push(key.last_oid()))?;
+        Ok(oids)
+    }
+
+    /// The comment on an object (`attnum` 0) or one of its columns.
+    pub fn comment(self, oid: Oid, attnum: i16) -> Result<Option<Buffer>> {
+        self.store()?.get(&Key::comment(oid, attnum))
+    }
+
+    /// Visits the comments of all databases.
+    pub fn each_comment(self, mut visit: impl FnMut(Oid, i16, &[u8]) -> Result<()>) -> Result<()> {
+        self.store()?.each(&Key::all_comments(), |key, text| {
+            key.comment_subject().map_or(Ok(()), |(oid, attnum)| visit(oid, attnum, text))
+        })
+    }
+
+    /// The oldest transaction and multixact that a table's rows may mention.
+    pub fn horizon(self, table: Oid) -> Result<Option<Oldest>> {
+        let stored = self.store()?.get(&Key::horizons().then(table))?;
+        stored.map(|json| read_horizon(&json)).transpose()
+    }
+
+    /// The least [`Self::horizon`] over all databases, tables that are being created included.
+    pub fn oldest_horizon(self) -> Result<Oldest> {
+        // Taken first: a table that the scan misses is no older than this.
+        let mut oldest = self.access.oldest_for_new_table();
+        self.store()?.each(&Key::horizons(), |_, json| {
+            let table = read_horizon(json)?;
+            oldest.xid = oldest.xid.min(table.xid);
+            oldest.multixact = oldest.multixact.min(table.multixact);
+            Ok(())
+        })?;
+        Ok(oldest)
+    }
+}
+
+fn read_horizon(json: &[u8]) -> Result<Oldest> {
+    read_json(json).map(|(xid, multixact)| Oldest { xid, multixact })
+}
+
+impl<'a> Objects<'a> {
+    fn writer(self) -> Result<Store<'a>> {
+        self.session.note_change();
+        self.store()
+    }
+
+    fn put_json(self, key: &Key, value: &impl serde::Serialize) -> Result<()> {
+        let mut json = Buffer::new(self.access.account());
+        write_json(value, &mut json)?;
+        self.writer()?.put(key, &json)
+    }
+
+    /// Adds an object or replaces its definition. A table's indexes and constraints are objects of
+    /// their own, and are not saved with it.
+    pub fn save(self, object: impl Into<Object>) -> Result<()> {
+        let object = object.into();
+        let oid = object.oid();
+        let old = self.loader()?.definition(oid)?;
+        self.writer()?.put(&Key::object(oid), &object.encode(self.access.account())?)?;
+
+        let (name, old_name) = (object.name_key(), old.as_ref().map(Object::name_key));
+        if old_name.as_ref() != Some(&name) {
+            old_name.map_or(Ok(()), |key| self.writer()?.delete(&key))?;
+            if !self.writer()?.insert(&name, &oid.0.to_be_bytes())? {
+                return Err(name_taken(&object));
+            }
+        }
+
+        let (new, old) = (object.dependencies(), old.map_or(Vec::new(), |it| it.dependencies()));
+        for gone in old.iter().filter(|it| new.binary_search(it).is_err()) {
+            self.writer()?.delete(&Key::links(*gone).then(oid))?;
+        }
+        for added in new.iter().filter(|it| old.binary_search(it).is_err()) {
+            self.writer()?.put(&Key::links(*added).then(oid), &[object.kind()])?;
+        }
+        Ok(())
+    }
+
+    /// Removes one object with its file, and nothing that depends on it.
+    pub fn remove(self, oid: Oid) -> Result<()> {
+        let Some(object) = self.loader()?.definition(oid)? else { return Ok(()) };
+        let own = [
+            Key::object(oid),
+            object.name_key(),
+            Key::size(oid),
+            Key::horizons().then(oid),
+            Key::comments(oid),
+        ];
+        let links = object.dependencies().into_iter().map(|it| Key::links(it).then(oid));
+        for key in own.into_iter().chain(links) {
+            self.writer()?.delete(&key)?;
+        }
+        object.file().map_or(Ok(()), |file| self.access.drop_file(file))
+    }
+
+    /// Records a relation's size, unless another transaction is doing so: sizes are estimates, and
+    /// not worth a wait.
+    pub fn set_size(self, relation: Oid, size: Size) -> Result<()> {
+        let key = Key::size(relation);
+        if self.store()?.try_claim(&key)? { self.put_json(&key, &size) } else { Ok(()) }
+    }
+
+    pub fn set_horizon(self, table: Oid, oldest: Oldest) -> Result<()> {
+        self.put_json(&Key::horizons().then(table), &(oldest.xid, oldest.multixact))
+    }
+
+    pub fn set_comment(self, oid: Oid, attnum: i16, text: Option<&str>) -> Result<()> {
+        let key = Key::comment(oid, attnum);
+        match text {
+            Some(text) => self.writer()?.put(&key, text.as_bytes()),
+            None => self.writer()?.delete(&key),
+        }
+    }
+}
+
+/// Another transaction took the name after the caller found it free.
+fn name_taken(object: &Object) -> Error {
+    let index = object.name_index();
+    let message = format!("duplicate key value violates unique constraint \"{index}\"");
+    Error::new(SqlState::UNIQUE_VIOLATION, message)
+        .detail(format!("The name \"{}\" already exists.", object.name()))
+        .constraint(index)
+}

@@ -1,0 +1,312 @@
+//! CREATE INDEX and REINDEX.
+
+use plimsoll_base::{Error, Oid, Result};
+use plimsoll_catalog::{ColumnId, Index, IndexKey, KeySource, Relation, Size, Table, Timing};
+use plimsoll_plan::{Op, Purpose, RowExpr};
+use plimsoll_syntax::ast::{self, CreateIndex, ExprKind, Name, NamedOption, ObjectKind};
+use plimsoll_txn::LockMode;
+use plimsoll_types::{Coercion, Type, Volatility, find_cast};
+
+use super::lookup::{SYSTEM_COLUMNS, not_for, wrong_kind};
+use super::{Editor, naming, options};
+
+pub(super) const MAX_KEYS: usize = 32;
+
+/// A plain index of `table` that has no name, keys or file yet. It will have `width` columns.
+pub(super) fn blank_index(table: &Table, width: usize) -> Result<Index> {
+    if width > MAX_KEYS {
+        return Err(error!(TOO_MANY_COLUMNS, "cannot use more than {MAX_KEYS} columns in an index"));
+    }
+    Ok(Index {
+        oid: Oid::NONE,
+        schema: table.schema,
+        name: String::new(),
+        owner: table.owner,
+        table: table.oid,
+        file: table.file,
+        keys: Vec::new(),
+        included: Vec::new(),
+        predicate: None,
+        unique: false,
+        primary: false,
+        nulls_not_distinct: false,
+        timing: Timing::NotDeferrable,
+        unsafe_before: None,
+        size: Size::default(),
+    })
+}
+
+pub(super) fn on_system_column() -> Error {
+    error!(FEATURE_NOT_SUPPORTED, "index creation on system columns is not supported")
+}
+
+pub(super) fn check_key_type(ty: Type) -> Result<()> {
+    if ty.has_order() && !ty.is_pseudo() {
+        return Ok(());
+    }
+    Err(error!(
+        UNDEFINED_OBJECT,
+        "data type {ty} has no default operator class for access method \"btree\""
+    )
+    .hint(
+        "You must specify an operator class for the index or define a default operator class for \
+         the data type.",
+    ))
+}
+
+fn ascending(source: KeySource, ty: Type, typmod: plimsoll_types::Typmod) -> Result<IndexKey> {
+    check_key_type(ty)?;
+    let (descending, nulls_first, collation) = (false, false, Oid::NONE);
+    Ok(IndexKey { source, ty, typmod, descending, nulls_first, collation, operator_class: None })
+}
+
+pub(super) fn column_key(table: &Table, id: ColumnId) -> Result<IndexKey> {
+    let column = table.column(id);
+    ascending(KeySource::Column(id), column.ty, column.typmod)
+}
+
+fn named_column(table: &Table, name: &str) -> Result<ColumnId> {
+    match table.find_column(name) {
+        Some(column) => Ok(column),
+        None if SYSTEM_COLUMNS.contains(&name) => Err(on_system_column()),
+        None => Err(error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist")),
+    }
+}
+
+/// The class to record: none for the type's default.
+pub(super) fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
+    let stem = name.strip_suffix("_ops").unwrap_or_default();
+    let stem = stem.strip_suffix("_pattern").filter(|it| matches!(*it, "text" | "varchar" | "bpchar")).unwrap_or(stem);
+    let Some(accepted) = Type::all().find(|it| it.name() == stem && it.has_order()) else {
+        return Err(error!(
+            UNDEFINED_OBJECT,
+            "operator class \"{name}\" does not exist for access method \"btree\""
+        ));
+    };
+    let is_text = |ty| matches!(ty, Type::TEXT | Type::VARCHAR);
+    if accepted != ty && !(is_text(accepted) && is_text(ty)) {
+        return Err(match find_cast(ty, accepted, Coercion::Implicit) {
+            Some(plimsoll_types::Cast::Relabel) => {
+                Error::unsupported(format_args!("operator class \"{name}\" on type {ty}"))
+            }
+            _ => error!(DATATYPE_MISMATCH, "operator class \"{name}\" does not accept data type {ty}"),
+        });
+    }
+    Ok((name.ends_with("_pattern_ops") || name == "varchar_ops").then(|| name.into()))
+}
+
+pub(super) fn require_immutable(expr: &RowExpr, place: &str) -> Result<()> {
+    if expr.volatility == Volatility::Immutable {
+        return Ok(());
+    }
+    Err(error!(INVALID_OBJECT_DEFINITION, "functions in index {place} must be marked IMMUTABLE"))
+}
+
+/// The names of an index's own columns: its keys, then those that it includes.
+pub(crate) fn column_names(
+    table: &Table,
+    index: &Index,
+    arena: &plimsoll_memory::Arena,
+) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for key in &index.keys {
+        names.push(match &key.source {
+            KeySource::Column(column) => table.column(*column).name.as_str(),
+            KeySource::Expression(expr) => {
+                naming::key_name(arena.alloc(plimsoll_syntax::parse_expr(&expr.sql, arena)?)?)
+            }
+        });
+    }
+    names.extend(index.included.iter().map(|&column| table.column(column).name.as_str()));
+    Ok(naming::distinct_names(names.into_iter()))
+}
+
+impl Editor<'_> {
+    pub(super) fn create_index(self, create: &CreateIndex<'_>) -> Result<()> {
+        if create.concurrently {
+            self.backend.prevent_in_block("CREATE INDEX CONCURRENTLY")?;
+            return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
+        }
+        let mut table = match self.open(&create.table, LockMode::Share)? {
+            Relation::Table(table) => (*table).clone(),
+            other => {
+                let name = other.name();
+                let error = error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{name}\"");
+                return Err(not_for(&other, error));
+            }
+        };
+        match create.method {
+            None | Some("btree") => {}
+            Some(method @ ("hash" | "gist" | "gin" | "spgist" | "brin")) => {
+                return Err(Error::unsupported(format_args!("access method \"{method}\"")));
+            }
+            Some(method) => {
+                return Err(error!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist"));
+            }
+        }
+        options::none(create.options)?;
+
+        let mut index = blank_index(&table, create.keys.len() + create.include.len())?;
+        (index.unique, index.nulls_not_distinct) = (create.unique, create.nulls_not_distinct);
+        if let Some(predicate) = create.predicate {
+            let bound = self.planner.row_expr(predicate, Some(&table), Purpose::IndexPredicate)?;
+            require_immutable(&bound, "predicate")?;
+            index.predicate = Some(bound.stored);
+        }
+        for key in create.keys {
+            index.keys.push(self.index_key(&table, key)?);
+        }
+        for included in create.include {
+            index.included.push(included_column(&table, included)?);
+        }
+        index.expressions().try_for_each(|expr| self.lock_mentions(expr))?;
+        index.name = match create.name {
+            Some(name) if self.claim_name(table.schema, name, create.if_not_exists)? => name.into(),
+            Some(_) => return Ok(()),
+            None => self.choose_index_name(&table, &index, "idx")?,
+        };
+        self.add_index(&mut table, index).map(drop)
+    }
+
+    fn index_key(self, table: &Table, written: &ast::IndexKey<'_>) -> Result<IndexKey> {
+        let mut key = if let ExprKind::Column(name) = written.expr.kind {
+            column_key(table, named_column(table, name)?)?
+        } else {
+            let bound = self.planner.row_expr(&written.expr, Some(table), Purpose::IndexKey)?;
+            require_immutable(&bound, "expression")?;
+            match bound.expr.op {
+                Op::Slot(slot) => column_key(table, ColumnId(slot.0 as u16))?,
+                _ => {
+                    ascending(KeySource::Expression(bound.stored), bound.expr.ty, bound.expr.typmod)?
+                }
+            }
+        };
+        key.descending = written.descending.unwrap_or(false);
+        key.nulls_first = written.nulls_first.unwrap_or(key.descending);
+        key.collation = options::collation(written.collation, key.ty)?;
+        if let Some(class) = written.operator_class {
+            key.operator_class = operator_class(class.name, key.ty)?;
+        }
+        Ok(key)
+    }
+
+    pub(super) fn choose_index_name(self, table: &Table, it: &Index, label: &str) -> Result<String> {
+        let columns = column_names(table, it, self.arena)?.join("_");
+        self.choose_relation_name(table.schema, &table.name, &columns, label)
+    }
+
+    /// Gives a named index its id, builds and saves it, and adds it to `table`.
+    pub(super) fn add_index(self, table: &mut Table, mut index: Index) -> Result<Oid> {
+        let oid = self.backend.access.next_oid()?;
+        index.oid = oid;
+        self.lock(oid, LockMode::AccessExclusive)?;
+        self.build_index(table, &mut index)?;
+        table.indexes.push(index);
+        Ok(oid)
+    }
+
+    /// Gives an index a new file with the table's present rows.
+    pub(super) fn rebuild_index(self, table: &Table, index: &Index) -> Result<()> {
+        self.lock(index.oid, LockMode::AccessExclusive)?;
+        self.build_index(table, &mut index.clone())?;
+        self.backend.access.drop_file(index.file)
+    }
+
+    pub(super) fn reindex(
+        self,
+        kind: ObjectKind,
+        name: Option<Name<'_>>,
+        options: &[NamedOption<'_>],
+    ) -> Result<()> {
+        let mut verbose = false;
+        for option in options {
+            match option.name {
+                "verbose" => verbose = option.boolean()?,
+                "concurrently" if !option.boolean()? => {}
+                name @ ("concurrently" | "tablespace") => {
+                    return Err(Error::unsupported(format!("REINDEX {}", name.to_uppercase())));
+                }
+                name => {
+                    let error = error!(SYNTAX_ERROR, "unrecognized REINDEX option \"{name}\"");
+                    return Err(error.at(option.pos));
+                }
+            }
+        }
+        let schemas = match (kind, name) {
+            (ObjectKind::Index | ObjectKind::Table, Some(name)) => {
+                return match (kind, self.open(&name, LockMode::Share)?) {
+                    (ObjectKind::Index, Relation::Index(index)) => {
+                        self.reindex_table(index.table, Some(index.oid), verbose)
+                    }
+                    (ObjectKind::Index, _) => Err(wrong_kind(name.name, kind)),
+                    (_, Relation::Table(table)) if table.indexes.is_empty() => {
+                        let name = &table.name;
+                        self.notice(error!(
+                            SUCCESSFUL_COMPLETION,
+                            "table \"{name}\" has no indexes to reindex"
+                        ));
+                        Ok(())
+                    }
+                    (_, Relation::Table(table)) => self.reindex_table(table.oid, None, verbose),
+                    _ => Err(error!(
+                        WRONG_OBJECT_TYPE,
+                        "\"{}\" is not a table or materialized view", name.name
+                    )),
+                };
+            }
+            (ObjectKind::Schema, Some(name)) => {
+                self.backend.prevent_in_block("REINDEX SCHEMA")?;
+                Some(self.open_schema(name.name, LockMode::AccessShare)?.oid)
+            }
+            (_, Some(name)) if name.name != self.backend.database_name => {
+                return Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "can only reindex the currently open database"
+                ));
+            }
+            _ => self.backend.prevent_in_block("REINDEX DATABASE").map(|()| None)?,
+        };
+        for &table in self.tables_in(schemas)?.iter() {
+            self.reindex_table(table, None, verbose)?;
+            self.backend.restart_transaction()?;
+        }
+        Ok(())
+    }
+
+    fn reindex_table(self, table: Oid, only: Option<Oid>, verbose: bool) -> Result<()> {
+        let Some(Relation::Table(table)) = super::lock_oid(self.backend, table, LockMode::Share)?
+        else {
+            return Ok(());
+        };
+        let chosen = table.indexes.iter().map(|it| it.oid).filter(|&it| only.is_none_or(|o| o == it));
+        for oid in chosen {
+            // Another REINDEX may hold the table's lock too, so the index is read under its own.
+            let index = super::lock_oid(self.backend, oid, LockMode::AccessExclusive)?;
+            let Some(Relation::Index(index)) = index else { continue };
+            self.backend.check_table_unused(table.oid, &index.name, "REINDEX INDEX")?;
+            self.rebuild_index(&table, &index)?;
+            if verbose {
+                self.inform(format!("index \"{}\" was reindexed", index.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn included_column(table: &Table, written: &ast::IndexKey<'_>) -> Result<ColumnId> {
+    let ExprKind::Column(name) = written.expr.kind else {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "expressions are not supported in included columns"));
+    };
+    let extras = [
+        (written.collation.is_some(), "a collation"),
+        (written.operator_class.is_some(), "an operator class"),
+        (written.descending.is_some(), "ASC/DESC options"),
+        (written.nulls_first.is_some(), "NULLS FIRST/LAST options"),
+    ];
+    match extras.iter().find(|(given, _)| *given) {
+        Some((_, what)) => {
+            Err(error!(INVALID_OBJECT_DEFINITION, "including column does not support {what}"))
+        }
+        None => named_column(table, name),
+    }
+}

@@ -1,0 +1,326 @@
+//! From names to locked objects (D1).
+
+use std::sync::Arc;
+
+use plimsoll_base::{Error, Oid, Result};
+use plimsoll_catalog::{ColumnId, Objects, Relation, Schema, Table, oids};
+use plimsoll_syntax::ast::{self, Name, ObjectKind};
+use plimsoll_txn::{LockMode, LockScope, LockTag};
+
+use super::Editor;
+use crate::Backend;
+use crate::virtual_table::{self, VirtualTable};
+
+/// What a relation's name stands for.
+#[derive(Clone)]
+pub(crate) enum Found {
+    Stored(Relation),
+    Virtual(&'static VirtualTable),
+}
+
+impl Found {
+    pub(crate) fn oid(&self) -> Oid {
+        match self {
+            Self::Stored(relation) => relation.oid(),
+            Self::Virtual(table) => table.oid,
+        }
+    }
+}
+
+pub(crate) fn objects(backend: &Backend) -> Objects<'_> {
+    backend.catalog.objects(&backend.access)
+}
+
+fn system_schema(backend: &Backend) -> Arc<Schema> {
+    let (oid, owner) = (oids::PG_CATALOG, oids::POSTGRES_ROLE);
+    Arc::new(Schema { oid, database: backend.database, name: "pg_catalog".into(), owner })
+}
+
+pub(crate) fn find_schema(backend: &Backend, name: &str) -> Result<Option<Arc<Schema>>> {
+    match name {
+        "pg_catalog" => Ok(Some(system_schema(backend))),
+        _ => objects(backend).find_schema(backend.database, name),
+    }
+}
+
+/// The schemas that the search path lists and that exist, without repeats.
+pub(crate) fn path_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
+    let mut schemas: Vec<Arc<Schema>> = Vec::new();
+    for name in backend.search_path().iter() {
+        let found = find_schema(backend, name)?;
+        schemas.extend(found.filter(|it| schemas.iter().all(|seen| seen.oid != it.oid)));
+    }
+    Ok(schemas)
+}
+
+fn look_up(backend: &Backend, schema: Option<&str>, name: &str) -> Result<Option<Found>> {
+    let look_in = |schema: &str| -> Result<Option<Found>> {
+        if schema == "pg_catalog" {
+            return Ok(virtual_table::all().find(|it| it.name == name).map(Found::Virtual));
+        }
+        let objects = objects(backend);
+        let Some(schema) = objects.find_schema(backend.database, schema)? else { return Ok(None) };
+        Ok(objects.find_relation(schema.oid, name)?.map(Found::Stored))
+    };
+    if let Some(schema) = schema {
+        return look_in(schema);
+    }
+    let path = backend.search_path();
+    let implicit = path.iter().all(|it| it != "pg_catalog").then_some("pg_catalog");
+    let mut schemas = implicit.into_iter().chain(path.iter().map(String::as_str));
+    schemas.find_map(|schema| look_in(schema).transpose()).transpose()
+}
+
+fn lock(backend: &Backend, relation: Oid, mode: LockMode) -> Result<()> {
+    backend.txn().locks().lock(LockTag::Relation(relation), mode, LockScope::Transaction)
+}
+
+pub(super) fn try_lock(backend: &Backend, relation: Oid, mode: LockMode) -> Result<bool> {
+    backend.txn().locks().try_lock(LockTag::Relation(relation), mode, LockScope::Transaction)
+}
+
+/// Looks a name up and calls `lock`, until the name is seen to stand for what was locked.
+fn settle(
+    backend: &Backend,
+    schema: Option<&str>,
+    name: &str,
+    mut lock: impl FnMut(&Relation) -> Result<()>,
+) -> Result<Option<Found>> {
+    let mut locked = None;
+    loop {
+        let version = backend.shared.catalog.version();
+        let found = look_up(backend, schema, name)?;
+        let unchanged = || version == backend.shared.catalog.version();
+        match &found {
+            Some(Found::Stored(relation)) if locked != Some(relation.oid()) => {
+                lock(relation)?;
+                locked = Some(relation.oid());
+                if unchanged() {
+                    return Ok(found);
+                }
+            }
+            // A table that was replaced between two of the look-up's steps must not seem absent.
+            None if !unchanged() => backend.waiter.poll()?,
+            _ => return Ok(found),
+        }
+    }
+}
+
+/// Finds a relation, and locks it until the transaction ends if `mode` is given.
+pub(crate) fn find_relation(
+    backend: &Backend,
+    schema: Option<&str>,
+    name: &str,
+    mode: Option<LockMode>,
+    wait: bool,
+) -> Result<Option<Found>> {
+    settle(backend, schema, name, |relation| match mode {
+        Some(mode) if wait => lock(backend, relation.oid(), mode),
+        Some(mode) if !try_lock(backend, relation.oid(), mode)? => {
+            let name = Name { schema, ..Name::bare(name, 0) };
+            Err(error!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\""))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Locks a relation. `None` if it was dropped first.
+pub(crate) fn lock_oid(backend: &Backend, oid: Oid, mode: LockMode) -> Result<Option<Relation>> {
+    lock(backend, oid, mode)?;
+    objects(backend).relation(oid)
+}
+
+pub(crate) fn no_schema(name: &str) -> Error {
+    error!(INVALID_SCHEMA_NAME, "schema \"{name}\" does not exist")
+}
+
+pub(super) fn system_catalog(table: &VirtualTable) -> Error {
+    error!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", table.name)
+}
+
+pub(super) fn is_kind(relation: &Relation, kind: ObjectKind) -> bool {
+    matches!(
+        (relation, kind),
+        (Relation::Table(_), ObjectKind::Table)
+            | (Relation::Index(_), ObjectKind::Index)
+            | (Relation::Sequence(_), ObjectKind::Sequence)
+            | (Relation::View(_), ObjectKind::View)
+    )
+}
+
+/// `"name" is not a table`, and the like.
+pub(super) fn wrong_kind(name: &str, wanted: ObjectKind) -> Error {
+    let article = if wanted == ObjectKind::Index { "an" } else { "a" };
+    error!(WRONG_OBJECT_TYPE, "\"{name}\" is not {article} {}", wanted.keyword().to_lowercase())
+}
+
+/// Adds the detail that goes with refusing a relation for its kind.
+pub(crate) fn not_for(relation: &Relation, error: Error) -> Error {
+    let plural = if matches!(relation, Relation::Index(_)) { "es" } else { "s" };
+    error.detail(format!("This operation is not supported for {}{plural}.", relation.noun()))
+}
+
+pub(super) const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "cmax", "xmax", "cmin", "xmin", "ctid"];
+
+pub(super) fn no_column(relation: &str, name: &str) -> Error {
+    error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{relation}\" does not exist")
+}
+
+/// A column that is about to be changed; `verb` says how.
+pub(super) fn column_to(verb: &str, table: &Table, name: &str) -> Result<ColumnId> {
+    if SYSTEM_COLUMNS.contains(&name) {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "cannot {verb} system column \"{name}\""));
+    }
+    table.find_column(name).ok_or_else(|| no_column(&table.name, name))
+}
+
+impl Editor<'_> {
+    fn check_database(self, name: &Name<'_>) -> Result<()> {
+        match name.database {
+            Some(database) if database != self.backend.database_name => Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "cross-database references are not implemented: \"{name}\""
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn lock(self, relation: Oid, mode: LockMode) -> Result<()> {
+        lock(self.backend, relation, mode)
+    }
+
+    /// Locks a database or a schema.
+    pub(super) fn lock_object(self, class: Oid, object: Oid, mode: LockMode) -> Result<()> {
+        let tag = LockTag::Object { class, id: object };
+        self.backend.txn().locks().lock(tag, mode, LockScope::Transaction)
+    }
+
+    /// Finds any relation, and has `lock` lock it.
+    pub(super) fn find_with(
+        self,
+        name: &Name<'_>,
+        lock: impl FnMut(&Relation) -> Result<()>,
+    ) -> Result<Option<Found>> {
+        self.check_database(name)?;
+        settle(self.backend, name.schema, name.name, lock)
+    }
+
+    /// Finds and locks a relation that may be changed. For an index, its table is locked first.
+    pub(super) fn try_open(self, name: &Name<'_>, mode: LockMode) -> Result<Option<Relation>> {
+        let found = self.find_with(name, |relation| {
+            if let Relation::Index(index) = relation {
+                self.lock(index.table, mode)?;
+            }
+            self.lock(relation.oid(), mode)
+        });
+        match found? {
+            Some(Found::Stored(relation)) => Ok(Some(relation)),
+            Some(Found::Virtual(table)) => Err(system_catalog(table)),
+            None => Ok(None),
+        }
+    }
+
+    /// The error for a name that was not found.
+    pub(super) fn missing(self, name: &Name<'_>) -> Error {
+        match name.schema.map(|schema| (schema, find_schema(self.backend, schema))) {
+            Some((schema, Ok(None))) => no_schema(schema),
+            Some((_, Err(error))) => error,
+            _ => {
+                let name = Name { database: None, ..*name };
+                error!(UNDEFINED_TABLE, "relation \"{name}\" does not exist")
+            }
+        }
+    }
+
+    pub(super) fn open(self, name: &Name<'_>, mode: LockMode) -> Result<Relation> {
+        self.try_open(name, mode)?.ok_or_else(|| self.missing(name))
+    }
+
+    /// Opens the subject of an ALTER. ALTER TABLE takes any relation.
+    pub(super) fn open_to_alter(
+        self,
+        kind: ObjectKind,
+        name: &Name<'_>,
+        if_exists: bool,
+        mode: LockMode,
+    ) -> Result<Option<Relation>> {
+        match self.try_open(name, mode)? {
+            Some(it) if kind == ObjectKind::Table || is_kind(&it, kind) => Ok(Some(it)),
+            Some(it) => Err(wrong_kind(it.name(), kind)),
+            None if if_exists => {
+                let absent = error!(UNDEFINED_TABLE, "relation \"{}\" does not exist", name.name);
+                self.skip_if(true, absent).map(|()| None)
+            }
+            None => Err(self.missing(name)),
+        }
+    }
+
+    /// The present definition of a table that is locked.
+    pub(super) fn table(self, oid: Oid) -> Result<Arc<Table>> {
+        let table = self.objects.table(oid)?;
+        table.ok_or_else(|| Error::internal(format!("could not open relation with OID {oid}")))
+    }
+
+    /// The same, to be changed and saved.
+    pub(super) fn draft(self, oid: Oid) -> Result<Table> {
+        self.table(oid).map(Arc::unwrap_or_clone)
+    }
+
+    pub(super) fn try_open_schema(self, name: &str, mode: LockMode) -> Result<Option<Arc<Schema>>> {
+        let mut locked = None;
+        loop {
+            match find_schema(self.backend, name)? {
+                Some(schema) if locked != Some(schema.oid) => {
+                    self.lock_object(oids::PG_NAMESPACE, schema.oid, mode)?;
+                    locked = Some(schema.oid);
+                }
+                found => return Ok(found),
+            }
+        }
+    }
+
+    pub(super) fn open_schema(self, name: &str, mode: LockMode) -> Result<Arc<Schema>> {
+        self.try_open_schema(name, mode)?.ok_or_else(|| no_schema(name))
+    }
+
+    /// The schema that a new relation goes into, locked against being dropped.
+    pub(super) fn creation_schema(self, name: &Name<'_>) -> Result<Arc<Schema>> {
+        self.check_database(name)?;
+        let schema = match (name.schema, path_schemas(self.backend)?.first()) {
+            (Some("pg_temp"), _) => return Err(Error::unsupported("a temporary relation")),
+            (Some(schema), _) => self.open_schema(schema, LockMode::AccessShare)?,
+            (None, Some(first)) => self.open_schema(&first.name, LockMode::AccessShare)?,
+            (None, None) => {
+                return Err(error!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"));
+            }
+        };
+        if schema.oid == oids::PG_CATALOG {
+            let name = name.name;
+            return Err(error!(
+                INSUFFICIENT_PRIVILEGE,
+                "permission denied to create \"pg_catalog.{name}\""
+            )
+            .detail("System catalog modifications are currently disallowed."));
+        }
+        Ok(schema)
+    }
+
+    /// Whether a new relation may take `name`. If not, that is an error unless it is tolerated.
+    pub(super) fn claim_name(self, schema: Oid, name: &str, if_not_exists: bool) -> Result<bool> {
+        if self.objects.find_relation(schema, name)?.is_none() {
+            return Ok(true);
+        }
+        let taken = error!(DUPLICATE_TABLE, "relation \"{name}\" already exists");
+        self.skip_if(if_not_exists, taken).map(|()| false)
+    }
+
+    pub(super) fn role(self, role: ast::Role<'_>) -> Result<Oid> {
+        let name = match role {
+            ast::Role::CurrentUser | ast::Role::SessionUser => return Ok(self.backend.role),
+            ast::Role::Named(name) => name,
+            ast::Role::Public => "public",
+        };
+        let role = self.objects.find_role(name)?.map(|role| role.oid);
+        role.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+    }
+}

@@ -1,0 +1,114 @@
+//! The small clauses that several statements share.
+
+use plimsoll_base::{Error, Oid, Result};
+use plimsoll_catalog::{Timing, oids};
+use plimsoll_syntax::ast::{Name, NamedOption, Persistence};
+use plimsoll_types::Type;
+
+/// Beginnings of the storage parameters that PostgreSQL has and we lack.
+const OTHER_PARAMETERS: [&str; 10] = [
+    "autovacuum_",
+    "vacuum_",
+    "log_autovacuum_min_duration",
+    "toast_tuple_target",
+    "parallel_workers",
+    "user_catalog_table",
+    "deduplicate_items",
+    "check_option",
+    "security_barrier",
+    "security_invoker",
+];
+
+fn refuse(option: &NamedOption<'_>) -> Error {
+    let name = option.name;
+    if name == "fillfactor" || OTHER_PARAMETERS.iter().any(|known| name.starts_with(known)) {
+        Error::unsupported(format_args!("the parameter \"{name}\" here"))
+    } else {
+        error!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\"")
+    }
+}
+
+/// For a `WITH (...)` of which nothing is supported.
+pub(super) fn none(options: &[NamedOption<'_>]) -> Result<()> {
+    options.first().map_or(Ok(()), |option| Err(refuse(option)))
+}
+
+/// Reads a table's `WITH (...)`.
+pub(super) fn fillfactor(options: &[NamedOption<'_>]) -> Result<Option<u8>> {
+    let mut found = None;
+    for option in options {
+        if option.name == "oids" {
+            if option.boolean()? {
+                return Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "tables declared WITH OIDS are not supported"
+                ));
+            }
+            continue;
+        }
+        if option.name != "fillfactor" || option.namespace.is_some() {
+            return Err(refuse(option));
+        }
+        let text = option.text().unwrap_or("true");
+        let number = text.trim().parse::<f64>().ok().filter(|it| it.is_finite());
+        let percent = number.map(f64::round_ties_even).ok_or_else(|| {
+            error!(
+                INVALID_PARAMETER_VALUE,
+                "invalid value for integer option \"fillfactor\": {text}"
+            )
+        })?;
+        if !(10.0..=100.0).contains(&percent) {
+            return Err(error!(
+                INVALID_PARAMETER_VALUE,
+                "value {text} out of bounds for option \"fillfactor\""
+            )
+            .detail("Valid values are between \"10\" and \"100\"."));
+        }
+        if found.replace(percent as u8).is_some() {
+            return Err(error!(
+                INVALID_PARAMETER_VALUE,
+                "parameter \"fillfactor\" specified more than once"
+            ));
+        }
+    }
+    Ok(found)
+}
+
+/// `noun` is what is being created.
+pub(super) fn require_permanent(persistence: Persistence, noun: &str) -> Result<()> {
+    match persistence {
+        Persistence::Permanent => Ok(()),
+        Persistence::Unlogged => Err(Error::unsupported(format_args!("an unlogged {noun}"))),
+        Persistence::Temporary => Err(Error::unsupported(format_args!("a temporary {noun}"))),
+    }
+}
+
+/// Reads a column's COLLATE, which would also have to change what `upper` and ILIKE do with it.
+pub(super) fn column_collation(name: Option<&Name<'_>>, ty: Type) -> Result<Oid> {
+    match (collation(name, ty)?, name) {
+        (oid, Some(name)) if oids::COLLATIONS[2..].iter().any(|it| it.0 == oid) => {
+            Err(Error::unsupported(format_args!("collation \"{name}\" on a column")).at(name.pos))
+        }
+        (oid, _) => Ok(oid),
+    }
+}
+
+/// Reads COLLATE. Only collations in code point order exist.
+pub(super) fn collation(name: Option<&Name<'_>>, ty: Type) -> Result<Oid> {
+    let Some(name) = name else { return Ok(Oid::NONE) };
+    let Some(&(oid, _)) = oids::COLLATIONS.iter().find(|it| it.1 == name.name) else {
+        return Err(Error::unsupported(format_args!("collation \"{name}\"")).at(name.pos));
+    };
+    if !ty.is_collatable() {
+        return Err(error!(DATATYPE_MISMATCH, "collations are not supported by type {ty}"));
+    }
+    Ok(if oid == oids::DEFAULT_COLLATION { Oid::NONE } else { oid })
+}
+
+pub(super) fn timing(deferrable: bool, initially_deferred: bool) -> Timing {
+    match (deferrable, initially_deferred) {
+        (_, true) => Timing::InitiallyDeferred,
+        (true, false) => Timing::InitiallyImmediate,
+        (false, false) => Timing::NotDeferrable,
+    }
+}

@@ -1,0 +1,90 @@
+//! The steps that read or replace a table's rows (D3).
+
+use std::sync::Arc;
+
+use plimsoll_base::Result;
+use plimsoll_catalog::{ColumnId, Index, MissingValue, Size, StoredExpr, Table};
+use plimsoll_executor as executor;
+use plimsoll_plan::{Planner, RowExpr, TablePlan};
+
+use super::Editor;
+
+/// Binds `index` as if it were all that the table had.
+pub(super) fn plan_index(planner: Planner<'_>, table: &Table, index: &Index) -> Result<TablePlan> {
+    let alone = Table {
+        schema: table.schema,
+        schema_name: table.schema_name.clone(),
+        indexes: vec![index.clone()],
+        ..Table::new(table.oid, &table.name, table.file, table.columns.clone())
+    };
+    planner.table(&Arc::new(alone))
+}
+
+impl Editor<'_> {
+    fn is_empty(self, table: &Table) -> Result<bool> {
+        Ok(self.backend.access.blocks(table.file)? == 0)
+    }
+
+    pub(super) fn verify_not_null(self, table: &Table, column: ColumnId) -> Result<()> {
+        if self.is_empty(table)? {
+            return Ok(());
+        }
+        executor::validate_not_null(self.backend, table, column)
+    }
+
+    pub(super) fn verify_check(self, table: &Table, name: &str, check: &StoredExpr) -> Result<()> {
+        if self.is_empty(table)? {
+            return Ok(());
+        }
+        let bound = self.planner.stored_expr(check, Some(table), None)?;
+        executor::validate_check(self.backend, table, name, &bound)
+    }
+
+    /// Fills a new file for `index`, and saves the index with it.
+    pub(super) fn build_index(self, table: &Table, index: &mut Index) -> Result<()> {
+        let access = &self.backend.access;
+        let plan = plan_index(self.planner, table, index)?;
+        let built = executor::build_index(self.backend, &plan, 0, self.backend.maintenance_grant())?;
+        (index.file, index.unsafe_before) = (built.file, built.unsafe_before);
+        self.objects.save(index.clone())?;
+        let size = Size { pages: access.blocks(built.file)?, rows: Some(built.entries) };
+        self.objects.set_size(index.oid, size)?;
+        // An empty table is about to be filled, and must not be planned for as known to be empty.
+        if built.entries > 0 && index.predicate.is_none() {
+            self.objects.set_size(table.oid, Size { pages: access.blocks(table.file)?, ..size })?;
+        }
+        Ok(())
+    }
+
+    /// Gives `new` a file of its own, has `fill` fill it, saves it and rebuilds its indexes.
+    pub(super) fn replace_file(
+        self,
+        mut new: Table,
+        fill: impl FnOnce(&Table) -> Result<()>,
+    ) -> Result<()> {
+        let access = &self.backend.access;
+        self.objects.set_horizon(new.oid, access.oldest_for_new_table())?;
+        let old_file = std::mem::replace(&mut new.file, access.create_heap()?);
+        fill(&new)?;
+        access.txn().advance_command()?;
+        access.drop_file(old_file)?;
+        new.columns.iter_mut().for_each(|column| column.missing = MissingValue::Null);
+        self.objects.save(new.clone())?;
+        self.objects.set_size(new.oid, Size::default())?;
+        new.indexes.iter().try_for_each(|index| self.rebuild_index(&new, index))
+    }
+
+    /// Copies the rows of `old` into the shape of `new`, computing one column from each old row.
+    /// The caller checks the constraints on that column afterwards.
+    pub(super) fn rewrite(
+        self,
+        old: &Table,
+        new: Table,
+        column: ColumnId,
+        value: &RowExpr,
+    ) -> Result<()> {
+        self.replace_file(new, |new| {
+            executor::rewrite_table(self.backend, old, new, &[(column, value)]).map(drop)
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! TRUNCATE: each table and index gets a new, empty file.
+
+use plimsoll_base::{Oid, Result};
+use plimsoll_catalog::Relation;
+use plimsoll_memory::ChargedVec;
+use plimsoll_syntax::ast::{Name, ObjectKind};
+use plimsoll_txn::LockMode;
+
+use super::lookup::wrong_kind;
+use super::sequence::Changes;
+use super::{Editor, lock_oid};
+
+impl Editor<'_> {
+    pub(super) fn truncate(self, names: &[Name<'_>], restart: bool, cascade: bool) -> Result<()> {
+        let mut tables = ChargedVec::new(&self.backend.account);
+        for name in names {
+            match self.open(name, LockMode::AccessExclusive)? {
+                Relation::Table(table) if tables.contains(&table.oid) => {}
+                Relation::Table(table) => tables.push(table.oid)?,
+                _ => return Err(wrong_kind(name.name, ObjectKind::Table)),
+            }
+        }
+        self.add_children(&mut tables, cascade)?;
+        for &oid in tables.iter() {
+            let table = self.draft(oid)?;
+            self.backend.check_table_unused(oid, &table.name, "TRUNCATE")?;
+            self.backend.access.note_truncation(oid)?;
+            self.replace_file(table, |_| Ok(()))?;
+            if restart {
+                for sequence in self.owned_sequences(oid)? {
+                    self.change_sequence(sequence.oid, &Changes::restart())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Extends `tables` by those whose foreign keys point into them, or refuses to.
+    fn add_children(self, tables: &mut ChargedVec<Oid>, cascade: bool) -> Result<()> {
+        let mut next = 0;
+        while let Some(&oid) = tables.get(next) {
+            next += 1;
+            let parent = self.table(oid)?;
+            for key in &parent.referenced_by {
+                if tables.contains(&key.table) {
+                    continue;
+                }
+                if !cascade {
+                    let (child, parent) = (&self.table(key.table)?.name, &parent.name);
+                    return Err(error!(
+                        FEATURE_NOT_SUPPORTED,
+                        "cannot truncate a table referenced in a foreign key constraint"
+                    )
+                    .detail(format!("Table \"{child}\" references \"{parent}\"."))
+                    .hint(format!(
+                        "Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE."
+                    )));
+                }
+                if let Some(child) = lock_oid(self.backend, key.table, LockMode::AccessExclusive)? {
+                    let name = child.name();
+                    self.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{name}\""));
+                    tables.push(child.oid())?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

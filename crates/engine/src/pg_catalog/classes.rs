@@ -1,0 +1,273 @@
+//! The catalogs of relations and their columns.
+
+use std::borrow::Cow;
+
+use plimsoll_base::{Oid, Result};
+use plimsoll_catalog::{
+    Column, ColumnId, ConstraintKind, HEAP, Index, MissingValue, Relation, Sequence, Size, Table,
+    View, oids,
+};
+use plimsoll_memory::Arena;
+use plimsoll_storage::Oldest;
+use plimsoll_types::{Datum, Type, Typmod, array};
+
+use super::system::{BTREE_METHOD, HEAP_METHOD};
+use super::{NULL, collation_of, each_relation, each_table, types};
+use crate::ddl::{Found, index_column_names, objects};
+use crate::{Backend, virtual_table};
+
+/// A row of `pg_class`.
+struct Class<'a> {
+    oid: Oid,
+    name: &'a str,
+    schema: Oid,
+    owner: Oid,
+    kind: u8,
+    method: Oid,
+    file: u32,
+    size: Size,
+    width: usize,
+    horizon: Option<Oldest>,
+    table: Option<&'a Table>,
+}
+
+fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>) -> Result<()> {
+    let blank = Class {
+        oid: Oid::NONE,
+        name: "",
+        schema: oids::PG_CATALOG,
+        owner: oids::POSTGRES_ROLE,
+        kind: b'v',
+        method: Oid::NONE,
+        file: 0,
+        size: Size::default(),
+        width: 0,
+        horizon: None,
+        table: None,
+    };
+    let horizon = objects(backend).horizon(HEAP.table)?;
+    for table in virtual_table::all() {
+        let it = Class { oid: table.oid, name: table.name, width: table.columns.len(), ..blank };
+        visit(&if table.is_view { it } else { Class { kind: b'r', method: HEAP_METHOD, horizon, ..it } })?;
+    }
+    each_relation(backend, |relation| {
+        let (oid, name) = (relation.oid(), relation.name());
+        let it = Class { oid, name, schema: relation.schema(), owner: relation.owner(), ..blank };
+        visit(&match relation {
+            Relation::Table(table) => Class {
+                kind: b'r',
+                method: HEAP_METHOD,
+                file: table.file.0,
+                size: table.size,
+                width: table.columns.len(),
+                horizon: objects(backend).horizon(oid)?,
+                table: Some(table),
+                ..it
+            },
+            Relation::Index(index) => Class {
+                kind: b'i',
+                method: BTREE_METHOD,
+                file: index.file.0,
+                size: index.size,
+                width: index.keys.len() + index.included.len(),
+                ..it
+            },
+            Relation::Sequence(sequence) => {
+                let size = Size { pages: 1, rows: Some(1) };
+                Class { kind: b'S', file: sequence.file.0, size, width: 3, ..it }
+            }
+            Relation::View(view) => Class { width: view.columns.len(), ..it },
+        })
+    })
+}
+
+pub(super) fn has_foreign_keys(table: &Table) -> bool {
+    !table.referenced_by.is_empty() || table.constraints.iter().any(|it| it.foreign_key().is_some())
+}
+
+fn checks(table: &Table) -> i16 {
+    table.constraints.iter().filter(|it| matches!(it.kind, ConstraintKind::Check(_))).count() as i16
+}
+
+fn options<'a>(arena: &'a Arena, table: Option<&Table>) -> Result<Datum<'a>> {
+    let Some(percent) = table.and_then(|table| table.fillfactor) else { return Ok(NULL) };
+    array::build(arena, Type::TEXT, [Datum::text(&format!("fillfactor={percent}"))].into_iter())
+}
+
+catalog!(PG_CLASS = "pg_class"(1259), each_class, |it, _, arena| {
+    oid: OID = it.oid,
+    relname: NAME = it.name,
+    relnamespace: OID = it.schema,
+    reltype: OID = 0,
+    reloftype: OID = 0,
+    relowner: OID = it.owner,
+    relam: OID = it.method,
+    relfilenode: OID = it.file,
+    reltablespace: OID = 0,
+    relpages: INT4 = it.size.pages,
+    reltuples: FLOAT4 = it.size.rows.map_or(-1.0, |rows| f64::from(rows as f32)),
+    relallvisible: INT4 = 0,
+    relallfrozen: INT4 = 0,
+    reltoastrelid: OID = 0,
+    relhasindex: BOOL = it.table.is_some_and(|table| !table.indexes.is_empty()),
+    relisshared: BOOL = false,
+    relpersistence: CHAR = b'p',
+    relkind: CHAR = it.kind,
+    relnatts: INT2 = it.width as i16,
+    relchecks: INT2 = it.table.map_or(0, checks),
+    relhasrules: BOOL = it.kind == b'v',
+    relhastriggers: BOOL = it.table.is_some_and(has_foreign_keys),
+    relhassubclass: BOOL = false,
+    relrowsecurity: BOOL = false,
+    relforcerowsecurity: BOOL = false,
+    relispopulated: BOOL = true,
+    relreplident: CHAR = if it.table.is_some() { b'd' } else { b'n' },
+    relispartition: BOOL = false,
+    relrewrite: OID = 0,
+    relfrozenxid: XID = it.horizon.map_or(0, |oldest| oldest.xid as u32),
+    relminmxid: XID = it.horizon.map_or(0, |oldest| oldest.multixact as u32),
+    relacl: ACLITEM_ARRAY = NULL,
+    reloptions: TEXT_ARRAY = options(arena, it.table)?,
+    relpartbound: PG_NODE_TREE = NULL,
+});
+
+/// By number, from -1 down.
+const SYSTEM_COLUMNS: [(&str, Type); 6] = [
+    ("ctid", Type::TID),
+    ("xmin", Type::XID),
+    ("cmin", Type::CID),
+    ("xmax", Type::XID),
+    ("cmax", Type::CID),
+    ("tableoid", Type::OID),
+];
+
+const SEQUENCE_COLUMNS: [(&str, Type); 3] =
+    [("last_value", Type::INT8), ("log_cnt", Type::INT8), ("is_called", Type::BOOL)];
+
+fn plain_columns(list: &[(&str, Type)], not_null: bool) -> Vec<Column> {
+    list.iter().map(|&(name, ty)| Column { not_null, ..Column::new(name, ty, Typmod::NONE) }).collect()
+}
+
+fn index_columns(backend: &Backend, index: &Index) -> Result<Vec<Column>> {
+    let Some(table) = objects(backend).table(index.table)? else { return Ok(Vec::new()) };
+    let names = index_column_names(&table, index, &Arena::new(&backend.account))?;
+    let keys = index.keys.iter().map(|key| (key.ty, key.typmod, key.collation));
+    let included = index.included.iter().map(|&id| table.column(id));
+    let types = keys.chain(included.map(|it| (it.ty, it.typmod, it.collation)));
+    let column = |(name, (ty, typmod, collation))| Column { collation, ..Column::new(name, ty, typmod) };
+    Ok(names.into_iter().zip(types).map(column).collect())
+}
+
+fn columns_of<'a>(backend: &Backend, relation: &'a Found) -> Result<Cow<'a, [Column]>> {
+    Ok(match relation {
+        Found::Virtual(table) => plain_columns(table.columns, false).into(),
+        Found::Stored(Relation::Index(index)) => index_columns(backend, index)?.into(),
+        Found::Stored(Relation::Sequence(_)) => plain_columns(&SEQUENCE_COLUMNS, true).into(),
+        Found::Stored(other) => other.columns().unwrap_or_default().into(),
+    })
+}
+
+type ColumnVisitor<'a> = &'a mut dyn FnMut((Oid, i16, &Column)) -> Result<()>;
+
+fn each_attribute(backend: &Backend, visit: ColumnVisitor<'_>) -> Result<()> {
+    let system = plain_columns(&SYSTEM_COLUMNS, true);
+    let mut list = |relation: Found| {
+        let oid = relation.oid();
+        if matches!(relation, Found::Stored(Relation::Table(_))) {
+            (1..).zip(&system).try_for_each(|(number, column)| visit((oid, -number, column)))?;
+        }
+        let columns = columns_of(backend, &relation)?;
+        (1..).zip(columns.iter()).try_for_each(|(number, column)| visit((oid, number, column)))
+    };
+    virtual_table::all().try_for_each(|table| list(Found::Virtual(table)))?;
+    each_relation(backend, |relation| list(Found::Stored(relation.clone())))
+}
+
+fn has_default(column: &Column) -> bool {
+    column.default.is_some() && column.identity.is_none()
+}
+
+catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute, |(relation, number, it), _, _| {
+    attrelid: OID = relation,
+    attname: NAME = it.name.as_str(),
+    atttypid: OID = if it.dropped { Oid::NONE } else { it.ty.oid() },
+    attlen: INT2 = it.ty.length(),
+    attnum: INT2 = number,
+    atttypmod: INT4 = it.typmod.0,
+    attndims: INT2 = it.ty.is_array(),
+    attbyval: BOOL = types::is_by_value(it.ty),
+    attalign: CHAR = types::alignment(it.ty),
+    attstorage: CHAR = types::storage(it.ty),
+    attcompression: CHAR = 0,
+    attnotnull: BOOL = it.not_null,
+    atthasdef: BOOL = has_default(it),
+    atthasmissing: BOOL = it.missing != MissingValue::Null,
+    attidentity: CHAR = it.identity.map_or(0, |identity| if identity.always { b'a' } else { b'd' }),
+    attgenerated: CHAR = if it.generated { b's' } else { 0 },
+    attisdropped: BOOL = it.dropped,
+    attislocal: BOOL = true,
+    attinhcount: INT2 = 0,
+    attcollation: OID = collation_of(it.ty, it.collation),
+    attstattarget: INT2 = NULL,
+    attacl: ACLITEM_ARRAY = NULL,
+    attoptions: TEXT_ARRAY = NULL,
+    attfdwoptions: TEXT_ARRAY = NULL,
+    attmissingval: ANYARRAY = NULL,
+});
+
+pub(super) fn defaults(table: &Table) -> impl Iterator<Item = (ColumnId, &Column)> {
+    table.live_columns().filter(|(_, column)| has_default(column))
+}
+
+fn each_default(backend: &Backend, visit: ColumnVisitor<'_>) -> Result<()> {
+    each_table(backend, &mut |table| {
+        defaults(table).try_for_each(|(id, column)| visit((table.oid, id.attnum(), column)))
+    })
+}
+
+catalog!(PG_ATTRDEF = "pg_attrdef"(2604), each_default, |(table, number, it), _, _| {
+    oid: OID = it.default_oid,
+    adrelid: OID = table,
+    adnum: INT2 = number,
+    adbin: PG_NODE_TREE = it.default.as_ref().map(|expr| expr.sql.as_str()),
+});
+
+pub(super) fn each_sequence(
+    backend: &Backend,
+    visit: &mut dyn FnMut(&Sequence) -> Result<()>,
+) -> Result<()> {
+    each_relation(backend, |relation| match relation {
+        Relation::Sequence(sequence) => visit(sequence),
+        _ => Ok(()),
+    })
+}
+
+catalog!(PG_SEQUENCE = "pg_sequence"(2224), each_sequence, |it, _, _| {
+    seqrelid: OID = it.oid,
+    seqtypid: OID = it.ty.oid(),
+    seqstart: INT8 = it.start,
+    seqincrement: INT8 = it.increment,
+    seqmax: INT8 = it.max,
+    seqmin: INT8 = it.min,
+    seqcache: INT8 = it.cache,
+    seqcycle: BOOL = it.cycle,
+});
+
+pub(super) fn each_view(backend: &Backend, visit: &mut dyn FnMut(&View) -> Result<()>) -> Result<()> {
+    each_relation(backend, |relation| match relation {
+        Relation::View(view) => visit(view),
+        _ => Ok(()),
+    })
+}
+
+// A view's one rule goes by the view's own id.
+catalog!(PG_REWRITE = "pg_rewrite"(2618), each_view, |it, _, _| {
+    oid: OID = it.oid,
+    rulename: NAME = "_RETURN",
+    ev_class: OID = it.oid,
+    ev_type: CHAR = b'1',
+    ev_enabled: CHAR = b'O',
+    is_instead: BOOL = true,
+    ev_qual: PG_NODE_TREE = "<>",
+    ev_action: PG_NODE_TREE = it.query.as_str(),
+});

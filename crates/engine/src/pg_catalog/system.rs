@@ -1,0 +1,195 @@
+//! The catalogs of databases, roles, schemas, comments and what is built in.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Oid, Result};
+use plimsoll_catalog::{Database, Object, Role, oids};
+use plimsoll_storage::Oldest;
+
+use super::constraints::PG_CONSTRAINT;
+use super::names::is_local;
+use super::{Each, NULL};
+use crate::Backend;
+use crate::ddl::objects;
+
+pub(super) const HEAP_METHOD: Oid = Oid(2);
+pub(super) const BTREE_METHOD: Oid = Oid(403);
+const DEFAULT_TABLESPACE: Oid = Oid(1663);
+pub(super) const UTF8: i32 = 6;
+const LOCALE: &str = "C.UTF-8";
+
+fn each_method(_: &Backend, visit: Each<'_, (Oid, &'static str, u8)>) -> Result<()> {
+    [(HEAP_METHOD, "heap", b't'), (BTREE_METHOD, "btree", b'i')].into_iter().try_for_each(visit)
+}
+
+catalog!(PG_AM = "pg_am"(2601), each_method, |(oid, name, kind), _, _| {
+    oid: OID = oid,
+    amname: NAME = name,
+    amhandler: REGPROC = 0,
+    amtype: CHAR = kind,
+});
+
+fn each_tablespace(_: &Backend, visit: Each<'_, Oid>) -> Result<()> {
+    visit(DEFAULT_TABLESPACE)
+}
+
+catalog!(PG_TABLESPACE = "pg_tablespace"(1213), each_tablespace, |oid, _, _| {
+    oid: OID = oid,
+    spcname: NAME = "pg_default",
+    spcowner: OID = oids::POSTGRES_ROLE,
+    spcacl: ACLITEM_ARRAY = NULL,
+    spcoptions: TEXT_ARRAY = NULL,
+});
+
+/// Gives the id, the name, and the provider's code.
+fn each_collation(_: &Backend, visit: Each<'_, (Oid, &'static str, u8)>) -> Result<()> {
+    oids::COLLATIONS.into_iter().try_for_each(|(oid, name)| match name {
+        "default" => visit((oid, name, b'd')),
+        "C" | "POSIX" => visit((oid, name, b'c')),
+        _ => visit((oid, name, b'b')),
+    })
+}
+
+catalog!(PG_COLLATION = "pg_collation"(3456), each_collation, |(oid, name, provider), _, _| {
+    oid: OID = oid,
+    collname: NAME = name,
+    collnamespace: OID = oids::PG_CATALOG,
+    collowner: OID = oids::POSTGRES_ROLE,
+    collprovider: CHAR = provider,
+    collisdeterministic: BOOL = true,
+    collencoding: INT4 = if provider == b'b' { UTF8 } else { -1 },
+    collcollate: TEXT = (provider == b'c').then_some(name),
+    collctype: TEXT = (provider == b'c').then_some(name),
+    colllocale: TEXT = (provider == b'b').then_some(if name == "ucs_basic" { "C" } else { LOCALE }),
+    collicurules: TEXT = NULL,
+    collversion: TEXT = (provider == b'b').then_some("1"),
+});
+
+fn each_database(backend: &Backend, visit: Each<'_, (Arc<Database>, Oldest)>) -> Result<()> {
+    let objects = objects(backend);
+    let oldest = objects.oldest_horizon()?;
+    for &oid in objects.databases()?.iter() {
+        objects.database(oid)?.map_or(Ok(()), |database| visit((database, oldest)))?;
+    }
+    Ok(())
+}
+
+catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), _, _| {
+    oid: OID = it.oid,
+    datname: NAME = it.name.as_str(),
+    datdba: OID = it.owner,
+    encoding: INT4 = UTF8,
+    datlocprovider: CHAR = b'b',
+    datistemplate: BOOL = false,
+    datallowconn: BOOL = true,
+    dathasloginevt: BOOL = false,
+    datconnlimit: INT4 = -1,
+    datfrozenxid: XID = oldest.xid as u32,
+    datminmxid: XID = oldest.multixact as u32,
+    dattablespace: OID = DEFAULT_TABLESPACE,
+    datcollate: TEXT = LOCALE,
+    datctype: TEXT = LOCALE,
+    datlocale: TEXT = LOCALE,
+    daticurules: TEXT = NULL,
+    datcollversion: TEXT = "1",
+    datacl: ACLITEM_ARRAY = NULL,
+});
+
+fn each_role(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
+    let objects = objects(backend);
+    objects.roles()?.iter().try_for_each(|&oid| objects.role(oid)?.map_or(Ok(()), &mut *visit))
+}
+
+catalog!(PG_ROLES = "pg_roles"(12000), each_role, |it, _, _| {
+    rolname: NAME = it.name.as_str(),
+    rolsuper: BOOL = it.superuser,
+    rolinherit: BOOL = true,
+    rolcreaterole: BOOL = it.superuser,
+    rolcreatedb: BOOL = it.superuser,
+    rolcanlogin: BOOL = it.login,
+    rolreplication: BOOL = it.superuser,
+    rolconnlimit: INT4 = -1,
+    rolpassword: TEXT = "********",
+    rolvaliduntil: TIMESTAMPTZ = NULL,
+    rolbypassrls: BOOL = it.superuser,
+    rolconfig: TEXT_ARRAY = NULL,
+    oid: OID = it.oid,
+});
+
+fn each_user(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
+    each_role(backend, &mut |role| if role.login { visit(role) } else { Ok(()) })
+}
+
+catalog!(PG_USER = "pg_user"(12014), each_user, |it, _, _| {
+    usename: NAME = it.name.as_str(),
+    usesysid: OID = it.oid,
+    usecreatedb: BOOL = it.superuser,
+    usesuper: BOOL = it.superuser,
+    userepl: BOOL = it.superuser,
+    usebypassrls: BOOL = it.superuser,
+    passwd: TEXT = "********",
+    valuntil: TIMESTAMPTZ = NULL,
+    useconfig: TEXT_ARRAY = NULL,
+});
+
+fn each_schema(
+    backend: &Backend,
+    visit: &mut dyn FnMut((Oid, &str, Oid)) -> Result<()>,
+) -> Result<()> {
+    visit((oids::PG_CATALOG, "pg_catalog", oids::POSTGRES_ROLE))?;
+    let objects = objects(backend);
+    for &oid in objects.schemas_in(backend.database)?.iter() {
+        objects.schema(oid)?.map_or(Ok(()), |it| visit((oid, &it.name, it.owner)))?;
+    }
+    Ok(())
+}
+
+catalog!(PG_NAMESPACE = "pg_namespace"(2615), each_schema, |(oid, name, owner), _, _| {
+    oid: OID = oid,
+    nspname: NAME = name,
+    nspowner: OID = owner,
+    nspacl: ACLITEM_ARRAY = NULL,
+});
+
+/// The catalog that lists an object, if this database can see the object.
+pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
+    let (catalog, schema) = match objects(backend).object(oid)? {
+        Some(Object::Database(_)) => return Ok(Some(oids::PG_DATABASE)),
+        Some(Object::Schema(it)) => (oids::PG_NAMESPACE, it.oid),
+        Some(Object::Relation(it)) => (oids::PG_CLASS, it.schema()),
+        Some(Object::Constraint(it)) => (PG_CONSTRAINT.oid, it.schema),
+        Some(Object::Role(_)) | None => return Ok(None),
+    };
+    Ok(is_local(backend, schema)?.then_some(catalog))
+}
+
+/// The object, its catalog, the column's number, and the text.
+type CommentVisitor<'a> = &'a mut dyn FnMut((Oid, Oid, i16, &[u8])) -> Result<()>;
+
+fn each_comment(backend: &Backend, shared: bool, visit: CommentVisitor<'_>) -> Result<()> {
+    objects(backend).each_comment(|oid, number, text| match catalog_of(backend, oid)? {
+        Some(catalog) if (catalog == oids::PG_DATABASE) == shared => visit((oid, catalog, number, text)),
+        _ => Ok(()),
+    })
+}
+
+fn each_local_comment(backend: &Backend, visit: CommentVisitor<'_>) -> Result<()> {
+    each_comment(backend, false, visit)
+}
+
+fn each_shared_comment(backend: &Backend, visit: CommentVisitor<'_>) -> Result<()> {
+    each_comment(backend, true, visit)
+}
+
+catalog!(PG_DESCRIPTION = "pg_description"(2609), each_local_comment, |it, _, _| {
+    objoid: OID = it.0,
+    classoid: OID = it.1,
+    objsubid: INT4 = it.2,
+    description: TEXT = plimsoll_types::Datum::Bytes(it.3),
+});
+
+catalog!(PG_SHDESCRIPTION = "pg_shdescription"(2396), each_shared_comment, |it, _, _| {
+    objoid: OID = it.0,
+    classoid: OID = it.1,
+    description: TEXT = plimsoll_types::Datum::Bytes(it.3),
+});

@@ -1,0 +1,48 @@
+//! The system views that list relations by name.
+
+use super::classes::{each_sequence, each_view, has_foreign_keys};
+use super::constraints::each_index;
+use super::definitions::{index_definition, view_definition};
+use super::names::{role_name, schema_name};
+use super::sequences::last_value;
+use super::{NULL, each_table};
+
+catalog!(PG_TABLES = "pg_tables"(12033), each_table, |it, backend, _| {
+    schemaname: NAME = it.schema_name.as_str(),
+    tablename: NAME = it.name.as_str(),
+    tableowner: NAME = role_name(backend, it.owner)?.as_deref(),
+    tablespace: NAME = NULL,
+    hasindexes: BOOL = !it.indexes.is_empty(),
+    hasrules: BOOL = false,
+    hastriggers: BOOL = has_foreign_keys(it),
+    rowsecurity: BOOL = false,
+});
+
+catalog!(PG_INDEXES = "pg_indexes"(12043), each_index, |(table, it), backend, _| {
+    schemaname: NAME = table.schema_name.as_str(),
+    tablename: NAME = table.name.as_str(),
+    indexname: NAME = it.name.as_str(),
+    tablespace: NAME = NULL,
+    indexdef: TEXT = index_definition(backend, it.oid, 0, false)?.as_deref(),
+});
+
+catalog!(PG_VIEWS = "pg_views"(12028), each_view, |it, backend, _| {
+    schemaname: NAME = schema_name(backend, it.schema)?.as_deref(),
+    viewname: NAME = it.name.as_str(),
+    viewowner: NAME = role_name(backend, it.owner)?.as_deref(),
+    definition: TEXT = view_definition(backend, it.oid)?.as_deref(),
+});
+
+catalog!(PG_SEQUENCES = "pg_sequences"(12048), each_sequence, |it, backend, _| {
+    schemaname: NAME = schema_name(backend, it.schema)?.as_deref(),
+    sequencename: NAME = it.name.as_str(),
+    sequenceowner: NAME = role_name(backend, it.owner)?.as_deref(),
+    data_type: REGTYPE = it.ty.oid(),
+    start_value: INT8 = it.start,
+    min_value: INT8 = it.min,
+    max_value: INT8 = it.max,
+    increment_by: INT8 = it.increment,
+    cycle: BOOL = it.cycle,
+    cache_size: INT8 = it.cache,
+    last_value: INT8 = last_value(backend, it.oid)?,
+});
