@@ -123,7 +123,7 @@ impl<'a> Parser<'a> {
             return Ok(EnumChange::Rename { from, to: self.string()? });
         }
         self.expect("add value")?;
-        let (if_not_exists, label) = (self.if_not_exists()?, self.string()?);
+        let (if_not_exists, label) = (self.clause("if not exists")?, self.string()?);
         let before = self.maybe_one_of(&[("before", true), ("after", false)])?;
         let neighbour = before.map(|_| self.string()).transpose()?;
         Ok(EnumChange::Add { label, if_not_exists, neighbour, before: before == Some(true) })

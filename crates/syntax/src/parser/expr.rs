@@ -68,6 +68,10 @@ impl<'a> Parser<'a> {
     /// An expression whose operators all bind tighter than `floor`.
     fn expr_above(&mut self, floor: Level, context: Context) -> Result<Expr<'a>> {
         self.account.check_stack()?;
+        let context = match context {
+            Context::BeforeLabel if floor > Level::None => Context::Anywhere,
+            other => other,
+        };
         let mut left = self.prefixed(context)?;
         loop {
             let level = self.infix_level(context);
@@ -113,7 +117,7 @@ impl<'a> Parser<'a> {
         };
         let is_label = context == Context::BeforeLabel && {
             let next = self.peek();
-            next.ends_statement() || matches!(next.key, "," | ")" | "from")
+            next.key == "," || next.ends_select_list()
         };
         if is_label { Level::None } else { word_level }
     }

@@ -192,14 +192,11 @@ impl<'a> Parser<'a> {
     pub(super) fn utility_options(&mut self) -> Result<&'a [NamedOption<'a>]> {
         self.paren_list(|p| {
             let pos = p.pos();
-            let name = if p.eat_analyze() { "analyze" } else { p.unreserved_word()? };
+            let name =
+                if p.eat("analyze") || p.eat("analyse") { "analyze" } else { p.unreserved_word()? };
             let value = if p.at(",") || p.at(")") { None } else { Some(p.option_value()?) };
             Ok(option(name, value, pos))
         })
-    }
-
-    pub(super) fn eat_analyze(&mut self) -> bool {
-        self.eat("analyze") || self.eat("analyse")
     }
 
     /// `(name [= value], ...)`, as tables and indexes take.

@@ -2,8 +2,8 @@
 
 use plimsoll_base::Result;
 
+use super::Parser;
 use super::names::{qualified, too_many_dots};
-use super::{Parser, invalid};
 use crate::ast::{
     Case, Expr, ExprKind, Ident, Literal, LiteralKind, Name, Query, Subscript, Subscripted,
     TypeName, When,
@@ -136,11 +136,13 @@ impl<'a> Parser<'a> {
         self.indirection(Expr { kind: ExprKind::QualifiedColumn(table, self.alloc(last)?), pos })
     }
 
-    fn refuse_after_star(&self) -> Result<()> {
-        if self.at(".") || self.at("[") {
-            return Err(invalid("improper use of \"*\"", self.pos()));
+    fn refuse_after_star(&mut self) -> Result<()> {
+        if !self.at(".") && !self.at("[") {
+            return Ok(());
         }
-        Ok(())
+        while self.after_clause(".", Self::label)?.is_some() || !self.subscripts()?.is_empty() {}
+        let near = &self.text[self.token.start..self.token.end];
+        Err(error_near("improper use of \"*\"", near, self.token.start))
     }
 
     /// Any fields and subscripts after `operand`.
@@ -183,7 +185,7 @@ impl<'a> Parser<'a> {
         }
         let expr = self.expr()?;
         match expr.kind {
-            ExprKind::Subquery(first) if self.at(")") || self.at_query_continuation() => {
+            ExprKind::Subquery(first) if self.at(")") || self.token.continues_query() => {
                 self.query_from(first).map(Parenthesized::Query)
             }
             _ => Ok(Parenthesized::Expr(expr)),

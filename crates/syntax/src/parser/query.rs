@@ -1,6 +1,6 @@
 //! SELECT, VALUES, set operations and WITH.
 
-use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_base::{Error, Result};
 
 use super::{Parser, invalid};
 use crate::ast::{
@@ -24,14 +24,6 @@ impl<'a> Parser<'a> {
     /// Whether a query starts here with a keyword.
     pub(super) fn at_query(&self) -> bool {
         matches!(self.token.key, "select" | "with" | "table") || self.at_phrase("values (")
-    }
-
-    /// Whether what comes next would make a query in parentheses part of a longer one.
-    pub(super) fn at_query_continuation(&self) -> bool {
-        matches!(
-            self.token.key,
-            "union" | "intersect" | "except" | "order" | "limit" | "offset" | "fetch" | "for"
-        )
     }
 
     pub(super) fn query(&mut self) -> Result<&'a Query<'a>> {
@@ -60,7 +52,7 @@ impl<'a> Parser<'a> {
                 QueryBody::SetOperation { operator, all, left, right: self.intersection(term)? };
             left = self.alloc(plain_query(body, left.pos))?;
         }
-        if self.at_query_continuation() { self.trailing_clauses(left) } else { Ok(left) }
+        if self.token.continues_query() { self.trailing_clauses(left) } else { Ok(left) }
     }
 
     fn intersection(&mut self, mut left: &'a Query<'a>) -> Result<&'a Query<'a>> {
@@ -104,7 +96,7 @@ impl<'a> Parser<'a> {
         } else if !self.eat("all") && self.eat("distinct") {
             select.distinct = Distinct::Rows;
         }
-        if !matches!(select.distinct, Distinct::No) || !self.at_end_of_items() {
+        if !matches!(select.distinct, Distinct::No) || !self.token.ends_select_list() {
             select.items = self.list(Self::select_item)?;
         }
         let into = self.after_clause("into", Self::target_of_into)?;
@@ -125,13 +117,6 @@ impl<'a> Parser<'a> {
             self.into = Some((select, table));
         }
         Ok(select)
-    }
-
-    fn at_end_of_items(&self) -> bool {
-        self.token.ends_statement()
-            || self.at_query_continuation()
-            || matches!(self.token.key, "from" | "into" | "where" | "group" | "having" | "window")
-            || matches!(self.token.key, ")" | "on" | "returning" | "with")
     }
 
     pub(super) fn select_item(&mut self) -> Result<SelectItem<'a>> {
@@ -236,77 +221,60 @@ impl<'a> Parser<'a> {
             query.order_by = keys;
         }
         let locks_first = self.locking(query)?;
-        let mut offset = self.offset()?;
-        let limit_pos = self.pos();
-        let limit = self.limit()?;
-        if offset.is_none() {
-            offset = self.offset()?;
+        let offset_first = self.offset(query)?;
+        let ties_pos = self.limit(query)?;
+        if !offset_first {
+            self.offset(query)?;
         }
         if !locks_first {
             self.locking(query)?;
         }
-        if let Some(offset) = offset
-            && query.offset.replace(offset).is_some()
-        {
-            return Err(repeated("OFFSET", offset.pos));
+        let Some(pos) = ties_pos else { return Ok(query) };
+        if query.order_by.is_empty() {
+            return Err(invalid("WITH TIES cannot be specified without ORDER BY clause", pos));
         }
-        if let Some((count, with_ties)) = limit {
-            if query.limit.replace(count).is_some() {
-                return Err(repeated("LIMIT", count.pos));
-            }
-            query.with_ties = with_ties;
+        if query.locking.iter().any(|lock| lock.wait == LockWait::SkipLocked) {
+            return Err(invalid("SKIP LOCKED and WITH TIES options cannot be used together", pos));
         }
-        if query.with_ties && query.order_by.is_empty() {
-            return Err(invalid(
-                "WITH TIES cannot be specified without ORDER BY clause",
-                limit_pos,
-            ));
-        }
-        if query.with_ties && query.locking.iter().any(|lock| lock.wait == LockWait::SkipLocked) {
-            let message = "SKIP LOCKED and WITH TIES options cannot be used together";
-            return Err(invalid(message, limit_pos));
-        }
+        query.with_ties = true;
         Ok(query)
     }
 
-    fn at_rows(&self) -> bool {
-        self.at("row") || self.at("rows")
-    }
-
-    fn offset(&mut self) -> Result<Option<&'a Expr<'a>>> {
-        let offset = self.after_clause("offset", Self::boxed_expr)?;
-        if offset.is_some() && self.at_rows() {
-            self.advance();
-        }
-        Ok(offset)
-    }
-
-    /// LIMIT or FETCH FIRST: the count, and whether ties go with it.
-    fn limit(&mut self) -> Result<Option<(&'a Expr<'a>, bool)>> {
+    /// Adds any OFFSET to `query`, and says whether there was one.
+    fn offset(&mut self, query: &mut Query<'a>) -> Result<bool> {
         let pos = self.pos();
-        if self.eat("limit") {
+        let Some(offset) = self.after_clause("offset", Self::boxed_expr)? else { return Ok(false) };
+        _ = self.eat("row") || self.eat("rows");
+        if query.offset.replace(offset).is_some() { Err(repeated("OFFSET", pos)) } else { Ok(true) }
+    }
+
+    /// Adds any LIMIT or FETCH FIRST to `query`, and says where WITH TIES stands, if anywhere.
+    fn limit(&mut self, query: &mut Query<'a>) -> Result<Option<u32>> {
+        let pos = self.pos();
+        let (count, ties_pos) = if self.eat("limit") {
             let all = Expr { kind: ExprKind::Null, pos: self.pos() };
             let count = if self.eat("all") { all } else { self.expr()? };
             if self.at(",") {
-                return Err(Error::new(
-                    SqlState::SYNTAX_ERROR,
-                    "LIMIT #,# syntax is not supported",
-                )
-                .hint("Use separate LIMIT and OFFSET clauses.")
-                .at(pos));
+                let hint = "Use separate LIMIT and OFFSET clauses.";
+                return Err(invalid("LIMIT #,# syntax is not supported", pos).hint(hint));
             }
-            return Ok(Some((self.alloc(count)?, false)));
-        }
-        self.after_clause("fetch", |p| {
-            p.one_of(&[("first", ()), ("next", ())])?;
-            let count = match p.token.key {
+            (count, None)
+        } else if self.eat("fetch") {
+            self.one_of(&[("first", ()), ("next", ())])?;
+            let count = match self.token.key {
                 "row" | "rows" => Expr { kind: ExprKind::Word("1"), pos },
-                "+" | "-" => p.expr()?,
-                _ => p.primary()?,
+                "+" | "-" => self.expr()?,
+                _ => self.primary()?,
             };
-            p.one_of(&[("row", ()), ("rows", ())])?;
-            Ok((p.alloc(count)?, p.one_of(&[("only", false), ("with ties", true)])?))
-        })
+            self.one_of(&[("row", ()), ("rows", ())])?;
+            (count, self.one_of(&[("only", None), ("with ties", Some(self.pos()))])?)
+        } else {
+            return Ok(None);
+        };
+        match query.limit.replace(self.alloc(count)?) {
+            Some(_) => Err(repeated("LIMIT", pos)),
+            None => Ok(ties_pos),
+        }
     }
 
     /// Adds any locking clauses to `query`, and says whether there were some.

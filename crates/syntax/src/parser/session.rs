@@ -122,8 +122,8 @@ impl<'a> Parser<'a> {
         if !self.at(".") {
             return Ok(first);
         }
-        let parts = self.dotted_from(first)?;
-        self.concat(parts, ".")
+        let rest = self.repeat(|p| p.after_clause(".", Self::ident_text))?;
+        self.concat(&[first, self.concat(rest, ".")?], ".")
     }
 
     fn setting_value(&mut self) -> Result<SetValue<'a>> {

@@ -61,6 +61,21 @@ impl<'a> Token<'a> {
         self.class.is_some() && self.key.is_empty()
     }
 
+    /// Whether it would make a query in parentheses part of a longer one.
+    pub fn continues_query(self) -> bool {
+        matches!(
+            self.key,
+            "union" | "intersect" | "except" | "order" | "limit" | "offset" | "fetch" | "for"
+        )
+    }
+
+    pub fn ends_select_list(self) -> bool {
+        self.ends_statement()
+            || self.continues_query()
+            || matches!(self.key, "from" | "into" | "where" | "group" | "having" | "window")
+            || matches!(self.key, ")" | "on" | "returning" | "with")
+    }
+
     pub fn ends_statement(self) -> bool {
         self.kind == Kind::End || self.key == ";"
     }

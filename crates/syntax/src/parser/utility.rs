@@ -162,7 +162,7 @@ impl<'a> Parser<'a> {
         let mut options = self.scratch();
         for &keyword in keywords {
             let pos = self.pos();
-            if if keyword == "analyze" { self.eat_analyze() } else { self.eat(keyword) } {
+            if self.eat(keyword) || keyword == "analyze" && self.eat("analyse") {
                 options.push(option(keyword, None, pos))?;
             }
         }
