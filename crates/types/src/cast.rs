@@ -8,6 +8,7 @@ use crate::errors::{out_of_range, range_error};
 use crate::function::fit_integer;
 use crate::io::depends_on_session;
 use crate::names::takes_typmod;
+use crate::numeric::{Decimal, Numeric};
 use crate::{Call, Category, Datum, Function, ScalarFn, Type, Typmod, Volatility, float};
 
 /// How hard a conversion is asked for, least first.
@@ -122,6 +123,21 @@ fn lookup(from: Type, to: Type) -> Option<(Coercion, Cast)> {
         (T::BOOL, T::TEXT | T::VARCHAR | T::BPCHAR) => {
             (Assignment, by!(|_, args| Ok(if args[0].is_true() { "true" } else { "false" }.into())))
         }
+        (T::INT2 | T::INT4 | T::INT8, T::NUMERIC) => {
+            (Implicit, by!(|call, args| Decimal::from(i128::from(args[0].int())).store(call)))
+        }
+        (T::NUMERIC, T::INT2 | T::INT4 | T::INT8) => (
+            Assignment,
+            by!(|call, args| Numeric::of(args[0]).to_integer(call.result).map(Datum::Int)),
+        ),
+        (T::NUMERIC, T::FLOAT4 | T::FLOAT8) => (
+            Implicit,
+            by!(|call, args| Numeric::of(args[0]).to_float(call, call.result).map(Datum::Float)),
+        ),
+        (T::FLOAT4 | T::FLOAT8, T::NUMERIC) => (
+            Assignment,
+            by!(|call, args| Numeric::from_float(call.arg_types[0], args[0].float())?.store(call)),
+        ),
         //CAST
         (T::TEXT | T::VARCHAR, T::TEXT | T::VARCHAR | T::BPCHAR)
         | (T::NAME | T::PG_NODE_TREE, T::TEXT) => (Implicit, Relabel),

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use plimsoll_base::{Error, Result, SqlState};
 
+use crate::numeric::Numeric;
 use crate::{Datum, Repr, Type, array::Array, key::sortable_float, record};
 
 /// Compares two values of one type, or of types whose keys are comparable. NULL is greatest and
@@ -22,6 +23,7 @@ pub fn compare(ty: Type, left: Datum<'_>, right: Datum<'_>) -> Result<Ordering> 
 fn compare_bytes(ty: Type, left: &[u8], right: &[u8]) -> Result<Ordering> {
     match ty {
         Type::BPCHAR => Ok(trim_blanks(left).cmp(trim_blanks(right))),
+        Type::NUMERIC => Ok(Numeric::read(left).compare(&Numeric::read(right))),
         //COMPARE
         Type::RECORD => compare_records(left, right),
         _ => match ty.element() {

@@ -5,6 +5,7 @@ use plimsoll_memory::Buffer;
 
 use crate::array::{self, Array};
 use crate::errors::invalid_binary;
+use crate::numeric::{self, Numeric};
 use crate::ty::Kind;
 use crate::{Call, Context, Datum, Type, Typmod, Volatility};
 use crate::{float, integer, record, snapshot, system, text};
@@ -40,6 +41,7 @@ fn codec(ty: Type) -> &'static Codec {
         K::Snapshot => &snapshot::CODEC,
         K::Int2Vector | K::OidVector => &array::io::VECTOR,
         K::Record => &record::CODEC,
+        K::Numeric => &numeric::io::CODEC,
         //CODEC
         _ => &PSEUDO,
     }
@@ -143,6 +145,7 @@ fn fit<'a>(
 ) -> Result<Datum<'a>> {
     match ty {
         Type::BPCHAR | Type::VARCHAR => text::fit(call.arena, ty, typmod, explicit, value.bytes()),
+        Type::NUMERIC => Numeric::of(value).fit(typmod)?.store(call),
         //FIT
         _ => match ty.element() {
             Some(element) => {

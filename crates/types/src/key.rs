@@ -25,6 +25,7 @@ use plimsoll_base::Result;
 use plimsoll_memory::Buffer;
 
 use crate::compare::{no_order, trim_blanks};
+use crate::numeric::Numeric;
 use crate::row::chunk;
 use crate::{Datum, Repr, Type, array::Array, record};
 
@@ -121,6 +122,7 @@ fn put_bytes(ty: Type, bytes: &[u8], out: &mut Buffer) -> Result<()> {
         | Type::ACLITEM => put_tagged(bytes, &[0], out),
         Type::BPCHAR => put_tagged(trim_blanks(bytes), &[0], out),
         Type::UUID => put_tagged(&chunk::<16>(bytes), &[], out),
+        Type::NUMERIC => Numeric::read(bytes).put_key(out),
         //KEY
         Type::BYTEA => {
             out.push(1)?;

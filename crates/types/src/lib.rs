@@ -22,6 +22,7 @@ mod integer;
 mod io;
 pub mod key;
 mod names;
+mod numeric;
 pub mod record;
 mod resolve;
 pub mod row;

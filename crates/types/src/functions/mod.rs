@@ -1,9 +1,12 @@
 //! The built-in functions and operators, in one table for each family.
 
+mod aggregates;
 mod comparison;
+mod float;
 mod integer;
+mod numeric;
 
-use crate::Function;
+use crate::{Function, Type};
 
 /// Declares a scalar function or operator: `scalar!("name"(ARG, ARG) -> RESULT, body)`.
 macro_rules! scalar {
@@ -11,7 +14,19 @@ macro_rules! scalar {
         $crate::Function::scalar($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $body)
     };
 }
-pub(crate) use scalar;
+use scalar;
+
+macro_rules! aggregate {
+    ($name:literal($($arg:ident),*) -> $result:ident, $step:expr, $finish:expr) => {
+        $crate::Function::aggregate($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $step, $finish)
+    };
+}
+use aggregate;
+
+/// The element type of what resolution has already found to be an array.
+fn element_of(array: Type) -> Type {
+    array.element().unwrap_or(Type::TEXT)
+}
 
 static FAMILIES: &[&[Function]] = &[
     comparison::OPERATORS.as_flattened(),
@@ -19,6 +34,12 @@ static FAMILIES: &[&[Function]] = &[
     integer::MIXED.as_flattened(),
     integer::UNIFORM.as_flattened(),
     integer::FUNCTIONS,
+    aggregates::EXTREMES.as_flattened(),
+    aggregates::BITWISE.as_flattened(),
+    aggregates::FUNCTIONS,
+    numeric::FUNCTIONS,
+    float::OPERATORS.as_flattened(),
+    float::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {
