@@ -36,15 +36,6 @@ pub fn split_names(list: &str) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// Writes a name so that [`split_names`] reads it back.
-pub fn quote_list_item(name: &str) -> String {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
-    if name.chars().all(plain) && name.starts_with(|c: char| !c.is_ascii_digit()) {
-        return name.to_owned();
-    }
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 pub(super) fn name_list(setting: &Definition, text: &str) -> Result<String> {
     split_names(text).ok_or_else(|| setting.invalid(text).detail("List syntax is invalid."))?;
     Ok(text.to_owned())

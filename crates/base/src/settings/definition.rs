@@ -143,6 +143,10 @@ impl Definition {
         Self { check: Some(check), ..self }
     }
 
+    pub fn default_value(&self) -> Value {
+        self.parse(self.default).expect("every default is valid")
+    }
+
     pub fn invalid(&self, text: &str) -> Error {
         let message = format!("invalid value for parameter \"{}\": \"{text}\"", self.name);
         Error::new(SqlState::INVALID_PARAMETER_VALUE, message)

@@ -13,7 +13,7 @@ mod tests;
 mod units;
 mod values;
 
-pub use checks::{quote_list_item, split_names};
+pub use checks::split_names;
 pub use definition::{Context, Definition, Key, Kind, Read, Value};
 pub use table::{DEFINITIONS, setting};
 pub use units::Unit;

@@ -63,6 +63,8 @@ settings! {
             Int { min: 16, max: MAX / 2, unit: Unit::Pages }, "-1";
         /// The most that one sort or spool holds before it spills. At -1, whatever is free.
         WORK_MEM: Bytes = "work_mem", User, WORK_MEMORY, "-1";
+        /// How many times work_mem a hash table may hold.
+        HASH_MEM_MULTIPLIER: f64 = "hash_mem_multiplier", User, Real { min: 1.0, max: 1000.0 }, "2";
         /// The most that an index build or a vacuum holds at once. At -1, whatever is free.
         MAINTENANCE_WORK_MEM: Bytes = "maintenance_work_mem", User, WORK_MEMORY, "-1";
         /// The cache of transaction outcomes. At 0 it is sized from the memory limit.

@@ -104,7 +104,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let slot = |definition: &Definition| Slot {
-            value: definition.parse(definition.default).expect("every default is valid"),
+            value: definition.default_value(),
             source: Source::Default,
             history: None,
         };

@@ -5,7 +5,7 @@ use plimsoll_catalog::{Column, ColumnId, ConstraintKind, KeySource, StoredExpr, 
 use plimsoll_plan::{Purpose, RowExpr};
 use plimsoll_syntax::ast::{ColumnChange, Expr, ExprKind, Ident, SequenceOption};
 use plimsoll_syntax::{parse_expr, quote_identifier};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Coercion, Type, Typmod, find_cast, format_type};
 
 use super::column::{check_column_type, check_identity_type, column_type};
@@ -101,7 +101,12 @@ impl Editor<'_> {
                 let mut new = table.clone();
                 self.define_generated(&mut new, id, expr)?;
                 let purpose = Purpose::Generated(column_type(&column));
-                self.rewrite(&table, new, id, &self.planner.row_expr(expr, Some(&table), purpose)?)?;
+                self.rewrite(
+                    &table,
+                    new,
+                    id,
+                    &self.planner.row_expr(expr, Some(&table), purpose)?,
+                )?;
                 return self.verify_column(&table, id);
             }
             ColumnChange::DropExpression { if_exists } if !column.generated => {
@@ -120,9 +125,10 @@ impl Editor<'_> {
     fn verify_column(self, table: &Table, id: ColumnId) -> Result<()> {
         let table = self.table(table.oid)?;
         let own = table.constraints.iter().filter(|it| constrains(&table, it, id));
-        let referring = table.referenced_by.iter().filter(|it| {
-            it.foreign_key().is_some_and(|key| key.parent_columns.contains(&id))
-        });
+        let referring = table
+            .referenced_by
+            .iter()
+            .filter(|it| it.foreign_key().is_some_and(|key| key.parent_columns.contains(&id)));
         for constraint in own.chain(referring) {
             if let Some(key) = constraint.foreign_key() {
                 for end in [constraint.table, key.parent] {
@@ -158,7 +164,8 @@ impl Editor<'_> {
             .detail(format!("Column \"{name}\" is a generated column.")));
         }
         if using.is_none() && find_cast(from.ty, to.ty, Coercion::Assignment).is_none() {
-            let cast = format!("{}::{}", quote_identifier(name), format_type(to.ty, Some(to.typmod)));
+            let cast =
+                format!("{}::{}", quote_identifier(name), format_type(to.ty, Some(to.typmod)));
             return Err(error!(
                 DATATYPE_MISMATCH,
                 "column \"{name}\" cannot be cast automatically to type {}", to.ty
@@ -198,7 +205,10 @@ impl Editor<'_> {
                 FEATURE_NOT_SUPPORTED,
                 "cannot alter type of a column used by a generated column"
             )
-            .detail(format!("Column \"{name}\" is used by generated column \"{}\".", generated.name)));
+            .detail(format!(
+                "Column \"{name}\" is used by generated column \"{}\".",
+                generated.name
+            )));
         }
         let Some(view) = self.view_reading(table.oid, id)? else { return Ok(()) };
         let view = self.describe(Part::Object(view))?;

@@ -5,7 +5,7 @@ use plimsoll_catalog::{Constraint, ConstraintKind, MissingValue, Relation, Table
 use plimsoll_syntax::ast::{
     self, AlterAction, AlterTable, ColumnChange, ColumnDef, ReplicaIdentity,
 };
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::Volatility;
 
 use super::column::{column_type, push_column};
@@ -84,14 +84,19 @@ fn refuse(action: &AlterAction<'_>, relation: &Relation) -> Error {
         }
     };
     let name = relation.name();
-    let error =
-        error!(WRONG_OBJECT_TYPE, "ALTER action {words} cannot be performed on relation \"{name}\"");
+    let error = error!(
+        WRONG_OBJECT_TYPE,
+        "ALTER action {words} cannot be performed on relation \"{name}\""
+    );
     not_for(relation, error)
 }
 
 fn constraint_of<'t>(table: &'t Table, name: &str) -> Result<&'t Constraint> {
     table.find_constraint(name).ok_or_else(|| {
-        error!(UNDEFINED_OBJECT, "constraint \"{name}\" of relation \"{}\" does not exist", table.name)
+        error!(
+            UNDEFINED_OBJECT,
+            "constraint \"{name}\" of relation \"{}\" does not exist", table.name
+        )
     })
 }
 
@@ -109,7 +114,9 @@ impl Editor<'_> {
         for action in actions.iter() {
             self.backend.waiter.poll()?;
             match (action, self.objects.relation(oid)?.unwrap_or_else(|| relation.clone())) {
-                (AlterAction::Owner(role), current) => self.set_owner(current, self.role(*role)?)?,
+                (AlterAction::Owner(role), current) => {
+                    self.set_owner(current, self.role(*role)?)?
+                }
                 (_, Relation::Table(_)) => self.alter(oid, action)?,
                 (_, other) => return Err(refuse(action, &other)),
             }
@@ -177,7 +184,12 @@ impl Editor<'_> {
         }
     }
 
-    pub(super) fn drop_constraint(self, table: &Table, it: &Constraint, cascade: bool) -> Result<()> {
+    pub(super) fn drop_constraint(
+        self,
+        table: &Table,
+        it: &Constraint,
+        cascade: bool,
+    ) -> Result<()> {
         if let ConstraintKind::NotNull(id) = it.kind {
             let (column, table_name) = (table.column(id), &table.name);
             let name = &column.name;
@@ -188,7 +200,10 @@ impl Editor<'_> {
                     "column \"{name}\" of relation \"{table_name}\" is an identity column"
                 ));
             } else if key.any(|key| key.column() == Some(id)) {
-                return Err(error!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key"));
+                return Err(error!(
+                    INVALID_TABLE_DEFINITION,
+                    "column \"{name}\" is in a primary key"
+                ));
             }
         }
         if let Some(key) = it.foreign_key() {
@@ -204,8 +219,10 @@ impl Editor<'_> {
         let (oid, name) = (old.oid, def.name.text);
         if old.find_column(name).is_some() {
             let table = &old.name;
-            let taken =
-                error!(DUPLICATE_COLUMN, "column \"{name}\" of relation \"{table}\" already exists");
+            let taken = error!(
+                DUPLICATE_COLUMN,
+                "column \"{name}\" of relation \"{table}\" already exists"
+            );
             return self.skip_if(if_not_exists, taken);
         }
         let mut new = old.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_base::{Oid, Result, SqlState};
 use plimsoll_catalog::{HEAP, Relation, TREE, key_of};
 use plimsoll_executor::{check_index, heap_of};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::rows::plan_index;
 use super::{lock_oid, objects, with_planner};
@@ -64,7 +64,9 @@ fn check_database(backend: &Backend, report: Report<'_>) -> Result<()> {
             objects(backend).each_relation(backend.database, |it| relations.push(it.oid()))
         })
     })?;
-    relations.iter().try_for_each(|&oid| in_transaction(backend, || check_relation(backend, oid, report)))
+    relations
+        .iter()
+        .try_for_each(|&oid| in_transaction(backend, || check_relation(backend, oid, report)))
 }
 
 fn check_relation(backend: &Backend, oid: Oid, report: Report<'_>) -> Result<()> {
@@ -87,9 +89,9 @@ fn check_relation(backend: &Backend, oid: Oid, report: Report<'_>) -> Result<()>
                 })
             })
         }
-        Relation::Sequence(it) => {
-            inspect(&subject("sequence", &it.name), report, |_| access.read_value(it.file).map(drop))
-        }
+        Relation::Sequence(it) => inspect(&subject("sequence", &it.name), report, |_| {
+            access.read_value(it.file).map(drop)
+        }),
         Relation::Index(_) | Relation::View(_) => Ok(()),
     }
 }

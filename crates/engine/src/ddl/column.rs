@@ -4,7 +4,7 @@ use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{Column, ColumnId, Identity, SequenceOwner, StoredExpr, Table};
 use plimsoll_plan::{ColumnType, Op, Purpose};
 use plimsoll_syntax::ast::{self, ColumnDef, ConstraintKind, SequenceOption, TypeName};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Type, Typmod, Volatility};
 
 use super::lookup::SYSTEM_COLUMNS;
@@ -54,7 +54,10 @@ pub(super) fn push_column(columns: &mut Vec<Column>, column: Column) -> Result<C
         return Err(error!(TOO_MANY_COLUMNS, "tables can have at most {MAX_COLUMNS} columns"));
     }
     if columns.iter().any(|it| !it.dropped && it.name == column.name) {
-        return Err(error!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", column.name));
+        return Err(error!(
+            DUPLICATE_COLUMN,
+            "column \"{}\" specified more than once", column.name
+        ));
     }
     check_column_type(&column.name, column.ty)?;
     columns.push(column);
@@ -165,7 +168,12 @@ impl Editor<'_> {
         Ok(())
     }
 
-    pub(super) fn set_default(self, table: &mut Table, id: ColumnId, expr: Option<StoredExpr>) -> Result<()> {
+    pub(super) fn set_default(
+        self,
+        table: &mut Table,
+        id: ColumnId,
+        expr: Option<StoredExpr>,
+    ) -> Result<()> {
         expr.iter().try_for_each(|expr| self.lock_mentions(expr))?;
         let column = &mut table.columns[id.index()];
         (column.default, column.default_oid) = (expr, self.backend.access.next_oid()?);
@@ -202,7 +210,10 @@ impl Editor<'_> {
             .detail("A generated column cannot reference another generated column."));
         }
         if bound.volatility != Volatility::Immutable {
-            return Err(error!(INVALID_OBJECT_DEFINITION, "generation expression is not immutable"));
+            return Err(error!(
+                INVALID_OBJECT_DEFINITION,
+                "generation expression is not immutable"
+            ));
         }
         self.set_default(table, id, Some(bound.stored))
     }
@@ -250,5 +261,8 @@ pub(super) fn check_identity_type(ty: Type) -> Result<()> {
     if ty.is_integer() {
         return Ok(());
     }
-    Err(error!(INVALID_PARAMETER_VALUE, "identity column type must be smallint, integer, or bigint"))
+    Err(error!(
+        INVALID_PARAMETER_VALUE,
+        "identity column type must be smallint, integer, or bigint"
+    ))
 }

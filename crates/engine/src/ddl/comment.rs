@@ -3,7 +3,7 @@
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::Relation;
 use plimsoll_syntax::ast::{CommentTarget, ObjectKind};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
 use super::lookup::{is_kind, no_column, not_for, wrong_kind};
@@ -32,11 +32,15 @@ impl Editor<'_> {
                 let relation = self.open(&table, MODE)?;
                 let Some(columns) = relation.columns() else {
                     let name = table.name;
-                    let error = error!(WRONG_OBJECT_TYPE, "cannot set comment on relation \"{name}\"");
+                    let error =
+                        error!(WRONG_OBJECT_TYPE, "cannot set comment on relation \"{name}\"");
                     return Err(not_for(&relation, error));
                 };
                 let at = columns.iter().position(|it| !it.dropped && it.name == column);
-                (relation.oid(), at.ok_or_else(|| no_column(&table.to_string(), column))? as i16 + 1)
+                (
+                    relation.oid(),
+                    at.ok_or_else(|| no_column(&table.to_string(), column))? as i16 + 1,
+                )
             }
             CommentTarget::Constraint { table, constraint } => {
                 let found = match self.open(&table, MODE)? {
@@ -49,7 +53,13 @@ impl Editor<'_> {
         self.objects.set_comment(oid, attnum, text.filter(|text| !text.is_empty()))
     }
 
-    pub(super) fn copy_comment(self, from: Oid, column: i16, to: Oid, to_column: i16) -> Result<()> {
+    pub(super) fn copy_comment(
+        self,
+        from: Oid,
+        column: i16,
+        to: Oid,
+        to_column: i16,
+    ) -> Result<()> {
         match self.objects.comment(from, column)? {
             Some(text) => self.objects.set_comment(to, to_column, str::from_utf8(&text).ok()),
             None => Ok(()),

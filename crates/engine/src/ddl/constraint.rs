@@ -21,8 +21,9 @@ fn key_of<'a>(clause: &'a ast::Constraint<'a>) -> Option<(&'a KeyConstraint<'a>,
 /// Whether one index would serve both clauses.
 fn same_key(a: &ast::Constraint<'_>, b: &ast::Constraint<'_>) -> bool {
     let (Some((x, _)), Some((y, _))) = (key_of(a), key_of(b)) else { return false };
-    let same =
-        |x: &[Ident<'_>], y: &[Ident<'_>]| x.iter().map(|it| it.text).eq(y.iter().map(|it| it.text));
+    let same = |x: &[Ident<'_>], y: &[Ident<'_>]| {
+        x.iter().map(|it| it.text).eq(y.iter().map(|it| it.text))
+    };
     same(x.columns, y.columns)
         && same(x.include, y.include)
         && (x.nulls_not_distinct, a.deferrable, a.initially_deferred)
@@ -51,8 +52,10 @@ impl Editor<'_> {
                     return Err(second_primary_key(table).at(clause.pos));
                 }
                 if key_of(clause).is_some_and(|(key, _)| key.using_index.is_some()) {
-                    let error =
-                        error!(FEATURE_NOT_SUPPORTED, "cannot use an existing index in CREATE TABLE");
+                    let error = error!(
+                        FEATURE_NOT_SUPPORTED,
+                        "cannot use an existing index in CREATE TABLE"
+                    );
                     return Err(error.at(clause.pos));
                 }
                 match keys.iter_mut().find(|kept| same_key(kept, clause)) {
@@ -206,8 +209,10 @@ impl Editor<'_> {
             let column = find(name)?;
             if index.reads(column) {
                 let kind = if primary { "primary key" } else { "unique" };
-                let error =
-                    error!(DUPLICATE_COLUMN, "column \"{name}\" appears twice in {kind} constraint");
+                let error = error!(
+                    DUPLICATE_COLUMN,
+                    "column \"{name}\" appears twice in {kind} constraint"
+                );
                 return Err(error.at(clause.pos));
             }
             index.keys.push(column_key(table, column)?);
@@ -271,9 +276,10 @@ impl Editor<'_> {
         let Some(Relation::Index(index)) = self.objects.find_relation(table.schema, name)? else {
             return Err(error!(UNDEFINED_OBJECT, "index \"{name}\" does not exist").at(clause.pos));
         };
-        let unusual = index.keys.iter().position(|key| {
-            key.descending || key.nulls_first || key.operator_class.is_some()
-        });
+        let unusual = index
+            .keys
+            .iter()
+            .position(|key| key.descending || key.nulls_first || key.operator_class.is_some());
         if index.table != table.oid {
             return Err(error!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,

@@ -6,7 +6,7 @@ use plimsoll_catalog::{
     ColumnId, Constraint, ConstraintKind, Object, Relation, StoredExpr, Table, View,
 };
 use plimsoll_memory::{Charge, ChargedVec};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
 use crate::pg_catalog::relation_name;
@@ -110,7 +110,9 @@ impl Editor<'_> {
         let relations = match self.objects.object(oid)? {
             Some(Object::Relation(Relation::Index(index))) => [Some(index.table), Some(oid)],
             Some(Object::Relation(_)) => [Some(oid), None],
-            Some(Object::Constraint(it)) => [Some(it.table), it.foreign_key().map(|key| key.parent)],
+            Some(Object::Constraint(it)) => {
+                [Some(it.table), it.foreign_key().map(|key| key.parent)]
+            }
             Some(_) => return Ok(true),
             None => return Ok(false),
         };
@@ -178,7 +180,9 @@ impl Editor<'_> {
         }
         for &other in self.objects.dependents(oid)?.iter() {
             let tie = match self.objects.object(other)? {
-                Some(Object::Relation(Relation::Index(it))) if it.table == oid && it.reads(column) => {
+                Some(Object::Relation(Relation::Index(it)))
+                    if it.table == oid && it.reads(column) =>
+                {
                     Tie::Owned
                 }
                 Some(Object::Relation(Relation::Sequence(it)))
@@ -189,7 +193,9 @@ impl Editor<'_> {
                 Some(Object::Relation(Relation::View(it))) if view_reads(&it, oid, column) => {
                     Tie::Refers
                 }
-                Some(Object::Constraint(it)) if it.table == oid && constrains(&table, &it, column) => {
+                Some(Object::Constraint(it))
+                    if it.table == oid && constrains(&table, &it, column) =>
+                {
                     Tie::Owned
                 }
                 Some(Object::Constraint(it))

@@ -4,7 +4,7 @@ use plimsoll_base::{Error, Result};
 use plimsoll_catalog::{Column, Relation, SequenceOwner, oids};
 use plimsoll_memory::ChargedVec;
 use plimsoll_syntax::ast::{DropObjects, Name, ObjectKind};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
 use super::dependency::{Doomed, Part};
@@ -83,8 +83,11 @@ impl Editor<'_> {
         };
         let Some(master) = master else { return Ok(Some(part)) };
         let (part, master) = (self.describe(part)?, self.describe(master)?);
-        Err(error!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {part} because {master} requires it")
-            .hint(format!("You can drop {master} instead.")))
+        Err(error!(
+            DEPENDENT_OBJECTS_STILL_EXIST,
+            "cannot drop {part} because {master} requires it"
+        )
+        .hint(format!("You can drop {master} instead.")))
     }
 
     /// Drops `targets` with what belongs to them, and under `cascade` what refers to them.

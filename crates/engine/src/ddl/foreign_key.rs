@@ -5,7 +5,7 @@ use plimsoll_catalog::{
     Action, ColumnId, Constraint, ConstraintKind, ForeignKey, Index, Relation, Table,
 };
 use plimsoll_syntax::ast::{self, Ident, KeyAction};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Coercion, Type, find_cast, key};
 
 use super::index::MAX_KEYS;
@@ -149,7 +149,10 @@ impl Editor<'_> {
             Relation::Table(parent) => parent,
             other => {
                 let name = other.name();
-                return Err(error!(WRONG_OBJECT_TYPE, "referenced relation \"{name}\" is not a table"));
+                return Err(error!(
+                    WRONG_OBJECT_TYPE,
+                    "referenced relation \"{name}\" is not a table"
+                ));
             }
         };
         let columns = key_columns(table, written.columns)?;

@@ -4,7 +4,7 @@ use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{ColumnId, Index, IndexKey, KeySource, Relation, Size, Table, Timing};
 use plimsoll_plan::{Op, Purpose, RowExpr};
 use plimsoll_syntax::ast::{self, CreateIndex, ExprKind, Name, NamedOption, ObjectKind};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Coercion, Type, Volatility, find_cast};
 
 use super::lookup::{SYSTEM_COLUMNS, not_for, wrong_kind};
@@ -15,7 +15,10 @@ pub(super) const MAX_KEYS: usize = 32;
 /// A plain index of `table` that has no name, keys or file yet. It will have `width` columns.
 pub(super) fn blank_index(table: &Table, width: usize) -> Result<Index> {
     if width > MAX_KEYS {
-        return Err(error!(TOO_MANY_COLUMNS, "cannot use more than {MAX_KEYS} columns in an index"));
+        return Err(error!(
+            TOO_MANY_COLUMNS,
+            "cannot use more than {MAX_KEYS} columns in an index"
+        ));
     }
     Ok(Index {
         oid: Oid::NONE,
@@ -76,7 +79,10 @@ fn named_column(table: &Table, name: &str) -> Result<ColumnId> {
 /// The class to record: none for the type's default.
 pub(super) fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
     let stem = name.strip_suffix("_ops").unwrap_or_default();
-    let stem = stem.strip_suffix("_pattern").filter(|it| matches!(*it, "text" | "varchar" | "bpchar")).unwrap_or(stem);
+    let stem = stem
+        .strip_suffix("_pattern")
+        .filter(|it| matches!(*it, "text" | "varchar" | "bpchar"))
+        .unwrap_or(stem);
     let Some(accepted) = Type::all().find(|it| it.name() == stem && it.has_order()) else {
         return Err(error!(
             UNDEFINED_OBJECT,
@@ -89,7 +95,10 @@ pub(super) fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
             Some(plimsoll_types::Cast::Relabel) => {
                 Error::unsupported(format_args!("operator class \"{name}\" on type {ty}"))
             }
-            _ => error!(DATATYPE_MISMATCH, "operator class \"{name}\" does not accept data type {ty}"),
+            _ => error!(
+                DATATYPE_MISMATCH,
+                "operator class \"{name}\" does not accept data type {ty}"
+            ),
         });
     }
     Ok((name.ends_with("_pattern_ops") || name == "varchar_ops").then(|| name.into()))
@@ -176,9 +185,11 @@ impl Editor<'_> {
             require_immutable(&bound, "expression")?;
             match bound.expr.op {
                 Op::Slot(slot) => column_key(table, ColumnId(slot.0 as u16))?,
-                _ => {
-                    ascending(KeySource::Expression(bound.stored), bound.expr.ty, bound.expr.typmod)?
-                }
+                _ => ascending(
+                    KeySource::Expression(bound.stored),
+                    bound.expr.ty,
+                    bound.expr.typmod,
+                )?,
             }
         };
         key.descending = written.descending.unwrap_or(false);
@@ -190,7 +201,12 @@ impl Editor<'_> {
         Ok(key)
     }
 
-    pub(super) fn choose_index_name(self, table: &Table, it: &Index, label: &str) -> Result<String> {
+    pub(super) fn choose_index_name(
+        self,
+        table: &Table,
+        it: &Index,
+        label: &str,
+    ) -> Result<String> {
         let columns = column_names(table, it, self.arena)?.join("_");
         self.choose_relation_name(table.schema, &table.name, &columns, label)
     }
@@ -278,7 +294,8 @@ impl Editor<'_> {
         else {
             return Ok(());
         };
-        let chosen = table.indexes.iter().map(|it| it.oid).filter(|&it| only.is_none_or(|o| o == it));
+        let chosen =
+            table.indexes.iter().map(|it| it.oid).filter(|&it| only.is_none_or(|o| o == it));
         for oid in chosen {
             // Another REINDEX may hold the table's lock too, so the index is read under its own.
             let index = super::lock_oid(self.backend, oid, LockMode::AccessExclusive)?;
@@ -295,7 +312,10 @@ impl Editor<'_> {
 
 fn included_column(table: &Table, written: &ast::IndexKey<'_>) -> Result<ColumnId> {
     let ExprKind::Column(name) = written.expr.kind else {
-        return Err(error!(FEATURE_NOT_SUPPORTED, "expressions are not supported in included columns"));
+        return Err(error!(
+            FEATURE_NOT_SUPPORTED,
+            "expressions are not supported in included columns"
+        ));
     };
     let extras = [
         (written.collation.is_some(), "a collation"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{ColumnId, Objects, Relation, Schema, Table, oids};
 use plimsoll_syntax::ast::{self, Name, ObjectKind};
-use plimsoll_txn::{LockMode, LockScope, LockTag};
+use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 
 use super::Editor;
 use crate::Backend;
@@ -291,7 +291,10 @@ impl Editor<'_> {
             (Some(schema), _) => self.open_schema(schema, LockMode::AccessShare)?,
             (None, Some(first)) => self.open_schema(&first.name, LockMode::AccessShare)?,
             (None, None) => {
-                return Err(error!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"));
+                return Err(error!(
+                    INVALID_SCHEMA_NAME,
+                    "no schema has been selected to create in"
+                ));
             }
         };
         if schema.oid == oids::PG_CATALOG {

@@ -48,7 +48,9 @@ use plimsoll_syntax::ast::{Ddl, ObjectKind, Statement};
 
 pub(crate) use check::check;
 pub(crate) use index::column_names as index_column_names;
-pub(crate) use lookup::{Found, find_relation, find_schema, lock_oid, no_schema, not_for, objects, path_schemas};
+pub(crate) use lookup::{
+    Found, find_relation, find_schema, lock_oid, no_schema, not_for, objects, path_schemas,
+};
 
 use crate::{Backend, Tag};
 

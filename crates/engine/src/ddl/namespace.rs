@@ -6,7 +6,7 @@ use std::time::Duration;
 use plimsoll_base::{Error, Interrupt, Oid, Result, WaitEvent, clock};
 use plimsoll_catalog::{Database, Schema, oids};
 use plimsoll_syntax::ast::{NamedOption, ObjectKind, Role};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
 
@@ -120,7 +120,12 @@ impl Editor<'_> {
         let access = &self.backend.access;
         let database = access.next_oid()?;
         self.objects.save(Database { oid: database, name: name.into(), owner })?;
-        self.objects.save(Schema { oid: access.next_oid()?, database, name: "public".into(), owner })
+        self.objects.save(Schema {
+            oid: access.next_oid()?,
+            database,
+            name: "public".into(),
+            owner,
+        })
     }
 
     pub(super) fn open_database(self, name: &str, mode: LockMode) -> Result<Option<Database>> {
@@ -155,8 +160,11 @@ impl Editor<'_> {
             1 => "is 1 other session".to_owned(),
             _ => format!("are {count} other sessions"),
         };
-        Err(error!(OBJECT_IN_USE, "database \"{}\" is being accessed by other users", database.name)
-            .detail(format!("There {others} using the database.")))
+        Err(error!(
+            OBJECT_IN_USE,
+            "database \"{}\" is being accessed by other users", database.name
+        )
+        .detail(format!("There {others} using the database.")))
     }
 
     pub(super) fn rename_database(self, name: &str, to: &str) -> Result<()> {

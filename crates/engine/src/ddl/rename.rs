@@ -6,7 +6,7 @@ use plimsoll_catalog::{
 };
 use plimsoll_plan::Style;
 use plimsoll_syntax::ast::{Name, ObjectKind, Rename, RenamePart};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
 use super::column::check_column_name;
@@ -161,16 +161,23 @@ impl Editor<'_> {
         to: &str,
     ) -> Result<()> {
         let mode = LockMode::AccessExclusive;
-        let Some(relation) = self.open_to_alter(kind, name, if_exists, mode)? else { return Ok(()) };
+        let Some(relation) = self.open_to_alter(kind, name, if_exists, mode)? else {
+            return Ok(());
+        };
         let schema = self.creation_schema(&Name { schema: Some(to), ..*name })?.oid;
         match &relation {
             Relation::Index(index) => {
-                return Err(error!(WRONG_OBJECT_TYPE, "cannot change schema of index \"{}\"", index.name)
-                    .hint("Change the schema of the table instead."));
+                return Err(error!(
+                    WRONG_OBJECT_TYPE,
+                    "cannot change schema of index \"{}\"", index.name
+                )
+                .hint("Change the schema of the table instead."));
             }
             Relation::Sequence(sequence) if let Some(owner) = sequence.owned_by => {
-                let error =
-                    error!(FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema");
+                let error = error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot move an owned sequence into another schema"
+                );
                 return Err(self.linked(error, sequence, owner.table)?);
             }
             _ if relation.schema() == schema => return Ok(()),

@@ -44,7 +44,8 @@ impl Editor<'_> {
     pub(super) fn build_index(self, table: &Table, index: &mut Index) -> Result<()> {
         let access = &self.backend.access;
         let plan = plan_index(self.planner, table, index)?;
-        let built = executor::build_index(self.backend, &plan, 0, self.backend.maintenance_grant())?;
+        let built =
+            executor::build_index(self.backend, &plan, 0, self.backend.maintenance_grant())?;
         (index.file, index.unsafe_before) = (built.file, built.unsafe_before);
         self.objects.save(index.clone())?;
         let size = Size { pages: access.blocks(built.file)?, rows: Some(built.entries) };

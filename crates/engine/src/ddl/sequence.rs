@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{Relation, Sequence, SequenceOwner};
 use plimsoll_syntax::ast::{CreateSequence, Name, ObjectKind, SequenceOption};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::Type;
 
 use super::lookup::{no_column, not_for};
@@ -86,7 +86,10 @@ impl Changes {
         let value = self.restart.unwrap_or(current).unwrap_or(it.start);
         for (word, value) in [("START", it.start), ("RESTART", value)] {
             require!(value >= min, "{word} value ({value}) cannot be less than MINVALUE ({min})");
-            require!(value <= max, "{word} value ({value}) cannot be greater than MAXVALUE ({max})");
+            require!(
+                value <= max,
+                "{word} value ({value}) cannot be greater than MAXVALUE ({max})"
+            );
         }
         it.cache = self.cache.unwrap_or(it.cache);
         require!(it.cache > 0, "CACHE ({}) must be greater than zero", it.cache);
@@ -207,7 +210,8 @@ impl Editor<'_> {
         let Some(owner) = owners.next() else { return Ok(()) };
         let sequence = self.sequence(oid)?;
         if let Some(SequenceOwner { identity: true, table, .. }) = sequence.owned_by {
-            let error = error!(FEATURE_NOT_SUPPORTED, "cannot change ownership of identity sequence");
+            let error =
+                error!(FEATURE_NOT_SUPPORTED, "cannot change ownership of identity sequence");
             return Err(self.linked(error, &sequence, table)?);
         }
         let owned_by = owner.map(|(table, column)| self.owning_column(&sequence, table, column));

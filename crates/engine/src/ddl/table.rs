@@ -9,7 +9,7 @@ use plimsoll_syntax::ast::{
     self, ColumnDef, CreateTable, CreateTableAs, Like, NewTable, SequenceOption, Statement,
     TableElement, TableSource,
 };
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::column::{check_column_name, push_column};
 use super::lookup::not_for;
@@ -67,16 +67,17 @@ impl Editor<'_> {
                     let column = self.declare_column(&table.name, def)?;
                     defs.push((push_column(&mut table.columns, column)?, def));
                 }
-                TableElement::Like(like) => models.push((self.copy_columns(&mut table, like)?, like)),
+                TableElement::Like(like) => {
+                    models.push((self.copy_columns(&mut table, like)?, like))
+                }
                 TableElement::Constraint(_) => {}
             }
         }
         self.objects.save(table.clone())?;
 
         for (id, def) in &defs {
-            let is_generated = |it: &ast::Constraint<'_>| {
-                matches!(it.kind, ast::ConstraintKind::Generated { .. })
-            };
+            let is_generated =
+                |it: &ast::Constraint<'_>| matches!(it.kind, ast::ConstraintKind::Generated { .. });
             table.columns[id.index()].generated = def.constraints.iter().any(is_generated);
         }
         for &(id, def) in &defs {

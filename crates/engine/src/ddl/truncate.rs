@@ -4,7 +4,7 @@ use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::Relation;
 use plimsoll_memory::ChargedVec;
 use plimsoll_syntax::ast::{Name, ObjectKind};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::lookup::wrong_kind;
 use super::sequence::Changes;
@@ -58,7 +58,10 @@ impl Editor<'_> {
                 }
                 if let Some(child) = lock_oid(self.backend, key.table, LockMode::AccessExclusive)? {
                     let name = child.name();
-                    self.notice(error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{name}\""));
+                    self.notice(error!(
+                        SUCCESSFUL_COMPLETION,
+                        "truncate cascades to table \"{name}\""
+                    ));
                     tables.push(child.oid())?;
                 }
             }

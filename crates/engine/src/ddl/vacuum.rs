@@ -6,7 +6,7 @@ use plimsoll_executor::{heap_of, tree_of};
 use plimsoll_memory::ChargedVec;
 use plimsoll_storage::{Heap, HeapScan, Oldest, RowBatch, Tree, VacuumOptions, VacuumReport};
 use plimsoll_syntax::ast::{Vacuum, VacuumTable};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 
 use super::lookup::{no_column, try_lock};
 use super::{Editor, Found};
@@ -43,8 +43,14 @@ impl Request {
                 ("process_main" | "process_toast", true) if option.boolean()? => {}
                 ("buffer_usage_limit", _)
                 | (
-                    "full" | "disable_page_skipping" | "only_database_stats" | "process_main"
-                    | "process_toast" | "skip_database_stats" | "index_cleanup" | "truncate"
+                    "full"
+                    | "disable_page_skipping"
+                    | "only_database_stats"
+                    | "process_main"
+                    | "process_toast"
+                    | "skip_database_stats"
+                    | "index_cleanup"
+                    | "truncate"
                     | "parallel",
                     true,
                 ) => return Err(unsupported()),
@@ -140,7 +146,10 @@ impl Editor<'_> {
             let verb = if request.vacuum { "vacuum" } else { "analyze" };
             let table = self.objects.table(oid)?;
             let name = table.as_ref().map_or("pg_class", |table| &table.name);
-            self.warn(error!(LOCK_NOT_AVAILABLE, "skipping {verb} of \"{name}\" --- lock not available"));
+            self.warn(error!(
+                LOCK_NOT_AVAILABLE,
+                "skipping {verb} of \"{name}\" --- lock not available"
+            ));
             return Ok(());
         }
         if oid == HEAP.table {
@@ -209,7 +218,8 @@ impl Editor<'_> {
         let mut live = 0;
         for step in 0..u64::from(sampled) {
             self.backend.waiter.poll()?;
-            let block = plimsoll_base::BlockNo((step * u64::from(pages) / u64::from(sampled)) as u32);
+            let block =
+                plimsoll_base::BlockNo((step * u64::from(pages) / u64::from(sampled)) as u32);
             scan.seek(block);
             if scan.next_page(access, &snapshot, &mut batch)? {
                 live += batch.rows.iter().filter(|row| row.id.block == block).count() as u64;

@@ -3,7 +3,7 @@
 use plimsoll_base::Result;
 use plimsoll_catalog::{Column, Relation, View};
 use plimsoll_syntax::ast::{CreateView, ObjectKind, Persistence};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::format_type;
 
 use super::lookup::wrong_kind;
@@ -50,7 +50,10 @@ impl Editor<'_> {
         let _charge = self.backend.account.charge(plan.bytes + create.text.len())?;
         let results = plan.columns.as_deref().unwrap_or_default();
         if create.columns.len() > results.len() {
-            return Err(error!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns"));
+            return Err(error!(
+                SYNTAX_ERROR,
+                "CREATE VIEW specifies more column names than columns"
+            ));
         }
         let columns = result_columns(results, create.columns)?;
 

@@ -48,7 +48,11 @@ fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>
     let horizon = objects(backend).horizon(HEAP.table)?;
     for table in virtual_table::all() {
         let it = Class { oid: table.oid, name: table.name, width: table.columns.len(), ..blank };
-        visit(&if table.is_view { it } else { Class { kind: b'r', method: HEAP_METHOD, horizon, ..it } })?;
+        visit(&if table.is_view {
+            it
+        } else {
+            Class { kind: b'r', method: HEAP_METHOD, horizon, ..it }
+        })?;
     }
     each_relation(backend, |relation| {
         let (oid, name) = (relation.oid(), relation.name());
@@ -145,7 +149,9 @@ const SEQUENCE_COLUMNS: [(&str, Type); 3] =
     [("last_value", Type::INT8), ("log_cnt", Type::INT8), ("is_called", Type::BOOL)];
 
 fn plain_columns(list: &[(&str, Type)], not_null: bool) -> Vec<Column> {
-    list.iter().map(|&(name, ty)| Column { not_null, ..Column::new(name, ty, Typmod::NONE) }).collect()
+    list.iter()
+        .map(|&(name, ty)| Column { not_null, ..Column::new(name, ty, Typmod::NONE) })
+        .collect()
 }
 
 fn index_columns(backend: &Backend, index: &Index) -> Result<Vec<Column>> {
@@ -154,7 +160,8 @@ fn index_columns(backend: &Backend, index: &Index) -> Result<Vec<Column>> {
     let keys = index.keys.iter().map(|key| (key.ty, key.typmod, key.collation));
     let included = index.included.iter().map(|&id| table.column(id));
     let types = keys.chain(included.map(|it| (it.ty, it.typmod, it.collation)));
-    let column = |(name, (ty, typmod, collation))| Column { collation, ..Column::new(name, ty, typmod) };
+    let column =
+        |(name, (ty, typmod, collation))| Column { collation, ..Column::new(name, ty, typmod) };
     Ok(names.into_iter().zip(types).map(column).collect())
 }
 
@@ -253,7 +260,10 @@ catalog!(PG_SEQUENCE = "pg_sequence"(2224), each_sequence, |it, _, _| {
     seqcycle: BOOL = it.cycle,
 });
 
-pub(super) fn each_view(backend: &Backend, visit: &mut dyn FnMut(&View) -> Result<()>) -> Result<()> {
+pub(super) fn each_view(
+    backend: &Backend,
+    visit: &mut dyn FnMut(&View) -> Result<()>,
+) -> Result<()> {
     each_relation(backend, |relation| match relation {
         Relation::View(view) => visit(view),
         _ => Ok(()),

@@ -32,7 +32,8 @@ fn key_collations<'a>(arena: &'a Arena, table: &Table, index: &Index) -> Result<
 }
 
 fn key_options<'a>(arena: &'a Arena, index: &Index) -> Result<Datum<'a>> {
-    let bits = index.keys.iter().map(|key| u8::from(key.descending) | u8::from(key.nulls_first) << 1);
+    let bits =
+        index.keys.iter().map(|key| u8::from(key.descending) | u8::from(key.nulls_first) << 1);
     build_vector(arena, Type::INT2, bits.map(Datum::from))
 }
 

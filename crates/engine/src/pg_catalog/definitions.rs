@@ -15,7 +15,12 @@ use crate::Backend;
 use crate::ddl::{objects, with_planner};
 
 /// The text, and whether it reads as a function call.
-fn print(backend: &Backend, sql: &str, table: Option<&Table>, pretty: bool) -> Result<(String, bool)> {
+fn print(
+    backend: &Backend,
+    sql: &str,
+    table: Option<&Table>,
+    pretty: bool,
+) -> Result<(String, bool)> {
     let stored = StoredExpr { sql: sql.into(), ..StoredExpr::default() };
     with_planner(backend, |planner| {
         let bound = planner.stored_expr(&stored, table, None).map_err(unplaced)?;
@@ -121,7 +126,12 @@ pub(super) fn index_definition(
     Ok(Some(text))
 }
 
-fn foreign_key(backend: &Backend, child: &Table, parent: &Table, key: &ForeignKey) -> Result<String> {
+fn foreign_key(
+    backend: &Backend,
+    child: &Table,
+    parent: &Table,
+    key: &ForeignKey,
+) -> Result<String> {
     let mut text = format!(
         "FOREIGN KEY ({}) REFERENCES {}({})",
         column_list(child, key.columns.iter().copied()),

@@ -31,15 +31,25 @@ fn on_columns(
     if columns.is_empty() {
         return visit((from, relation(table), kind));
     }
-    columns.iter().try_for_each(|column| visit((from, (oids::PG_CLASS, table, column.attnum()), kind)))
+    columns
+        .iter()
+        .try_for_each(|column| visit((from, (oids::PG_CLASS, table, column.attnum()), kind)))
 }
 
 fn of_table(table: &Table, visit: Each<'_, Dependency>) -> Result<()> {
     for (id, column) in defaults(table) {
         let from = (PG_ATTRDEF.oid, column.default_oid, 0);
-        on_columns(visit, from, table.oid, &[id], if column.generated { INTERNAL } else { AUTOMATIC })?;
+        on_columns(
+            visit,
+            from,
+            table.oid,
+            &[id],
+            if column.generated { INTERNAL } else { AUTOMATIC },
+        )?;
         for expr in column.default.iter() {
-            expr.columns.iter().try_for_each(|&it| on_columns(visit, from, table.oid, &[it], NORMAL))?;
+            expr.columns
+                .iter()
+                .try_for_each(|&it| on_columns(visit, from, table.oid, &[it], NORMAL))?;
             expr.relations.iter().try_for_each(|&it| visit((from, relation(it), NORMAL)))?;
         }
     }
@@ -55,7 +65,8 @@ fn of_table(table: &Table, visit: Each<'_, Dependency>) -> Result<()> {
         }
     }
     for index in table.indexes.iter().filter(|it| table.constraint_of_index(it.oid).is_none()) {
-        let read: Vec<_> = table.live_columns().map(|it| it.0).filter(|&id| index.reads(id)).collect();
+        let read: Vec<_> =
+            table.live_columns().map(|it| it.0).filter(|&id| index.reads(id)).collect();
         on_columns(visit, relation(index.oid), table.oid, &read, AUTOMATIC)?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use plimsoll_base::{FileId, Oid, PAGE_SIZE, Result, SqlState};
 use plimsoll_catalog::{Object, Relation, oids};
-use plimsoll_txn::LockMode;
+use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Call, Datum, Function, RowSource, ScalarFn, Type, Typmod};
 
 use super::definitions::{constraint_definition, expression, index_definition, view_definition};
@@ -50,7 +50,10 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         text(call, index_definition(Backend::of(call)?, args[0].oid(), 0, false)?)
     }),
     stable("pg_get_indexdef", &[T::OID, T::INT4, T::BOOL], T::TEXT, |call, args| {
-        text(call, index_definition(Backend::of(call)?, args[0].oid(), args[1].int(), flag(args, 2))?)
+        text(
+            call,
+            index_definition(Backend::of(call)?, args[0].oid(), args[1].int(), flag(args, 2))?,
+        )
     }),
     stable("pg_get_constraintdef", &[T::OID, T::BOOL], T::TEXT, |call, args| {
         text(call, constraint_definition(Backend::of(call)?, args[0].oid(), flag(args, 1))?)
@@ -81,7 +84,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| match args[0].int() {
         0 => Ok("SQL_ASCII".into()),
         number if number == system::UTF8.into() => Ok("UTF8".into()),
-        number @ 1..=41 => Err(plimsoll_base::Error::unsupported(format_args!("encoding {number}"))),
+        number @ 1..=41 => {
+            Err(plimsoll_base::Error::unsupported(format_args!("encoding {number}")))
+        }
         _ => Ok("".into()),
     }),
     stable("obj_description", &[T::OID, T::NAME], T::TEXT, |call, args| {
@@ -106,9 +111,13 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         let relation = local_relation(Backend::of(call)?, args[0].oid())?;
         Ok(relation.and_then(|it| Object::Relation(it).file()).map(|file| file.0).into())
     }),
-    volatile("pg_relation_size", &[T::REGCLASS], T::INT8, |call, args| size(call, args, true, false)),
+    volatile("pg_relation_size", &[T::REGCLASS], T::INT8, |call, args| {
+        size(call, args, true, false)
+    }),
     volatile("pg_table_size", &[T::REGCLASS], T::INT8, |call, args| size(call, args, true, false)),
-    volatile("pg_indexes_size", &[T::REGCLASS], T::INT8, |call, args| size(call, args, false, true)),
+    volatile("pg_indexes_size", &[T::REGCLASS], T::INT8, |call, args| {
+        size(call, args, false, true)
+    }),
     volatile("pg_total_relation_size", &[T::REGCLASS], T::INT8, |call, args| {
         size(call, args, true, true)
     }),
@@ -120,9 +129,11 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     // There are no triggers, extended statistics or partitions, so no id names one.
     stable("pg_get_triggerdef", &[T::OID, T::BOOL], T::TEXT, |_, _| Ok(NULL)).optional(1),
     stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |_, _| Ok(NULL)),
-    Function::rows("pg_partition_ancestors", &[T::REGCLASS], T::REGCLASS, |_, _| Ok(Box::new(NoRows)))
-        .columns(&[("relid", T::REGCLASS)])
-        .volatile(),
+    Function::rows("pg_partition_ancestors", &[T::REGCLASS], T::REGCLASS, |_, _| {
+        Ok(Box::new(NoRows))
+    })
+    .columns(&[("relid", T::REGCLASS)])
+    .volatile(),
 ];
 
 struct NoRows;
@@ -157,7 +168,8 @@ fn rule_definition<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>>
         return Ok(NULL);
     };
     let name = names::qualified(backend, view.schema(), view.name())?;
-    let rule = |query| format!("CREATE RULE \"_RETURN\" AS\n    ON SELECT TO {name} DO INSTEAD {query}");
+    let rule =
+        |query| format!("CREATE RULE \"_RETURN\" AS\n    ON SELECT TO {name} DO INSTEAD {query}");
     text(call, view_definition(backend, view.oid())?.map(rule))
 }
 
@@ -213,7 +225,9 @@ fn size<'a>(call: &Call<'a>, args: &[Datum<'a>], own: bool, indexes: bool) -> Re
         return Ok(NULL);
     }
     let bytes = |file: FileId| Ok(i64::from(backend.access.blocks(file)?) * PAGE_SIZE as i64);
-    let Some(relation) = lock_oid(backend, oid, LockMode::AccessShare)? else { return Ok(0.into()) };
+    let Some(relation) = lock_oid(backend, oid, LockMode::AccessShare)? else {
+        return Ok(0.into());
+    };
     let mut total = 0;
     if let (Relation::Table(table), true) = (&relation, indexes) {
         total = table.indexes.iter().map(|index| bytes(index.file)).sum::<Result<i64>>()?;

@@ -54,7 +54,12 @@ pub(super) fn qualified(backend: &Backend, schema: Oid, name: &str) -> Result<St
 }
 
 /// Quoted, and qualified only if it must be.
-pub(super) fn shortest_name(backend: &Backend, oid: Oid, schema: Oid, name: &str) -> Result<String> {
+pub(super) fn shortest_name(
+    backend: &Backend,
+    oid: Oid,
+    schema: Oid,
+    name: &str,
+) -> Result<String> {
     if is_visible(backend, oid, name)? {
         return Ok(quote_identifier(name).into_owned());
     }

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{Relation, Sequence};
 use plimsoll_memory::{Account, Charge};
-use plimsoll_txn::{LockMode, LockScope, LockTag};
+use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 use plimsoll_types::Datum;
 
 use super::names::{local_relation, locate};
@@ -65,7 +65,11 @@ fn definition(backend: &Backend, oid: Oid) -> Result<Arc<Sequence>> {
 }
 
 /// Locks a sequence, and gives `work` the session's entry with its present definition.
-fn with_entry<T>(backend: &Backend, oid: Oid, work: impl FnOnce(&mut Entry) -> Result<T>) -> Result<T> {
+fn with_entry<T>(
+    backend: &Backend,
+    oid: Oid,
+    work: impl FnOnce(&mut Entry) -> Result<T>,
+) -> Result<T> {
     let (tag, mode) = (LockTag::Relation(oid), LockMode::RowExclusive);
     backend.txn().locks().lock(tag, mode, LockScope::Transaction)?;
     let versions = (backend.shared.catalog.version(), backend.catalog.local_version());
@@ -149,7 +153,10 @@ pub(super) fn last_drawn_value(backend: &Backend) -> Result<i64> {
     let last = backend.sequences.0.borrow().last_drawn;
     match last {
         Some(oid) if local_relation(backend, oid)?.is_some() => current_value(backend, oid),
-        _ => Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "lastval is not yet defined in this session")),
+        _ => Err(error!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "lastval is not yet defined in this session"
+        )),
     }
 }
 

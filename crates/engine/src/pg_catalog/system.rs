@@ -168,7 +168,9 @@ type CommentVisitor<'a> = &'a mut dyn FnMut((Oid, Oid, i16, &[u8])) -> Result<()
 
 fn each_comment(backend: &Backend, shared: bool, visit: CommentVisitor<'_>) -> Result<()> {
     objects(backend).each_comment(|oid, number, text| match catalog_of(backend, oid)? {
-        Some(catalog) if (catalog == oids::PG_DATABASE) == shared => visit((oid, catalog, number, text)),
+        Some(catalog) if (catalog == oids::PG_DATABASE) == shared => {
+            visit((oid, catalog, number, text))
+        }
         _ => Ok(()),
     })
 }

@@ -1,0 +1,103 @@
+//! COPY to and from the client, as text, CSV or binary. Both directions stream.
+
+mod fields;
+mod from;
+mod options;
+mod records;
+mod to;
+
+pub(crate) use from::CopyIn;
+use options::CopyOptions;
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_catalog::{ColumnId, Relation, Table};
+use plimsoll_memory::Arena;
+use plimsoll_plan::Parameters;
+use plimsoll_syntax::ast::{CopyStatement, CopySubject, Ident, Name};
+use plimsoll_syntax::quote_identifier;
+use plimsoll_txn::lock::LockMode;
+pub(crate) use to::CopyOut;
+
+use crate::Backend;
+use crate::ddl::Found;
+use crate::statement::{Outcome, open_relation};
+
+pub(crate) fn start(backend: &Backend, copy: &CopyStatement<'_>, arena: &Arena) -> Result<Outcome> {
+    let query = match copy.subject {
+        CopySubject::Table { name, columns } => {
+            let table = open_table(backend, &name, copy.from)?;
+            let columns = listed_columns(&table, columns)?;
+            if copy.from {
+                backend.check_writable("COPY FROM")?;
+                let options = CopyOptions::new(copy.options, true)?;
+                let copy = CopyIn::start(backend, table, &columns, options, copy.filter)?;
+                return Ok(Outcome::CopyIn(Box::new(copy)));
+            }
+            let text = select_text(&table, &columns);
+            let parsed = backend.parse_one(&text, arena)?;
+            let parsed = parsed.ok_or_else(|| Error::internal("a table's query is empty"))?;
+            backend.plan_once(|planner| planner.statement(&parsed.statement, Parameters::None))?
+        }
+        CopySubject::Statement(statement) => {
+            backend.plan_once(|planner| planner.statement(&statement, Parameters::None))?
+        }
+    };
+    if query.result().is_none() {
+        let message = "COPY query must have a RETURNING clause";
+        return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+    }
+    let copy = CopyOut::start(backend, query, CopyOptions::new(copy.options, false)?)?;
+    Ok(Outcome::CopyOut(Box::new(copy)))
+}
+
+fn open_table(backend: &Backend, name: &Name<'_>, from: bool) -> Result<std::sync::Arc<Table>> {
+    let mode = if from { LockMode::RowExclusive } else { LockMode::AccessShare };
+    let noun = match open_relation(backend, name, mode, true)? {
+        Found::Stored(Relation::Table(table)) => return Ok(table),
+        Found::Stored(relation) => relation.noun(),
+        Found::Virtual(table) if table.is_view => "view",
+        Found::Virtual(_) => {
+            return Err(Error::unsupported("COPY of a system catalog by its name"));
+        }
+    };
+    let way = if from { "to" } else { "from" };
+    let message = format!("cannot copy {way} {noun} \"{}\"", name.name);
+    let error = Error::new(SqlState::WRONG_OBJECT_TYPE, message);
+    Err(if noun == "view" && !from {
+        error.hint("Try the COPY (SELECT ...) TO variant.")
+    } else {
+        error
+    })
+}
+
+fn listed_columns(table: &Table, names: &[Ident<'_>]) -> Result<Vec<ColumnId>> {
+    if names.is_empty() {
+        let stored = table.live_columns().filter(|(_, column)| !column.generated);
+        return Ok(stored.map(|(id, _)| id).collect());
+    }
+    let mut columns = Vec::new();
+    for name in names {
+        let id = table.find_column(name).ok_or_else(|| {
+            let message =
+                format!("column \"{name}\" of relation \"{}\" does not exist", table.name);
+            Error::new(SqlState::UNDEFINED_COLUMN, message)
+        })?;
+        if table.column(id).generated {
+            let message = format!("column \"{name}\" is a generated column");
+            return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
+                .detail("Generated columns cannot be used in COPY."));
+        }
+        if columns.contains(&id) {
+            let message = format!("column \"{name}\" specified more than once");
+            return Err(Error::new(SqlState::DUPLICATE_COLUMN, message));
+        }
+        columns.push(id);
+    }
+    Ok(columns)
+}
+
+fn select_text(table: &Table, columns: &[ColumnId]) -> String {
+    let names: Vec<_> =
+        columns.iter().map(|&id| quote_identifier(&table.column(id).name)).collect();
+    let (schema, name) = (quote_identifier(&table.schema_name), quote_identifier(&table.name));
+    format!("SELECT {} FROM {schema}.{name}", names.join(", "))
+}

@@ -1,0 +1,181 @@
+//! The session as the crates below see it: functions, the binder and the executor each have a trait.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use plimsoll_base::settings::setting;
+use plimsoll_base::{Error, Oid, Result};
+use plimsoll_catalog::{Index, Table};
+use plimsoll_executor::{Constraints, Host};
+use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner, Schema, Source, TableLock, TablePlan};
+use plimsoll_storage::Access;
+use plimsoll_txn::lock::LockMode;
+use plimsoll_types::{Context, Datum, Function, Locals, Type};
+
+use crate::ddl::{self, Found};
+use crate::{Backend, RowSink, VirtualTable, activity, functions, pg_catalog, virtual_table};
+
+impl Context for Backend {
+    #[inline]
+    fn locals(&self) -> &Locals {
+        &self.locals
+    }
+
+    fn transaction_time(&self) -> i64 {
+        self.transaction_start()
+    }
+
+    fn statement_time(&self) -> i64 {
+        self.statement_start()
+    }
+
+    fn poll(&self) -> Result<()> {
+        self.waiter.poll()
+    }
+
+    fn object_oid(&self, ty: Type, name: &str) -> Result<Oid> {
+        pg_catalog::object_oid(self, ty, name)
+    }
+
+    fn object_name(&self, ty: Type, oid: Oid) -> Result<Option<String>> {
+        pg_catalog::object_name(self, ty, oid)
+    }
+}
+
+impl Host for Backend {
+    #[inline]
+    fn access(&self) -> &Access {
+        &self.access
+    }
+
+    #[inline]
+    fn context(&self) -> &dyn Context {
+        self
+    }
+
+    fn constraints(&self) -> &Constraints {
+        &self.constraints
+    }
+
+    fn work_mem(&self) -> Option<usize> {
+        self.settings().get(setting::WORK_MEM)
+    }
+
+    fn hash_mem(&self) -> Option<usize> {
+        let multiplier = self.settings().get(setting::HASH_MEM_MULTIPLIER);
+        self.work_mem().map(|bytes| (bytes as f64 * multiplier) as usize)
+    }
+
+    fn virtual_rows(
+        &self,
+        relation: Oid,
+        emit: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(table) = virtual_table::all().find(|table| table.oid == relation) {
+            return (table.rows)(self, &mut RowSink(emit));
+        }
+        let missing = || Error::internal(format!("relation {relation} has no rows to make up"));
+        emit(&pg_catalog::sequence_row(self, relation)?.ok_or_else(missing)?)
+    }
+
+    fn key_plan(&self, key: &ForeignKey, query: KeyQuery) -> Result<Arc<Plan>> {
+        self.plan_for_key(key, query)
+    }
+
+    fn table_plan(&self, table: Oid) -> Result<Option<Arc<TablePlan>>> {
+        let schema = self.binder_schema();
+        let plan = |table| self.planner(&schema).table(&table).map(Arc::new);
+        self.objects().table(table)?.map(plan).transpose()
+    }
+}
+
+pub(crate) fn lock_mode(lock: TableLock) -> LockMode {
+    match lock {
+        TableLock::AccessShare => LockMode::AccessShare,
+        TableLock::RowShare => LockMode::RowShare,
+        TableLock::RowExclusive => LockMode::RowExclusive,
+    }
+}
+
+/// The catalog as one round of planning sees it, and what it learns about the plan's reach.
+pub(crate) struct BinderSchema<'a> {
+    backend: &'a Backend,
+    /// Snapshots whose `xmin` is at most this must not run the plan: see [`Index::unsafe_before`].
+    pub unsafe_before: Cell<Option<u64>>,
+    /// An index was passed over only because this transaction's snapshot is too old for it.
+    pub avoided_index: Cell<bool>,
+}
+
+impl Backend {
+    pub fn binder_schema(&self) -> BinderSchema<'_> {
+        BinderSchema {
+            backend: self,
+            unsafe_before: Cell::new(None),
+            avoided_index: Cell::new(false),
+        }
+    }
+
+    pub fn planner<'a>(&'a self, schema: &'a dyn Schema) -> Planner<'a> {
+        Planner { schema, account: &self.account, methods: self.plans.borrow().methods() }
+    }
+}
+
+fn virtual_source(table: &VirtualTable) -> Source {
+    let (oid, name, columns) = (table.oid, table.name, table.columns.into());
+    Source::Virtual(plimsoll_plan::VirtualTable { oid, name, columns })
+}
+
+impl Schema for BinderSchema<'_> {
+    fn relation(
+        &self,
+        schema: Option<&str>,
+        name: &str,
+        lock: TableLock,
+    ) -> Result<Option<Source>> {
+        let found = ddl::find_relation(self.backend, schema, name, Some(lock_mode(lock)), true)?;
+        Ok(found.map(|found| match found {
+            Found::Stored(relation) => Source::Stored(relation),
+            Found::Virtual(table) => virtual_source(table),
+        }))
+    }
+
+    fn relation_by_oid(&self, oid: Oid, lock: Option<TableLock>) -> Result<Option<Source>> {
+        if let Some(table) = virtual_table::all().find(|table| table.oid == oid) {
+            return Ok(Some(virtual_source(table)));
+        }
+        let relation = match lock {
+            Some(lock) => ddl::lock_oid(self.backend, oid, lock_mode(lock))?,
+            None => self.backend.objects().relation(oid)?,
+        };
+        Ok(relation.map(Source::Stored))
+    }
+
+    fn schema_exists(&self, name: &str) -> Result<bool> {
+        let found = self.backend.objects().find_schema(self.backend.database, name)?;
+        Ok(found.is_some() || name == "pg_catalog")
+    }
+
+    fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
+        let all = [pg_catalog::FUNCTIONS, activity::FUNCTIONS, functions::FUNCTIONS];
+        found.extend(all.into_iter().flatten().filter(|function| function.name == name));
+    }
+
+    fn blocks(&self, table: &Table) -> Result<u32> {
+        self.backend.access.blocks(table.file)
+    }
+
+    fn may_scan(&self, index: &Index) -> bool {
+        let Some(horizon) = index.unsafe_before else { return true };
+        let safe = self.backend.txn().snapshot().is_ok_and(|snapshot| snapshot.xmin() > horizon);
+        if safe {
+            self.unsafe_before.set(self.unsafe_before.get().max(Some(horizon)));
+        } else {
+            self.avoided_index.set(true);
+        }
+        safe
+    }
+
+    fn context(&self) -> &dyn Context {
+        self.backend
+    }
+}

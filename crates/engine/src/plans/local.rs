@@ -1,0 +1,131 @@
+//! The few plans that one session keeps at hand, each with an execution to reuse.
+
+use std::sync::Arc;
+
+use plimsoll_base::Oid;
+use plimsoll_base::settings::{Settings, setting};
+use plimsoll_memory::{Budget, Consumer, KB};
+use plimsoll_plan::{KeyQuery, Methods};
+
+use super::cached::{CachedPlan, Environment, Lookup};
+use super::{Runnable, Stamp};
+
+/// Nobody can reclaim what a session keeps, so it keeps less once sessions fill the budget.
+const SLOTS: usize = 32;
+const SLOTS_WHEN_CROWDED: usize = 8;
+const MAX_PLAN_BYTES: usize = 32 * KB;
+const KEY_PLANS: usize = 16;
+
+pub(crate) struct SessionPlans {
+    environment: Arc<Environment>,
+    environment_changes: u64,
+    /// A runnable's hash stays in its slot while it is out running.
+    hashes: [u64; SLOTS],
+    slots: [Option<Box<Runnable>>; SLOTS],
+    next_victim: usize,
+    key_plans: Vec<((Oid, KeyQuery), Arc<CachedPlan>, Stamp)>,
+}
+
+impl SessionPlans {
+    pub fn new(database: Oid, role: Oid) -> Self {
+        let (search_path, methods) = ("".into(), Methods::default());
+        Self {
+            environment: Arc::new(Environment { database, role, search_path, methods }),
+            environment_changes: 0,
+            hashes: [0; SLOTS],
+            slots: Default::default(),
+            next_victim: 0,
+            key_plans: Vec::new(),
+        }
+    }
+
+    pub(super) fn environment(&self) -> &Arc<Environment> {
+        &self.environment
+    }
+
+    #[inline]
+    pub(super) fn environment_changes(&self) -> u64 {
+        self.environment_changes
+    }
+
+    pub fn methods(&self) -> Methods {
+        self.environment.methods
+    }
+
+    /// Takes note of the settings that shape plans.
+    pub fn follow(&mut self, settings: &Settings) {
+        let search_path = settings.get(setting::SEARCH_PATH);
+        let methods = Methods {
+            seqscan: settings.get(setting::ENABLE_SEQSCAN),
+            indexscan: settings.get(setting::ENABLE_INDEXSCAN),
+            hashjoin: settings.get(setting::ENABLE_HASHJOIN),
+            nestloop: settings.get(setting::ENABLE_NESTLOOP),
+            sort: settings.get(setting::ENABLE_SORT),
+            hashagg: settings.get(setting::ENABLE_HASHAGG),
+        };
+        let Environment { database, role, .. } = *self.environment;
+        if *self.environment.search_path != *search_path || self.environment.methods != methods {
+            let search_path = search_path.into();
+            self.environment = Arc::new(Environment { database, role, search_path, methods });
+            self.clear();
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.environment_changes += 1;
+        self.slots = Default::default();
+        self.key_plans = Vec::new();
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, lookup: &Lookup<'_>) -> Option<Box<Runnable>> {
+        let serves = |runnable: &mut Box<Runnable>| {
+            runnable.cached.key.as_ref().is_some_and(|key| key.serves(lookup))
+        };
+        (self.hashes.iter().zip(&mut self.slots).filter(|&(&hash, _)| hash == lookup.hash))
+            .find_map(|(_, slot)| slot.take_if(serves))
+    }
+
+    #[inline]
+    pub(super) fn put_back(&mut self, runnable: Box<Runnable>, budget: &Budget) {
+        let Some(key) = &runnable.cached.key else { return };
+        match runnable.slot {
+            Some(slot) if self.hashes[slot] == key.hash => self.slots[slot] = Some(runnable),
+            _ => self.admit(key.hash, runnable, budget),
+        }
+    }
+
+    fn admit(&mut self, hash: u64, mut runnable: Box<Runnable>, budget: &Budget) {
+        if runnable.cached.plan.bytes > MAX_PLAN_BYTES {
+            return;
+        }
+        let crowded = budget.held_by(Consumer::Sessions) > budget.limit() / 4;
+        let usable = if crowded { SLOTS_WHEN_CROWDED } else { SLOTS };
+        self.slots[usable..].fill_with(|| None);
+        let slot = self.slots[..usable].iter().position(Option::is_none).unwrap_or_else(|| {
+            self.next_victim = (self.next_victim + 1) % usable;
+            self.next_victim
+        });
+        runnable.slot = Some(slot);
+        (self.hashes[slot], self.slots[slot]) = (hash, Some(runnable));
+    }
+
+    pub(super) fn key_plan(&self, key: Oid, query: KeyQuery) -> Option<(Arc<CachedPlan>, Stamp)> {
+        let (_, cached, stamp) = self.key_plans.iter().find(|entry| entry.0 == (key, query))?;
+        Some((cached.clone(), *stamp))
+    }
+
+    pub(super) fn keep_key_plan(
+        &mut self,
+        key: Oid,
+        query: KeyQuery,
+        cached: Arc<CachedPlan>,
+        stamp: Stamp,
+    ) {
+        self.key_plans.retain(|entry| entry.0 != (key, query) && entry.2 == stamp);
+        if self.key_plans.len() == KEY_PLANS {
+            self.key_plans.remove(0);
+        }
+        self.key_plans.push(((key, query), cached, stamp));
+    }
+}

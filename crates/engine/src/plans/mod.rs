@@ -1,0 +1,190 @@
+//! Planning a statement once, and running it many times.
+//!
+//! A session looks first among its own few [`Runnable`]s, which takes no lock and touches no
+//! shared count; then in the [`PlanCache`]; and only then parses and plans.
+//!
+//! # Invariants
+//! - P1: a plan runs only with its relations locked, and only if the catalog, read after those
+//!   locks were granted, is the one that it was made from.
+//! - P2: what a session plans while it has uncommitted DDL stays in that session.
+//! - P3: a plan serves another text only if they differ in nothing but literals that it lifted.
+
+mod cache;
+mod cached;
+mod local;
+mod runnable;
+
+use std::sync::Arc;
+
+pub(crate) use cache::PlanCache;
+pub(crate) use cached::Lookup;
+use cached::{CachedPlan, Key};
+pub(crate) use local::SessionPlans;
+use plimsoll_base::Result;
+use plimsoll_memory::{Account, KB};
+use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner};
+use plimsoll_txn::lock::{LockScope, LockTag};
+use plimsoll_txn::{Isolation, Snapshot};
+use plimsoll_types::Datum;
+pub(crate) use runnable::Runnable;
+
+use crate::Backend;
+use crate::host::lock_mode;
+
+/// Larger plans are made anew each time, so that a few cannot push out all the others.
+const MAX_CACHED_BYTES: usize = 128 * KB;
+
+/// The state of the catalog and of the settings, as one session sees them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stamp {
+    version: u64,
+    local_version: u64,
+    environment: u64,
+}
+
+impl Backend {
+    #[inline]
+    fn stamp(&self) -> Stamp {
+        Stamp {
+            version: self.shared.catalog.version(),
+            local_version: self.catalog.local_version(),
+            environment: self.plans.borrow().environment_changes(),
+        }
+    }
+
+    /// Above READ COMMITTED, a transaction's snapshot dates from before its first wait for a lock.
+    #[inline]
+    pub fn fix_snapshot(&self) -> Result<()> {
+        let txn = self.txn();
+        if self.configuration.mode().isolation != Isolation::ReadCommitted && !txn.has_snapshot() {
+            txn.snapshot()?;
+        }
+        Ok(())
+    }
+
+    /// Locks the plan's relations, and says whether it may run (P1).
+    #[inline]
+    fn lock_and_validate(&self, cached: &CachedPlan, made_at: Stamp) -> Result<bool> {
+        if self.stamp() != made_at {
+            return Ok(false);
+        }
+        let txn = self.txn();
+        for relation in &cached.plan.relations {
+            let (tag, mode) = (LockTag::Relation(relation.oid), lock_mode(relation.lock));
+            txn.locks().lock(tag, mode, LockScope::Transaction)?;
+        }
+        Ok(self.shared.catalog.version() == made_at.version
+            && match cached.unsafe_before {
+                Some(horizon) => txn.snapshot()?.xmin() > horizon,
+                None => true,
+            })
+    }
+
+    /// A plan that was made before and is ready to start, if there is one.
+    #[inline]
+    pub fn find_plan(&self, lookup: &Lookup<'_>) -> Result<Option<Box<Runnable>>> {
+        let own = self.plans.borrow_mut().take(lookup);
+        if let Some(runnable) = own {
+            self.fix_snapshot()?;
+            if self.lock_and_validate(&runnable.cached, runnable.stamp)? {
+                return Ok(Some(runnable));
+            }
+        }
+        self.find_shared_plan(lookup)
+    }
+
+    fn find_shared_plan(&self, lookup: &Lookup<'_>) -> Result<Option<Box<Runnable>>> {
+        if self.catalog.has_changes() {
+            return Ok(None);
+        }
+        let stamp = self.stamp();
+        let found = self.shared.plans.get(lookup, self.plans.borrow().environment(), stamp.version);
+        let Some(cached) = found else { return Ok(None) };
+        self.fix_snapshot()?;
+        let valid = self.lock_and_validate(&cached, stamp)?;
+        valid.then(|| Runnable::new(cached, stamp, &self.account)).transpose()
+    }
+
+    /// Makes a plan, and keeps it for whoever brings the same `lookup`.
+    pub fn plan_and_keep(
+        &self,
+        lookup: Option<&Lookup<'_>>,
+        make: impl FnOnce(&Planner<'_>) -> Result<Plan>,
+    ) -> Result<Box<Runnable>> {
+        let (cached, stamp) = self.plan(lookup, make)?;
+        Runnable::new(cached, stamp, &self.account)
+    }
+
+    pub fn plan_once(
+        &self,
+        make: impl FnOnce(&Planner<'_>) -> Result<Plan>,
+    ) -> Result<Box<Runnable>> {
+        self.plan_and_keep(None, make)
+    }
+
+    fn plan(
+        &self,
+        lookup: Option<&Lookup<'_>>,
+        make: impl FnOnce(&Planner<'_>) -> Result<Plan>,
+    ) -> Result<(Arc<CachedPlan>, Stamp)> {
+        self.fix_snapshot()?;
+        // Read first: DDL that commits while the binder works must leave the plan looking stale.
+        let stamp = self.stamp();
+        let schema = self.binder_schema();
+        let plan = make(&self.planner(&schema))?;
+        let lookup = lookup.filter(|lookup| {
+            plan.shareable
+                && !schema.avoided_index.get()
+                && plan.bytes + lookup.text.len() <= MAX_CACHED_BYTES
+        });
+        let environment = self.plans.borrow().environment().clone();
+        let key = lookup.map(|lookup| Key::new(lookup, &plan, environment, stamp.version));
+        let share = key.is_some() && !self.catalog.has_changes();
+        let account: &Account = if share { self.shared.plans.account() } else { &self.account };
+        let cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), account)?;
+        if share {
+            self.shared.plans.insert(&cached);
+        }
+        Ok((cached, stamp))
+    }
+
+    /// Ends a run, and keeps the runnable for the next if it can be found again.
+    #[inline]
+    pub fn recycle(&self, mut runnable: Box<Runnable>) {
+        runnable.release();
+        self.plans.borrow_mut().put_back(runnable, &self.shared.budget);
+    }
+
+    /// The plan of one of the statements that keep a foreign key, locked and valid.
+    pub fn plan_for_key(&self, key: &ForeignKey, query: KeyQuery) -> Result<Arc<Plan>> {
+        let known = self.plans.borrow().key_plan(key.oid, query);
+        if let Some((cached, stamp)) = known
+            && self.lock_and_validate(&cached, stamp)?
+        {
+            return Ok(cached.plan.clone());
+        }
+        let (cached, stamp) = self.plan(None, |planner| planner.key_query(key, query))?;
+        let plan = cached.plan.clone();
+        self.plans.borrow_mut().keep_key_plan(key.oid, query, cached, stamp);
+        Ok(plan)
+    }
+
+    /// Runs a plan without parameters that was just made, and counts its rows.
+    pub fn run_plan(
+        &self,
+        plan: Arc<Plan>,
+        snapshot: Snapshot,
+        row: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
+    ) -> Result<u64> {
+        let cached = CachedPlan::new(plan, None, None, &self.account)?;
+        let mut runnable = Runnable::new(cached, self.stamp(), &self.account)?;
+        runnable.execution.start(self, snapshot, [])?;
+        let mut count = 0;
+        while runnable.execution.next_row(self)? {
+            row(&runnable.values().collect::<smallvec::SmallVec<[_; 16]>>())?;
+            count += 1;
+        }
+        runnable.finish(self)?;
+        Ok(count)
+    }
+}

@@ -1,0 +1,254 @@
+//! Prepared statements. One holds its text and its types, and finds its plan in the caches, so a
+//! great many cost little and their plans can be evicted.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use plimsoll_base::sync::Counter;
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_memory::{Account, Arena, Charge};
+use plimsoll_plan::Parameters;
+use plimsoll_syntax::ast::{Parsed, Statement};
+use plimsoll_types::Type;
+
+use crate::plans::{Lookup, Runnable};
+use crate::statement::{self, Control};
+use crate::{Backend, Column};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Empty,
+    /// A query, or a change of rows.
+    Planned,
+    Control(Control),
+    /// Anything else, which is parsed again each time that it runs.
+    Utility {
+        leaves_failed_block: bool,
+    },
+}
+
+pub(crate) struct Prepared {
+    pub name: Box<str>,
+    pub text: Box<str>,
+    pub kind: Kind,
+    hash: u64,
+    /// The types that the client gave, with `unknown` for those that it left open.
+    declared: Box<[Type]>,
+    pub parameters: Box<[Type]>,
+    /// `None` if it returns no rows, or if they depend on the session, as those of FETCH do.
+    pub columns: Option<Arc<[Column]>>,
+    /// The whole PREPARE command, if one made it.
+    pub command: Option<Box<str>>,
+    pub created: i64,
+    pub runs: Counter,
+    _charge: Charge,
+}
+
+impl Prepared {
+    #[inline]
+    pub fn runs_in_failed_block(&self) -> bool {
+        match self.kind {
+            Kind::Empty => true,
+            Kind::Planned => false,
+            Kind::Control(control) => control.ends_block(),
+            Kind::Utility { leaves_failed_block } => leaves_failed_block,
+        }
+    }
+}
+
+pub(crate) struct PreparedStatements {
+    unnamed: Option<Arc<Prepared>>,
+    named: HashTable<Arc<Prepared>>,
+    hasher: RandomState,
+    /// Pays for the table.
+    charge: Charge,
+}
+
+impl PreparedStatements {
+    pub fn new(account: &Account) -> Self {
+        let (named, hasher) = (HashTable::new(), RandomState::default());
+        Self { unnamed: None, named, hasher, charge: Charge::new(account) }
+    }
+
+    #[inline]
+    pub fn get(&self, name: &str) -> Result<&Arc<Prepared>> {
+        let found = match name {
+            "" => self.unnamed.as_ref(),
+            _ => self.named.find(self.hasher.hash_one(name), |known| &*known.name == name),
+        };
+        found.ok_or_else(|| {
+            let message = match name {
+                "" => "unnamed prepared statement does not exist".to_owned(),
+                _ => format!("prepared statement \"{name}\" does not exist"),
+            };
+            Error::new(SqlState::INVALID_SQL_STATEMENT_NAME, message)
+        })
+    }
+
+    pub fn insert(&mut self, statement: Arc<Prepared>) -> Result<()> {
+        if statement.name.is_empty() {
+            self.unnamed = Some(statement);
+            return Ok(());
+        }
+        let hash = |known: &Arc<Prepared>| self.hasher.hash_one(&*known.name);
+        if self.named.find(hash(&statement), |known| known.name == statement.name).is_some() {
+            let message = format!("prepared statement \"{}\" already exists", statement.name);
+            return Err(Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message));
+        }
+        if self.named.len() == self.named.capacity() {
+            // While it doubles, the old table and the new one both exist.
+            self.charge.resize(3 * self.named.allocation_size())?;
+        }
+        self.named.insert_unique(hash(&statement), statement, hash);
+        self.charge.resize(self.named.allocation_size())
+    }
+
+    #[inline]
+    pub fn remove(&mut self, name: &str) {
+        if name.is_empty() {
+            self.unnamed = None;
+        } else if let Ok(entry) =
+            self.named.find_entry(self.hasher.hash_one(name), |known| &*known.name == name)
+        {
+            entry.remove();
+        }
+    }
+
+    pub fn remove_named(&mut self) {
+        self.named = HashTable::new();
+        self.charge.shrink(self.charge.bytes());
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = &Arc<Prepared>> {
+        self.named.iter()
+    }
+}
+
+impl Backend {
+    /// Parses a text that may hold one statement at most.
+    pub fn parse_one<'a>(&self, text: &'a str, arena: &'a Arena) -> Result<Option<&'a Parsed<'a>>> {
+        match plimsoll_syntax::parse(text, arena, &mut Vec::new())? {
+            [] => Ok(None),
+            [parsed] => Ok(Some(parsed)),
+            _ => {
+                let message = "cannot insert multiple commands into a prepared statement";
+                Err(Error::new(SqlState::SYNTAX_ERROR, message))
+            }
+        }
+    }
+
+    /// Checks a statement, and works out its parameters and its result.
+    pub fn prepare(
+        &self,
+        arena: &Arena,
+        name: &str,
+        text: &str,
+        declared: &[Type],
+        command: Option<&str>,
+    ) -> Result<Arc<Prepared>> {
+        let hash = self.shared.plans.hash(text.as_bytes());
+        let lookup = lookup(hash, text, declared);
+        let mut planned = match self.check_not_failed() {
+            Ok(()) => self.find_plan(&lookup)?,
+            Err(_) => None,
+        };
+        let mut kind = Kind::Planned;
+        if planned.is_none() {
+            let statement = self.parse_one(text, arena)?.map(|parsed| &parsed.statement);
+            kind = statement.map_or(Kind::Empty, kind_of);
+            if statement.is_some_and(|statement| !statement::leaves_failed_block(statement)) {
+                self.check_not_failed()?;
+            }
+            // The statement within EXPLAIN or DECLARE says what the parameters are.
+            if let Some(inner) = statement.and_then(statement::planned_part) {
+                let lookup = matches!(kind, Kind::Planned).then_some(&lookup);
+                let parameters = Parameters::Declared(declared);
+                planned = Some(self.plan_and_keep(lookup, |p| p.statement(&inner, parameters))?);
+            }
+        }
+        let parameters = planned.as_ref().map_or(declared, |planned| &planned.plan().parameters);
+        let columns = planned.as_ref().filter(|_| matches!(kind, Kind::Planned));
+        let columns = columns.and_then(|planned| planned.result().cloned());
+        let bytes = size_of::<Prepared>()
+            + 128
+            + name.len()
+            + text.len()
+            + command.map_or(0, str::len)
+            + size_of_val(declared)
+            + size_of_val(parameters)
+            + columns.as_deref().map_or(0, Column::bytes_of);
+        let prepared = Arc::new(Prepared {
+            _charge: self.account.charge(bytes)?,
+            name: name.into(),
+            text: text.into(),
+            kind,
+            hash,
+            declared: declared.into(),
+            parameters: parameters.into(),
+            columns,
+            command: command.map(Box::from),
+            created: self.statement_start(),
+            runs: Counter::default(),
+        });
+        planned.into_iter().for_each(|planned| self.recycle(planned));
+        Ok(prepared)
+    }
+
+    /// The present plan of a statement of [`Kind::Planned`], without arguments yet.
+    #[inline]
+    pub fn plan_prepared(&self, arena: &Arena, statement: &Prepared) -> Result<Box<Runnable>> {
+        let mut runnable = self.plan_with_types(arena, statement, &statement.declared)?;
+        if *runnable.plan().parameters != *statement.parameters {
+            // The catalog changed what would be inferred, but the client keeps to what it was told.
+            runnable = self.plan_with_types(arena, statement, &statement.parameters)?;
+        }
+        let same_result = match (runnable.result(), &statement.columns) {
+            (Some(now), Some(then)) => {
+                let shape = |column: &Column| (column.name.clone(), column.ty, column.modifier);
+                Arc::ptr_eq(now, then)
+                    || now == then
+                    || now.iter().map(shape).eq(then.iter().map(shape))
+            }
+            (now, then) => now.is_none() == then.is_none(),
+        };
+        if !same_result {
+            let message = "cached plan must not change result type";
+            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+        }
+        statement.runs.add(1);
+        Ok(runnable)
+    }
+
+    #[inline]
+    fn plan_with_types(
+        &self,
+        arena: &Arena,
+        statement: &Prepared,
+        types: &[Type],
+    ) -> Result<Box<Runnable>> {
+        let lookup = lookup(statement.hash, &statement.text, types);
+        if let Some(runnable) = self.find_plan(&lookup)? {
+            return Ok(runnable);
+        }
+        let parsed = self.parse_one(&statement.text, arena)?;
+        let parsed = parsed.ok_or_else(|| Error::internal("an empty statement has no plan"))?;
+        self.plan_and_keep(Some(&lookup), |planner| {
+            planner.statement(&parsed.statement, Parameters::Declared(types))
+        })
+    }
+}
+
+#[inline]
+fn lookup<'a>(hash: u64, text: &'a str, declared: &'a [Type]) -> Lookup<'a> {
+    Lookup { hash, shape: text.as_bytes(), declared: Some(declared), text, literals: &[] }
+}
+
+fn kind_of(statement: &Statement<'_>) -> Kind {
+    match Control::of(statement) {
+        Some(control) => Kind::Control(control),
+        None if statement::is_planned(statement) => Kind::Planned,
+        None => Kind::Utility { leaves_failed_block: statement::leaves_failed_block(statement) },
+    }
+}

@@ -1,0 +1,96 @@
+//! What the sessions of one database directory have in common.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use plimsoll_base::settings::{Scope, Settings, Value, setting};
+use plimsoll_base::sync::{AtomicBool, AtomicU32, Ordering};
+use plimsoll_base::vfs::Vfs;
+use plimsoll_base::{Error, Result, SessionId, SqlState, Waiter, clock};
+use plimsoll_catalog::Catalog;
+use plimsoll_memory::process::{MINIMUM_LIMIT, default_limit};
+use plimsoll_memory::{Account, Budget, ByteSize, Charge, Consumer, KB};
+use plimsoll_storage::{Config, Storage};
+use plimsoll_types::Locals;
+
+use crate::plans::PlanCache;
+use crate::{Options, activity, configuration};
+
+pub(crate) struct Shared {
+    pub storage: Arc<Storage>,
+    pub budget: Arc<Budget>,
+    pub catalog: Arc<Catalog>,
+    pub plans: Arc<PlanCache>,
+    pub sessions: activity::Registry,
+    /// What each session starts with.
+    pub settings: Settings,
+    pub started: i64,
+    pub closing: AtomicBool,
+    last_session: AtomicU32,
+    _overhead: Charge,
+}
+
+fn server_settings(options: &Options) -> Result<(Settings, usize)> {
+    let mut settings = Settings::default();
+    let locals = Locals::new(&Account::standalone(MINIMUM_LIMIT));
+    for (name, value) in &options.settings {
+        let mut change = settings.prepare(name, Some(value), Scope::Server)?;
+        configuration::check_with_types(&locals, &mut change)?;
+        settings.apply(change, 0);
+    }
+    let limit = options.memory_limit.or(settings.get(setting::MEMORY_LIMIT));
+    let limit = limit.unwrap_or_else(default_limit);
+    if limit < MINIMUM_LIMIT {
+        let (limit, least) = (ByteSize(limit), ByteSize(MINIMUM_LIMIT));
+        let message = format!("a memory limit of {limit} is too small: the least is {least}");
+        return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
+    }
+    settings.resolve(setting::MEMORY_LIMIT, Value::Int((limit / KB) as i64));
+    Ok((settings, limit))
+}
+
+fn storage_config(_settings: &Settings) -> Config {
+    Config::default()
+}
+
+impl Shared {
+    pub fn open(vfs: Arc<dyn Vfs>, dir: &Path, options: &Options) -> Result<Arc<Self>> {
+        let (settings, limit) = server_settings(options)?;
+        let budget = Budget::new(limit);
+        let overhead = Account::new(&budget, Consumer::Fixed).charge(options.overhead)?;
+        let storage = Storage::open(vfs, dir, &budget, storage_config(&settings))?;
+        let account = Account::new(&budget, Consumer::Sessions);
+        let access = storage.connect(Arc::new(Waiter::new(SessionId(0))), &account)?;
+        Ok(Arc::new(Self {
+            catalog: Catalog::open(&storage, &access, &budget)?,
+            plans: PlanCache::new(&budget)?,
+            sessions: activity::Registry::new(),
+            storage,
+            budget,
+            settings,
+            started: clock::timestamp(),
+            closing: AtomicBool::new(false),
+            last_session: AtomicU32::new(0),
+            _overhead: overhead,
+        }))
+    }
+
+    /// A positive id that no open session has.
+    pub fn next_session_id(&self) -> SessionId {
+        loop {
+            let count = self.last_session.fetch_add(1, Ordering::Relaxed);
+            let id = SessionId((count % i32::MAX as u32) as i32 + 1);
+            if self.sessions.get(id).is_none() {
+                return id;
+            }
+        }
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        if self.closing.load(Ordering::SeqCst) {
+            let message = "the database system is shutting down";
+            return Err(Error::new(SqlState::CANNOT_CONNECT_NOW, message));
+        }
+        self.storage.health().check()
+    }
+}
