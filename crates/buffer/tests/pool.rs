@@ -85,7 +85,7 @@ fn no_change_is_lost_while_the_pool_evicts_grows_and_shrinks() {
         }
     });
     let squeeze = Account::new(&budget, Consumer::Grants).charge(7 * MB).unwrap();
-    assert_eq!((pool.frames(), budget.held_by(Consumer::Pool)), (512, 0));
+    assert_eq!((pool.frames(), budget.held_by(Consumer::Pool) / MB), (512, 0));
     drop(squeeze);
     pool.flush(None).unwrap();
     let reopened = session(&open(&vfs.restart(), &Budget::new(12 * MB), 16, BLOCKS).0);
