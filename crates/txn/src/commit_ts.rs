@@ -21,7 +21,13 @@ impl CommitTimes {
     }
 
     /// A top-level transaction is recorded after its subtransactions, and so becomes the latest.
-    pub(crate) fn set(&self, session: &SlruSession, number: u64, time: i64, lsn: Lsn) -> Result<()> {
+    pub(crate) fn set(
+        &self,
+        session: &SlruSession,
+        number: u64,
+        time: i64,
+        lsn: Lsn,
+    ) -> Result<()> {
         self.log.update(session, number, lsn, |_| time.cast_unsigned())?;
         *self.latest.lock() = Some((number, time));
         Ok(())

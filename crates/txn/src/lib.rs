@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod commit_ts;
 mod counters;
 mod judge;
 pub mod lock;
@@ -18,10 +19,10 @@ pub mod ssi;
 mod status;
 mod transaction;
 
-
 use plimsoll_base::sync;
 pub use plimsoll_slru::{SlruKind, SlruSession, SlruStats};
 
+pub use commit_ts::CommitTimes;
 pub use counters::{Counter, Counts};
 pub use judge::Standing;
 pub use manager::{Oldest, TxnConfig, TxnManager};

@@ -1,21 +1,27 @@
 //! What all the transactions of one database share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use plimsoll_base::clock::{self, Duration};
-use plimsoll_base::sync::{AtomicU64, AtomicUsize, Mutex, Ordering};
+use plimsoll_base::sync::{AtomicI64, AtomicU64, AtomicUsize, Mutex, Ordering};
 use plimsoll_base::vfs::Vfs;
-use plimsoll_base::{Error, FlushLog, Health, MultiXactId, Result, SqlState, WaitEvent};
+use plimsoll_base::{
+    Error, FlushLog, Health, MultiXactId, Result, SessionId, SqlState, WaitEvent, Waiter,
+};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_slru::{Slru, SlruKind, SlruSession};
+use plimsoll_spill::SpillSpace;
 use plimsoll_wal::Log;
 
+use crate::commit_ts::CommitTimes;
 use crate::counters::{Counter, Counters, Counts};
 use crate::lock::LockManager;
 use crate::multixact::MultiXacts;
+use crate::notify::NotifyQueue;
 use crate::running::{NO_XMIN, Running};
+use crate::ssi::Ssi;
 use crate::status::StatusLog;
 
 #[derive(Clone, Debug)]
@@ -24,11 +30,17 @@ pub struct TxnConfig {
     /// The pages in each log's cache, in the order of [`SlruKind::ALL`]. Zero is automatic.
     pub slru_pages: [usize; SlruKind::ALL.len()],
     pub track_commit_timestamp: bool,
+    pub max_notify_queue_pages: u64,
 }
 
 impl Default for TxnConfig {
     fn default() -> Self {
-        Self { max_sessions: 100, slru_pages: Default::default(), track_commit_timestamp: false }
+        Self {
+            max_sessions: 100,
+            slru_pages: Default::default(),
+            track_commit_timestamp: false,
+            max_notify_queue_pages: 1 << 20,
+        }
     }
 }
 
@@ -47,6 +59,7 @@ impl Oldest {
 
 /// What others need to see of one session.
 pub(crate) struct Seat {
+    session: AtomicI64,
     pub(crate) xmin: AtomicU64,
     /// Odd from a commit's first record until its status is set.
     pub(crate) commits: AtomicU64,
@@ -74,6 +87,11 @@ pub struct TxnManager {
     pub(crate) parents: Slru,
     pub(crate) multixacts: MultiXacts,
     pub(crate) locks: Arc<LockManager>,
+    pub(crate) ssi: Arc<Ssi>,
+    pub(crate) notifications: Arc<NotifyQueue>,
+    pub(crate) commit_times: Option<CommitTimes>,
+    vfs: Arc<dyn Vfs>,
+    dir: PathBuf,
     pub(crate) log: Arc<Log>,
     pub(crate) health: Health,
     pub(crate) fixed: Account,
@@ -109,7 +127,15 @@ impl TxnManager {
             )
         };
         let sessions = config.max_sessions;
-        let vacant = |_| Seat { xmin: AtomicU64::new(NO_XMIN), commits: AtomicU64::new(0) }.into();
+        let vacant = |_| {
+            Seat {
+                session: AtomicI64::new(0),
+                xmin: AtomicU64::new(NO_XMIN),
+                commits: AtomicU64::new(0),
+            }
+            .into()
+        };
+        let opener = SlruSession::new(Arc::new(Waiter::new(SessionId(0))));
         Ok(Arc::new(Self {
             _seats: fixed.charge(sessions * (size_of::<CachePadded<Seat>>() + 16))?,
             running: Running::new(sessions, counts.0[Counter::Transaction as usize]).into(),
@@ -129,6 +155,15 @@ impl TxnManager {
                 members: open(SlruKind::MultixactMember)?,
             },
             locks: LockManager::new(fixed.budget()),
+            ssi: Ssi::new(open(SlruKind::Serializable)?, fixed)?,
+            notifications: NotifyQueue::new(open(SlruKind::Notify)?, config.max_notify_queue_pages),
+            commit_times: CommitTimes::open(
+                open(SlruKind::CommitTimestamp)?,
+                &opener,
+                config.track_commit_timestamp,
+            )?,
+            vfs: vfs.clone(),
+            dir: dir.into(),
             log,
             health,
             fixed: fixed.clone(),
@@ -139,16 +174,44 @@ impl TxnManager {
         &self.locks
     }
 
+    #[inline]
+    pub fn ssi(&self) -> &Ssi {
+        &self.ssi
+    }
+
+    pub fn commit_times(&self) -> Result<&CommitTimes> {
+        self.commit_times.as_ref().ok_or_else(|| {
+            let message = "could not get commit timestamp data";
+            Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .hint("Make sure the configuration parameter \"track_commit_timestamp\" is set.")
+        })
+    }
+
     pub fn slrus(&self) -> impl Iterator<Item = &Slru> {
         [&self.status.0, &self.parents, &self.multixacts.offsets, &self.multixacts.members]
             .into_iter()
+            .chain([self.ssi.log(), self.notifications.log()])
+            .chain(self.commit_times.as_ref().map(|times| &times.log))
     }
 
-    pub(crate) fn take_seat(&self) -> Result<usize> {
+    pub(crate) fn spill_space(&self, waiter: &Arc<Waiter>) -> SpillSpace {
+        SpillSpace::new(self.vfs.clone(), self.dir.clone(), waiter.clone())
+    }
+
+    /// The xmin of the oldest snapshot that `session` is using.
+    pub fn xmin_of(&self, session: SessionId) -> Option<u64> {
+        let seats = self
+            .used_seats()
+            .filter(|seat| seat.session.load(Ordering::Relaxed) == session.0.into());
+        seats.map(|seat| seat.xmin.load(Ordering::Relaxed)).find(|&xmin| xmin != NO_XMIN)
+    }
+
+    pub(crate) fn take_seat(&self, session: SessionId) -> Result<usize> {
         let full = || {
             Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already").fatal()
         };
         let seat = self.free_seats.lock().pop().ok_or_else(full)?;
+        self.seats[seat].session.store(session.0.into(), Ordering::Relaxed);
         self.seats_used.fetch_max(seat + 1, Ordering::SeqCst);
         Ok(seat)
     }
@@ -236,7 +299,10 @@ impl TxnManager {
                 session.waiter().sleep(WaitEvent::CheckpointDone, Some(pause))?;
             }
         }
-        self.parents.truncate_before(session, self.horizon())?;
+        let horizon = self.horizon();
+        self.parents.truncate_before(session, horizon)?;
+        self.ssi.log().truncate_before(session, horizon)?;
+        self.notifications.truncate(session)?;
         self.slrus().try_for_each(|slru| slru.flush(session))?;
         if !exactly {
             return Ok(self.counters.limits());
@@ -255,6 +321,9 @@ impl TxnManager {
     pub fn truncate(&self, session: &SlruSession, oldest: Oldest) -> Result<()> {
         self.set_floor(oldest);
         self.status.truncate_before(session, oldest.xid)?;
+        if let Some(times) = &self.commit_times {
+            times.log.truncate_before(session, oldest.xid)?;
+        }
         self.multixacts.truncate_before(session, MultiXactId(oldest.multixact))
     }
 }

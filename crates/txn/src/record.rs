@@ -140,9 +140,12 @@ impl TxnManager {
         &self,
         session: &SlruSession,
         number: u64,
-        _time: i64,
+        time: i64,
         lsn: Lsn,
     ) -> Result<()> {
+        if let Some(times) = &self.commit_times {
+            times.set(session, number, time, lsn)?;
+        }
         self.status.set(session, number, Status::Committed, lsn)
     }
 }

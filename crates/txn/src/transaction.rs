@@ -10,16 +10,18 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use plimsoll_base::sync::Ordering;
-use plimsoll_base::{CommandId, Error, FlushLog, Lsn, Result, SqlState, Waiter, Xid, clock};
+use plimsoll_base::{CommandId, Error, FlushLog, Lsn, Oid, Result, SqlState, Waiter, Xid, clock};
 use plimsoll_memory::{Account, Charge, ChargedVec, KB};
 use plimsoll_slru::SlruSession;
 
 use crate::counters::Counter;
 use crate::lock::Locker;
 use crate::manager::{Seat, TxnManager};
+use crate::notify::Notifier;
 use crate::record;
 use crate::running::NO_XMIN;
 use crate::snapshot::{Moment, Snapshot};
+use crate::ssi::Serializable;
 use crate::status::Status;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +59,8 @@ pub struct Txn {
     seat: usize,
     pub(crate) slru: SlruSession,
     locks: Locker,
+    serializable: Serializable,
+    notifier: Notifier,
     account: Account,
     mode: Cell<Mode>,
     pub(crate) top: Cell<Option<Xid>>,
@@ -81,7 +85,14 @@ impl Txn {
         Ok(Self {
             manager: manager.clone(),
             slru: SlruSession::new(waiter.clone()),
-            locks: manager.locks.locker(waiter, account)?,
+            locks: manager.locks.locker(waiter.clone(), account)?,
+            serializable: Serializable::new(&manager.ssi, &waiter, account)?,
+            notifier: Notifier::new(
+                &manager.notifications,
+                &waiter,
+                account,
+                &manager.spill_space(&waiter),
+            ),
             account: account.clone(),
             mode: Cell::default(),
             top: Cell::new(None),
@@ -94,7 +105,7 @@ impl Txn {
             has_snapshot: Cell::new(false),
             fixed_moment: RefCell::new(None),
             moments: RefCell::new(ChargedVec::new(account)),
-            seat: manager.take_seat()?,
+            seat: manager.take_seat(waiter.session())?,
         })
     }
 
@@ -106,6 +117,22 @@ impl Txn {
     #[inline]
     pub fn locks(&self) -> &Locker {
         &self.locks
+    }
+
+    #[inline]
+    pub fn serializable(&self) -> &Serializable {
+        &self.serializable
+    }
+
+    #[inline]
+    pub fn notifier(&self) -> &Notifier {
+        &self.notifier
+    }
+
+    /// Says which database the session's locks and notifications belong to.
+    pub fn set_database(&self, database: Oid) {
+        self.locks.set_database(database);
+        self.notifier.set_database(database);
     }
 
     pub fn slru_session(&self) -> &SlruSession {
@@ -149,9 +176,28 @@ impl Txn {
         }
         let moment = match &mut *self.fixed_moment.borrow_mut() {
             Some(moment) => moment.clone(),
-            none => none.insert(self.now()?).clone(),
+            none => none.insert(self.first_moment()?).clone(),
         };
         Ok(Snapshot { moment, command: self.command.get() })
+    }
+
+    fn first_moment(&self) -> Result<Arc<Moment>> {
+        match self.mode() {
+            Mode { isolation: Isolation::Serializable, read_only, deferrable } => {
+                self.serializable.begin(read_only, deferrable, || self.now())
+            }
+            _ => self.now(),
+        }
+    }
+
+    /// The snapshot that the running statement took, for a function that it calls.
+    pub fn statement_snapshot(&self) -> Result<Snapshot> {
+        let in_use =
+            self.moments.borrow().iter().rfind(|moment| Arc::strong_count(moment) > 1).cloned();
+        match in_use.filter(|_| self.mode().isolation == Isolation::ReadCommitted) {
+            Some(moment) => Ok(Snapshot { moment, command: self.command.get() }),
+            None => self.snapshot(),
+        }
     }
 
     /// A snapshot of this moment, whatever the isolation level, which it does not fix.
@@ -273,6 +319,7 @@ impl Txn {
         self.levels.borrow_mut().push(Level { xid: None, first_sub: self.subs.borrow().len() })?;
         self.current.set(None);
         self.locks.begin_savepoint();
+        self.notifier.begin_savepoint();
         Ok(())
     }
 
@@ -286,6 +333,7 @@ impl Txn {
     /// Ends the innermost savepoint, keeping its work.
     pub fn release_savepoint(&self) {
         self.pop_level();
+        self.notifier.end_savepoint(true);
         self.locks.release_savepoint();
     }
 
@@ -299,6 +347,7 @@ impl Txn {
             self.manager.health.poison(error);
         }
         before_unlock();
+        self.notifier.end_savepoint(false);
         self.locks.rollback_savepoint();
         if wrote {
             self.locks.wake_transaction_waiters();
@@ -317,11 +366,13 @@ impl Txn {
     /// and before they can have the locks. After a failure, call [`abort`](Self::abort).
     #[inline]
     pub fn commit(&self, durability: Durability, before_unlock: impl FnOnce()) -> Result<()> {
+        self.notifier.prepare_commit()?;
+        self.serializable.prepare_commit()?;
         match self.top.get() {
             Some(top) => self.commit_writes(top, durability)?,
             None => self.await_disk(self.wrote_through.get(), durability)?,
         }
-        self.finish(before_unlock);
+        self.finish(true, before_unlock);
         Ok(())
     }
 
@@ -364,11 +415,11 @@ impl Txn {
                 .and_then(|_| self.abort_subs(0))
                 .and_then(|()| self.mark_aborted(top.number()));
         }
-        self.finish(before_unlock);
+        self.finish(false, before_unlock);
     }
 
     #[inline]
-    fn finish(&self, before_unlock: impl FnOnce()) {
+    fn finish(&self, committed: bool, before_unlock: impl FnOnce()) {
         let _critical = self.manager.health.critical();
         if let Some(top) = self.top.take() {
             self.manager.running.lock().remove(top.number());
@@ -381,7 +432,12 @@ impl Txn {
         self.levels.borrow_mut().reset(KB);
         self.has_snapshot.set(false);
         self.fixed_moment.take();
+        self.serializable.end(committed);
         before_unlock();
+        // Listeners that were left connected would take the silence to mean that nothing changed.
+        if let Err(error) = self.notifier.end(committed) {
+            self.manager.health.poison(error);
+        }
         // A snapshot that outlives its transaction must not hold the next one's xmin back.
         self.moments.borrow_mut().retain(|moment| Arc::strong_count(moment) == 1);
         self.seat().xmin.store(NO_XMIN, Ordering::Release);

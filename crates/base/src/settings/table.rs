@@ -81,6 +81,8 @@ settings! {
         NOTIFY_BUFFERS: i64 = "notify_buffers", Postmaster, LOG_CACHE, "0";
         /// The cache of commit times. At 0 it is sized from the memory limit.
         COMMIT_TIMESTAMP_BUFFERS: i64 = "commit_timestamp_buffers", Postmaster, LOG_CACHE, "0";
+        /// The most pages of notifications that may wait for listeners to read them.
+        MAX_NOTIFY_QUEUE_PAGES: i64 = "max_notify_queue_pages", Postmaster, count(64, MAX), "1048576";
         /// Two-phase commit is not supported.
         MAX_PREPARED_TRANSACTIONS: i64 = "max_prepared_transactions", Internal, count(0, 0), "0";
     }

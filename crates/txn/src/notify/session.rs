@@ -158,6 +158,11 @@ impl Notifier {
         Ok((ranked.into_iter().map(|(name, _)| text(name)).collect(), charge))
     }
 
+    #[inline]
+    pub fn is_listening(&self) -> bool {
+        self.state.borrow().reader.is_some()
+    }
+
     /// The next notification to deliver. Call it between transactions, until it has none.
     pub fn next_notification(&self) -> Result<Option<Notification>> {
         let State { reader: Some(reader), channels, .. } = &mut *self.state.borrow_mut() else {
