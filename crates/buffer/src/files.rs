@@ -177,12 +177,16 @@ impl DataFile {
         self.blocks.load(Ordering::Acquire)
     }
 
-    /// Adds a block, of zeroes.
-    pub fn extend(&self) -> Result<BlockNo> {
+    /// Adds a block of zeroes, on which `prepare` runs before anybody else can know of it.
+    pub(crate) fn extend<T>(
+        &self,
+        prepare: impl FnOnce(BlockNo) -> Result<T>,
+    ) -> Result<(BlockNo, T)> {
         let mut reserved = self.reserved.lock();
         let block = BlockNo(self.blocks());
+        let prepared = prepare(block)?;
         self.reach(block, &mut reserved)?;
-        Ok(block)
+        Ok((block, prepared))
     }
 
     /// Adds blocks of zeroes until `block` exists.

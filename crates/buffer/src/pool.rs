@@ -11,11 +11,13 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 use plimsoll_base::sync::{AtomicU32, AtomicU64, Mutex, Ordering};
 use plimsoll_base::vfs::Vfs;
-use plimsoll_base::{FlushLog, Fork, Health, PAGE_SIZE, PageId, Result, WaitEvent, Waiter};
+use plimsoll_base::{
+    BlockNo, FileId, FlushLog, Fork, Health, PAGE_SIZE, PageId, Result, WaitEvent, Waiter,
+};
 use plimsoll_memory::{Account, Charge, Consumer, Region};
 
 use crate::evict::{Chunks, FLOOR_FRAMES, FRAME_COST};
-use crate::files::Files;
+use crate::files::{DataFile, Files};
 use crate::guard::{Pin, ReadPage, WritePage};
 use crate::latch::{Latch, Lounge};
 use crate::pins::PinTable;
@@ -124,23 +126,21 @@ impl PoolSession {
     fn find(&self, id: PageId) -> Result<Pin<'_>> {
         match self.pool.table.guess(id.to_bits()).and_then(|index| self.pin_frame(index, id)) {
             Some(pin) => Ok(pin),
-            None => self.find_or_map(id),
+            None => Ok(self.map(id, self.pool.claim_frame(&self.waiter)?)),
         }
     }
 
+    /// Gives the claimed frame `spare` to `id`, unless it has one after all.
     #[inline(never)]
-    fn find_or_map(&self, id: PageId) -> Result<Pin<'_>> {
-        let spare = self.pool.claim_frame(&self.waiter)?;
+    fn map(&self, id: PageId, spare: u32) -> Pin<'_> {
         let chain = self.pool.table.lock(id.to_bits());
         if let Some(index) = chain.find() {
             self.pool.table.frame(spare).unpin();
-            return Ok(self
-                .pin_frame(index, id)
-                .expect("frames are unmapped under the chain's lock"));
+            return self.pin_frame(index, id).expect("frames are unmapped under the chain's lock");
         }
         chain.insert(spare);
         self.pins.borrow_mut().insert(spare);
-        Ok(Pin::adopt(self, spare, id))
+        Pin::adopt(self, spare, id)
     }
 
     #[inline]
@@ -180,15 +180,27 @@ impl PoolSession {
         self.pin(id)?.write()
     }
 
-    /// A page whose stored bytes do not matter: just added, or about to be overwritten whole.
-    /// It is zeroes unless it was in the pool already.
-    pub fn write_unread(&self, id: PageId) -> Result<WritePage<'_>> {
-        let mut page = self.find(id)?.write()?;
+    /// Adds a blank page to the main fork of `id`, which is `file`, without reading it.
+    pub fn extend(&self, file: &DataFile, id: FileId) -> Result<(BlockNo, Pin<'_>)> {
+        let _waiting = self.waiter.report(WaitEvent::DataFileExtend);
+        // Claimed first: evicting a page may have to open a file, and so to close another.
+        let spare = self.pool.claim_frame(&self.waiter)?;
+        file.extend(|block| Ok(Self::blank(self.map(id.page(block), spare))?.unlatch()))
+    }
+
+    fn blank(pin: Pin<'_>) -> Result<WritePage<'_>> {
+        let mut page = pin.write()?;
         if !page.frame().is_loaded() {
             page.hint().fill(0);
             page.frame().set_loaded();
         }
         Ok(page)
+    }
+
+    /// A page whose stored bytes do not matter, as it is about to be overwritten whole.
+    /// It is zeroes unless it was in the pool already.
+    pub fn write_unread(&self, id: PageId) -> Result<WritePage<'_>> {
+        Self::blank(self.find(id)?)
     }
 }
 

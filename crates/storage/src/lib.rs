@@ -1,1 +1,36 @@
-//! Heaps, B-link trees, checkpoints and recovery.
+//! Tables and indexes as pages: heaps of row versions, B-link trees, and what makes them durable.
+//!
+//! Storage knows no SQL type. A row is bytes, and a key is bytes that sort as they should and of
+//! which none is a prefix of another. [`Storage`] is an open directory; an [`Access`] is one
+//! session's way into it, and no pin or latch outlives a call on one.
+//!
+//! # Lock order
+//! Tree pages (leaves before their parents, left before right), then heap pages, then the
+//! free-space map. A second heap page is only ever tried. Nobody waits for a transaction, or
+//! charges memory, under a latch.
+
+#![forbid(unsafe_code)]
+
+mod access;
+mod check;
+mod control;
+mod daemons;
+mod edit;
+mod heap;
+mod page;
+mod sequence;
+mod storage;
+mod tree;
+mod vacuum;
+
+pub use plimsoll_txn::{Durability, Oldest};
+
+pub use access::Access;
+pub use daemons::Daemons;
+pub use heap::{
+    Change, Heap, HeapScan, LockOptions, MAX_ROW, NewVersion, Outcome, RowBatch, RowRef,
+};
+pub use sequence::Sequence;
+pub use storage::{Config, Storage};
+pub use tree::{Built, KeyOf, Keyed, MAX_ENTRY, Order, Tree, TreeScan, Unique};
+pub use vacuum::{VacuumOptions, VacuumReport};

@@ -1,0 +1,223 @@
+//! One session's way into storage, and the files that come and go with its transaction.
+//!
+//! A file is created before its creation is logged, and deleted only after the commit that dropped
+//! it is durable. Whatever a crash leaves between is an orphan, for [`Access::remove_orphans`].
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use plimsoll_base::{BlockNo, Error, FileId, Fork, Oid, Result, SqlState, Waiter};
+use plimsoll_buffer::PoolSession;
+use plimsoll_memory::{Account, ChargedVec, KB};
+use plimsoll_spill::SpillSpace;
+use plimsoll_txn::{Counter, Durability, Oldest, Txn};
+
+use crate::edit::Action;
+use crate::storage::Storage;
+
+/// A file that the transaction created or dropped, in a savepoint this deep.
+struct Pending {
+    file: FileId,
+    created: bool,
+    depth: usize,
+}
+
+pub struct Access {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) pages: PoolSession,
+    txn: Txn,
+    account: Account,
+    /// Where the session last inserted into a few heaps, placed by their ids.
+    pub(crate) targets: [Cell<Option<(FileId, BlockNo)>>; 8],
+    pending: RefCell<ChargedVec<Pending>>,
+}
+
+fn exhausted(what: &str) -> Error {
+    Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, format!("the database has run out of {what} ids"))
+}
+
+impl Access {
+    pub(crate) fn new(
+        storage: &Arc<Storage>,
+        waiter: Arc<Waiter>,
+        account: &Account,
+    ) -> Result<Self> {
+        let txn = Txn::new(storage.txns(), waiter.clone(), account)?;
+        let mut tenancy = storage.tenancy.lock();
+        if tenancy.closed {
+            return Err(Error::new(
+                SqlState::CANNOT_CONNECT_NOW,
+                "the database system is shutting down",
+            )
+            .fatal());
+        }
+        tenancy.sessions += 1;
+        Ok(Self {
+            storage: storage.clone(),
+            pages: storage.pool.session(waiter),
+            txn,
+            account: account.clone(),
+            targets: Default::default(),
+            pending: RefCell::new(ChargedVec::new(account)),
+        })
+    }
+
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    #[inline]
+    pub fn txn(&self) -> &Txn {
+        &self.txn
+    }
+
+    #[inline]
+    pub fn waiter(&self) -> &Arc<Waiter> {
+        self.txn.slru_session().waiter()
+    }
+
+    #[inline]
+    pub fn account(&self) -> &Account {
+        &self.account
+    }
+
+    pub fn spill_space(&self) -> SpillSpace {
+        SpillSpace::new(self.storage.vfs.clone(), self.storage.spill_dir(), self.waiter().clone())
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        self.storage.checkpoint(self.txn.slru_session())
+    }
+
+    pub fn next_oid(&self) -> Result<Oid> {
+        let number = self.storage.txns().take_number(Counter::Object)?;
+        u32::try_from(number).map(Oid).map_err(|_| exhausted("object"))
+    }
+
+    pub fn oldest_for_new_table(&self) -> Oldest {
+        self.storage.txns().oldest_for_new_rows()
+    }
+
+    /// Cuts the transaction logs below `oldest`, the committed minimum over every table.
+    pub fn truncate_logs(&self, oldest: Oldest) -> Result<()> {
+        self.storage.truncate_logs(self.txn.slru_session(), oldest.min(self.oldest_for_new_table()))
+    }
+
+    /// How many pages a table or index has.
+    pub fn blocks(&self, file: FileId) -> Result<u32> {
+        Ok(self.storage.pool.files().get(file, Fork::Main)?.blocks())
+    }
+
+    /// Makes the file for an empty heap. It goes again unless the transaction commits.
+    pub fn create_heap(&self) -> Result<FileId> {
+        self.create_file()
+    }
+
+    pub(crate) fn create_file(&self) -> Result<FileId> {
+        self.storage.log.check_room()?;
+        let number = self.storage.txns().take_number(Counter::File)?;
+        let file = FileId(
+            u32::try_from(number)
+                .ok()
+                .filter(|&id| id <= FileId::MAX.0)
+                .ok_or_else(|| exhausted("file"))?,
+        );
+        self.note(file, true)?;
+        self.storage.pool.files().get_or_create(file, Fork::Main)?;
+        self.txn.note_write(self.log(Action::CreateFile, Oid(file.0), &mut [])?);
+        Ok(file)
+    }
+
+    /// Deletes a file if the transaction commits. The caller's lock keeps everyone else from it.
+    pub fn drop_file(&self, file: FileId) -> Result<()> {
+        self.note(file, false)
+    }
+
+    /// Whether `file` would go if anything written from now on were rolled back.
+    pub fn created_in_current_savepoint(&self, file: FileId) -> bool {
+        let depth = self.txn.savepoint_depth();
+        self.pending
+            .borrow()
+            .iter()
+            .any(|each| each.file == file && each.created && each.depth == depth)
+    }
+
+    fn note(&self, file: FileId, created: bool) -> Result<()> {
+        self.pending.borrow_mut().push(Pending { file, created, depth: self.txn.savepoint_depth() })
+    }
+
+    /// Forgets what is pending at `depth` or deeper, deleting the files that were `created` or else
+    /// those that were dropped.
+    #[inline]
+    fn settle_files(&self, depth: usize, created: bool) {
+        let mut pending = self.pending.borrow_mut();
+        while let Some(last) = pending.last().filter(|last| last.depth >= depth) {
+            if last.created == created
+                && let Err(error) = self.storage.pool.remove_file(last.file)
+            {
+                tracing::warn!("a file is left until the database is next opened: {error}");
+            }
+            pending.pop();
+        }
+        if depth == 0 {
+            pending.reset(KB);
+        }
+    }
+
+    /// Deletes the files that no table, index or sequence has. Call it before any is created.
+    pub fn remove_orphans(&self, mut is_live: impl FnMut(FileId) -> bool) -> Result<()> {
+        let files = self.storage.pool.files().list()?;
+        let mut orphans = files.into_iter().filter(|&file| !is_live(file)).peekable();
+        if orphans.peek().is_none() {
+            return Ok(());
+        }
+        orphans.try_for_each(|file| self.storage.pool.remove_file(file))?;
+        // The id of one whose creation was never logged will be used again.
+        self.storage.pool.flush(None)
+    }
+
+    /// See [`Txn::commit`].
+    #[inline]
+    pub fn commit(&self, durability: Durability, before_unlock: impl FnOnce()) -> Result<()> {
+        let drops = self.pending.borrow().iter().any(|pending| !pending.created);
+        self.txn.commit(if drops { Durability::Flush } else { durability }, before_unlock)?;
+        self.settle_files(0, false);
+        Ok(())
+    }
+
+    /// See [`Txn::abort`].
+    pub fn abort(&self, before_unlock: impl FnOnce()) {
+        self.txn.abort(before_unlock);
+        self.settle_files(0, true);
+    }
+
+    pub fn savepoint(&self) -> Result<()> {
+        self.txn.begin_savepoint()
+    }
+
+    /// Ends the innermost savepoint, keeping its work.
+    pub fn release_savepoint(&self) {
+        self.txn.release_savepoint();
+        let depth = self.txn.savepoint_depth();
+        let mut pending = self.pending.borrow_mut();
+        pending
+            .iter_mut()
+            .rev()
+            .take_while(|each| each.depth > depth)
+            .for_each(|each| each.depth = depth);
+    }
+
+    /// Ends the innermost savepoint, undoing its work.
+    pub fn rollback_savepoint(&self, before_unlock: impl FnOnce()) {
+        let depth = self.txn.savepoint_depth();
+        self.txn.rollback_savepoint(before_unlock);
+        self.settle_files(depth, true);
+    }
+}
+
+impl Drop for Access {
+    fn drop(&mut self) {
+        self.abort(|| ());
+        self.storage.tenancy.lock().sessions -= 1;
+    }
+}

@@ -1,0 +1,277 @@
+//! Copying visible rows out of pages.
+
+use plimsoll_base::{BlockNo, Error, PAGE_SIZE, Result, RowId};
+use plimsoll_buffer::{Page, ReadPage, page_lsn};
+use plimsoll_memory::ChargedVec;
+use plimsoll_txn::Snapshot;
+
+use super::header::{Chain, HEADER, Header, index_of, row_id};
+use super::visibility::{Fate, Hints, Sight};
+use super::{Heap, RowBatch};
+use crate::access::Access;
+use crate::page::{Kind, Slotted};
+
+/// A reader who walks a chain this long prunes its page.
+const LONG_CHAIN: usize = 12;
+
+/// Reads a table a page at a time.
+pub struct HeapScan {
+    heap: Heap,
+    next: u32,
+    /// Later pages hold only rows that the snapshot cannot see.
+    end: u32,
+}
+
+/// What an index entry led to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    Visible,
+    Invisible,
+    /// Nobody can see any version of it.
+    Dead,
+}
+
+/// A version that some snapshot may see, as an index must know it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Surveyed {
+    pub(crate) root: RowId,
+    pub(crate) fate: Fate,
+    /// No later version in its chain follows.
+    pub(crate) newest: bool,
+}
+
+impl RowBatch {
+    /// Whether `rows` more, of `bytes` together, fit without a charge, as they must under a latch.
+    #[inline]
+    fn has_room(&self, rows: usize, bytes: usize) -> bool {
+        self.rows.len() + rows <= self.rows.capacity()
+            && self.data.len() + bytes <= self.data.capacity()
+    }
+
+    /// Adds the version in slot `index`, for which there is room.
+    #[inline]
+    pub(super) fn copy(
+        &mut self,
+        page: &Page,
+        block: BlockNo,
+        index: usize,
+        header: &Header,
+    ) -> Result<()> {
+        self.push_version(header.describe(row_id(block, index)), &page.item(index)[HEADER..])
+    }
+
+    /// Makes room for one row of `len` bytes, or says that there was some: then no memory was
+    /// charged, and `page` is still latched.
+    #[inline]
+    pub(super) fn room_for<P>(&mut self, len: usize, page: P) -> Result<Option<P>> {
+        if self.has_room(1, len) {
+            return Ok(Some(page));
+        }
+        drop(page);
+        self.rows.reserve(1)?;
+        self.data.reserve(len)?;
+        Ok(None)
+    }
+}
+
+impl HeapScan {
+    pub fn new(access: &Access, heap: &Heap, _snapshot: &Snapshot) -> Result<Self> {
+        Ok(Self { heap: *heap, next: 0, end: access.blocks(heap.file)? })
+    }
+
+    /// Goes on from `block`.
+    pub fn seek(&mut self, block: BlockNo) {
+        self.next = block.0;
+    }
+
+    /// Replaces `out` by the next page's visible rows, which may be none. False at the end.
+    pub fn next_page(
+        &mut self,
+        access: &Access,
+        snapshot: &Snapshot,
+        out: &mut RowBatch,
+    ) -> Result<bool> {
+        out.clear();
+        if self.next >= self.end {
+            return Ok(false);
+        }
+        access.waiter().poll()?;
+        let block = BlockNo(self.next);
+        let page = access.read_whole(&self.heap, block, out)?;
+        let mut hints = Hints::default();
+        for index in 0..page.count() {
+            if let Some(header) = Header::at(&*page, index)
+                && header.sight(index, access.txn(), snapshot, &mut hints)? == Sight::Visible
+            {
+                out.copy(&page, block, index, &header)?;
+            }
+        }
+        if access.is_worth_pruning(&page) && page.free() < PAGE_SIZE / 10 {
+            access.try_prune(&self.heap, page)?;
+        } else {
+            hints.note(page);
+        }
+        self.next += 1;
+        Ok(true)
+    }
+}
+
+/// Fails unless `page` is a heap's, or has not been used yet.
+#[inline]
+pub(super) fn expect_heap(page: &Page, heap: &Heap, block: BlockNo) -> Result<()> {
+    if page.is_a(Kind::Heap) || page.is_blank() {
+        return Ok(());
+    }
+    Err(Error::corrupt(format!("block {block} of file {} is not a table's page", heap.file.0)))
+}
+
+impl Access {
+    #[inline]
+    pub(crate) fn read_heap(&self, heap: &Heap, block: BlockNo) -> Result<ReadPage<'_>> {
+        let page = self.pages.read(heap.page(block))?;
+        expect_heap(&page, heap, block)?;
+        Ok(page)
+    }
+
+    /// Latches a page, with room in `out` for everything on it.
+    fn read_whole(&self, heap: &Heap, block: BlockNo, out: &mut RowBatch) -> Result<ReadPage<'_>> {
+        loop {
+            let page = self.read_heap(heap, block)?;
+            let (rows, bytes) = (page.count(), PAGE_SIZE - page.free());
+            if out.has_room(rows, bytes) {
+                return Ok(page);
+            }
+            drop(page);
+            out.rows.reserve(rows)?;
+            out.data.reserve(bytes.next_multiple_of(1024))?;
+        }
+    }
+
+    /// Replaces `out` by the version at `id`, if there is one that `snapshot` sees.
+    pub fn fetch(
+        &self,
+        heap: &Heap,
+        id: RowId,
+        snapshot: &Snapshot,
+        out: &mut RowBatch,
+    ) -> Result<bool> {
+        out.clear();
+        if id.block.0 >= self.blocks(heap.file)? {
+            return Ok(false);
+        }
+        loop {
+            let (page, index) = (self.read_heap(heap, id.block)?, index_of(id));
+            let Some(header) = Header::at(&*page, index) else { return Ok(false) };
+            if header.sight(index, self.txn(), snapshot, &mut Hints::default())? != Sight::Visible {
+                return Ok(false);
+            }
+            if let Some(page) = out.room_for(page.slot(index).len, page)? {
+                return out.copy(&page, id.block, index, &header).map(|()| true);
+            }
+        }
+    }
+
+    /// Whether the version at `id` stands as of now, this transaction's own writes included.
+    pub fn is_live(&self, heap: &Heap, id: RowId) -> Result<bool> {
+        let page = self.read_heap(heap, id.block)?;
+        let fate =
+            Header::at(&*page, index_of(id)).map(|header| header.fate(self.txn())).transpose()?;
+        Ok(matches!(fate, Some(Fate::Live | Fate::Deleting(_))))
+    }
+
+    /// Adds to `out` the version that `snapshot` sees in the chain from `root`.
+    ///
+    /// It looks at the newest first, and the first that had been made settles it. So however many
+    /// versions an old transaction keeps alive, others look up the ids of one.
+    #[inline]
+    pub(crate) fn fetch_chain(
+        &self,
+        heap: &Heap,
+        root: RowId,
+        snapshot: &Snapshot,
+        out: &mut RowBatch,
+    ) -> Result<Found> {
+        loop {
+            let page = self.read_heap(heap, root.block)?;
+            let (chain, mut hints) = (Chain::from(&*page, index_of(root)), Hints::default());
+            let mut visible = None;
+            for (index, header) in chain.versions(&*page).rev() {
+                match header.sight(index, self.txn(), snapshot, &mut hints)? {
+                    Sight::Unborn => continue,
+                    Sight::Visible => visible = Some((index, header)),
+                    Sight::Gone => {}
+                }
+                break;
+            }
+            let Some((index, header)) = visible else {
+                let dead = self.is_dead_for_good(&page, self.chain_fate(&page, &chain)?);
+                hints.note(page);
+                return Ok(if dead { Found::Dead } else { Found::Invisible });
+            };
+            let Some(page) = out.room_for(page.slot(index).len, page)? else { continue };
+            out.copy(&page, root.block, index, &header)?;
+            if chain.0.len() >= LONG_CHAIN && self.is_worth_pruning(&page) {
+                self.try_prune(heap, page)?;
+            } else {
+                hints.note(page);
+            }
+            return Ok(Found::Visible);
+        }
+    }
+
+    /// The slot and fate of the newest version in `chain` whose maker has not aborted.
+    pub(crate) fn chain_fate(&self, page: &Page, chain: &Chain) -> Result<Option<(usize, Fate)>> {
+        for (index, header) in chain.versions(page).rev() {
+            match header.fate(self.txn())? {
+                Fate::Stillborn => {}
+                fate => return Ok(Some((index, fate))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether a chain on `page` with this `newest` version is dead, and would be after a crash
+    /// too: an index's hint can reach the disk before a commit that did not wait for it.
+    pub(crate) fn is_dead_for_good(&self, page: &Page, newest: Option<(usize, Fate)>) -> bool {
+        let manager = self.txn().manager();
+        match newest {
+            None => manager.is_durable(u64::MAX) || page_lsn(page) <= self.storage.log.durable(),
+            Some((_, Fate::Dead(deleter))) => manager.is_durable(deleter.number()),
+            Some(_) => false,
+        }
+    }
+
+    /// Replaces `out` by every version on a page that some snapshot may see, chain by chain, and
+    /// `facts` by what is known of each.
+    pub(crate) fn survey(
+        &self,
+        heap: &Heap,
+        block: BlockNo,
+        out: &mut RowBatch,
+        facts: &mut ChargedVec<Surveyed>,
+    ) -> Result<()> {
+        self.waiter().poll()?;
+        out.clear();
+        facts.clear();
+        facts.reserve(super::header::MAX_SLOTS)?;
+        let page = self.read_whole(heap, block, out)?;
+        for root in 0..page.count() {
+            let before = facts.len();
+            for (index, header) in Chain::from(&*page, root).versions(&*page).rev() {
+                match header.fate(self.txn())? {
+                    Fate::Stillborn => {}
+                    Fate::Dead(_) => break,
+                    fate => {
+                        out.copy(&page, block, index, &header)?;
+                        facts.push(Surveyed {
+                            root: row_id(block, root),
+                            fate,
+                            newest: facts.len() == before,
+                        })?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,301 @@
+//! An open data directory: its creation, recovery, checkpoints and closing.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use plimsoll_base::clock::{self, Duration};
+use plimsoll_base::sync::{AtomicU64, Mutex, Ordering};
+use plimsoll_base::vfs::{DirectoryLock, Vfs};
+use plimsoll_base::{Error, FlushLog, Health, Lsn, Result, SessionId, SqlState, Waiter};
+use plimsoll_buffer::Pool;
+use plimsoll_memory::{Account, Budget, Consumer, MB};
+use plimsoll_txn::{
+    Counts, FIRST_FOREIGN_KIND, Oldest, SlruKind, SlruSession, TxnConfig, TxnManager,
+};
+use plimsoll_wal::{Layout, Log};
+
+use crate::access::Access;
+use crate::control::{self, Control};
+use crate::edit;
+
+const PAGES: &str = "pages";
+const LOG: &str = "log";
+const SPILL: &str = "spill";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Whether to make a database where there is none.
+    pub create: bool,
+    /// A cap on the pool, in pages: `shared_buffers`.
+    pub max_pool_pages: Option<usize>,
+    /// About the most log, in bytes, that is kept and that recovery replays.
+    pub max_wal_size: u64,
+    pub checkpoint_timeout: Duration,
+    /// The size of a new database's log files.
+    pub wal_segment_size: u64,
+    pub txn: TxnConfig,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            create: true,
+            max_pool_pages: None,
+            max_wal_size: 1024 * MB as u64,
+            checkpoint_timeout: Duration::from_secs(300),
+            wal_segment_size: 4 * MB as u64,
+            txn: TxnConfig::default(),
+        }
+    }
+}
+
+pub struct Storage {
+    pub(crate) vfs: Arc<dyn Vfs>,
+    dir: PathBuf,
+    pub(crate) config: Config,
+    health: Health,
+    pub(crate) log: Arc<Log>,
+    pub(crate) pool: Arc<Pool>,
+    txns: Arc<TxnManager>,
+    /// What the control file holds. Locked for the whole of a checkpoint.
+    control: Mutex<Control>,
+    /// `control.redo`, for those who cannot wait for a checkpoint.
+    redo: AtomicU64,
+    pub(crate) tenancy: Mutex<Tenancy>,
+}
+
+pub(crate) struct Tenancy {
+    pub(crate) sessions: usize,
+    pub(crate) closed: bool,
+    lock: Option<DirectoryLock>,
+}
+
+pub(crate) fn background_session() -> SlruSession {
+    SlruSession::new(Arc::new(Waiter::new(SessionId(0))))
+}
+
+fn lock_directory(vfs: &dyn Vfs, dir: &Path) -> Result<DirectoryLock> {
+    vfs.lock(dir).map_err(|cause| match cause.kind() {
+        io::ErrorKind::WouldBlock => {
+            Error::new(SqlState::OBJECT_IN_USE, format!("the database in {dir:?} is in use"))
+                .hint("Only one process at a time may open a directory.")
+        }
+        _ => Error::io(format_args!("open the database in {dir:?}"), cause),
+    })
+}
+
+/// Makes `dir` exist and hold no files.
+fn empty_directory(vfs: &dyn Vfs, dir: &Path) -> Result<()> {
+    let empty = || {
+        vfs.create_dir(dir)?;
+        let names = vfs.list(dir)?;
+        names.iter().try_for_each(|name| vfs.remove(&dir.join(name)))?;
+        if names.is_empty() { Ok(()) } else { vfs.sync_dir(dir) }
+    };
+    empty().map_err(|cause| Error::io(format_args!("empty {dir:?}"), cause))
+}
+
+/// The control file of the database in `dir`, which is started afresh unless it was finished.
+fn find_or_create(vfs: &dyn Vfs, dir: &Path, config: &Config) -> Result<Control> {
+    let found = Control::read(vfs, dir)?;
+    if let Some(control) = found.filter(|control| control.initialised) {
+        return Ok(control);
+    }
+    let names = vfs.list(dir).map_err(|cause| Error::io(format_args!("list {dir:?}"), cause))?;
+    let foreign = found.is_none()
+        && names.iter().any(|name| ![control::UNFINISHED, "lost+found"].contains(&name.as_str()));
+    if foreign || !config.create {
+        let error =
+            Error::new(SqlState::UNDEFINED_FILE, format!("{dir:?} holds no plimsoll database"));
+        return Err(if config.create {
+            error.hint("A new database needs an empty or a new directory.")
+        } else {
+            error
+        });
+    }
+    let control = Control {
+        initialised: false,
+        layout: Layout { segment_size: config.wal_segment_size, salt: clock::timestamp() as u64 },
+        redo: Lsn::ZERO,
+        counts: Counts::INITIAL,
+        oldest: Oldest { xid: 0, multixact: 0 },
+    };
+    control.create(vfs, dir)?;
+    for name in SlruKind::ALL.map(SlruKind::name).into_iter().chain([PAGES, LOG]) {
+        empty_directory(vfs, &dir.join(name))?;
+    }
+    Ok(control)
+}
+
+impl Storage {
+    /// Locks `dir`, creates a database there if there is none, and recovers it.
+    pub fn open(
+        vfs: Arc<dyn Vfs>,
+        dir: &Path,
+        budget: &Arc<Budget>,
+        config: Config,
+    ) -> Result<Arc<Self>> {
+        if config.create {
+            vfs.create_dir(dir)
+                .map_err(|cause| Error::io(format_args!("create {dir:?}"), cause))?;
+        }
+        let lock = lock_directory(&*vfs, dir)?;
+        let control = find_or_create(&*vfs, dir, &config)?;
+        empty_directory(&*vfs, &dir.join(SPILL))?;
+
+        let (fixed, health) = (Account::new(budget, Consumer::Fixed), Health::default());
+        let log = Arc::new(Log::open(
+            vfs.clone(),
+            dir.join(LOG),
+            control.layout,
+            control.redo,
+            &fixed,
+            health.clone(),
+        )?);
+        let txns = TxnManager::open(
+            &vfs,
+            dir,
+            &config.txn,
+            control.counts,
+            log.clone(),
+            &fixed,
+            health.clone(),
+        )?;
+        txns.set_floor(control.oldest);
+        let max_pages = config.max_pool_pages.unwrap_or(usize::MAX);
+        let storage = Self {
+            pool: Pool::open(
+                vfs.clone(),
+                dir.join(PAGES),
+                max_pages,
+                &fixed,
+                log.clone(),
+                health.clone(),
+            )?,
+            vfs,
+            dir: dir.into(),
+            config,
+            health,
+            log,
+            txns,
+            control: Mutex::new(control),
+            redo: AtomicU64::new(control.redo.0),
+            tenancy: Mutex::new(Tenancy { sessions: 0, closed: false, lock: Some(lock) }),
+        };
+        storage.recover(control.redo, &fixed)?;
+        Ok(Arc::new(storage))
+    }
+
+    fn recover(&self, redo: Lsn, fixed: &Account) -> Result<()> {
+        if self.log.end() == redo {
+            return Ok(());
+        }
+        tracing::info!("recovering: replaying the log from {redo} to {}", self.log.end());
+        let session = background_session();
+        let pages = self.pool.session(session.waiter().clone());
+        let mut reader = self.log.reader(redo, fixed)?;
+        while let Some(record) = reader.next_record()? {
+            if record.body[0] < FIRST_FOREIGN_KIND {
+                self.txns.redo(&session, &record, redo)?;
+            } else {
+                edit::redo(&pages, &record)?;
+            }
+        }
+        self.checkpoint(&session)
+    }
+
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    pub fn txns(&self) -> &Arc<TxnManager> {
+        &self.txns
+    }
+
+    pub(crate) fn spill_dir(&self) -> PathBuf {
+        self.dir.join(SPILL)
+    }
+
+    pub fn connect(self: &Arc<Self>, waiter: Arc<Waiter>, account: &Account) -> Result<Access> {
+        self.health.check()?;
+        Access::new(self, waiter, account)
+    }
+
+    /// False for a new database, which is started afresh at each opening until it is marked.
+    pub fn is_initialised(&self) -> bool {
+        self.control.lock().initialised
+    }
+
+    /// Says that what has been committed is a database worth keeping.
+    pub fn mark_initialised(&self) -> Result<()> {
+        self.txns.flush_commits()?;
+        let mut control = self.control.lock();
+        let marked = Control { initialised: true, ..*control };
+        self.save(&mut control, marked)
+    }
+
+    fn save(&self, control: &mut Control, new: Control) -> Result<()> {
+        self.health.check()?;
+        new.write(&*self.vfs, &self.dir).map_err(|error| self.health.poison(error))?;
+        *control = new;
+        self.redo.store(new.redo.0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Bytes of log that a recovery would replay now.
+    pub(crate) fn backlog(&self) -> u64 {
+        self.log.end().bytes_since(Lsn(self.redo.load(Ordering::Relaxed)))
+    }
+
+    pub(crate) fn checkpoint(&self, session: &SlruSession) -> Result<()> {
+        self.write_checkpoint(session, false)
+    }
+
+    /// Puts every change logged so far in its file, so that recovery can start from here. The
+    /// `last` one before closing saves the counters as they are, rather than their limits.
+    fn write_checkpoint(&self, session: &SlruSession, last: bool) -> Result<()> {
+        let mut control = self.control.lock();
+        let backlog = self.backlog();
+        if backlog == 0 {
+            return self.health.check();
+        }
+        let redo = self.log.begin_checkpoint()?;
+        let counts = self.txns.checkpoint(session, last)?;
+        self.pool.flush(None)?;
+        self.log.flush_through(redo)?;
+        let moved = Control { redo, counts, ..*control };
+        self.save(&mut control, moved)?;
+        // The next interval will probably need about as much log as this one did.
+        self.log.recycle(redo, if last { 0 } else { backlog.min(self.config.max_wal_size) })
+    }
+
+    pub(crate) fn truncate_logs(&self, session: &SlruSession, oldest: Oldest) -> Result<()> {
+        // The freezing that allows this must not be lost.
+        self.txns.flush_commits()?;
+        let mut control = self.control.lock();
+        let old = control.oldest;
+        let oldest =
+            Oldest { xid: oldest.xid.max(old.xid), multixact: oldest.multixact.max(old.multixact) };
+        if oldest == old {
+            return Ok(());
+        }
+        let cut = Control { oldest, ..*control };
+        self.save(&mut control, cut)?;
+        self.txns.truncate(session, oldest)
+    }
+
+    /// Refuses new sessions, and checkpoints. With none left, the directory is free for others.
+    pub fn close(&self) -> Result<()> {
+        let mut tenancy = self.tenancy.lock();
+        tenancy.closed = true;
+        let alone = tenancy.sessions == 0;
+        let lock = tenancy.lock.take_if(|_| alone);
+        drop(tenancy);
+        if alone && lock.is_none() {
+            return Ok(());
+        }
+        self.write_checkpoint(&background_session(), alone)?;
+        self.pool.files().settle_all()
+    }
+}

@@ -1,0 +1,192 @@
+//! Reading the rows in a range of keys, a leaf at a time.
+
+use std::ops::Bound;
+
+use plimsoll_base::{BlockNo, Lsn, Result, RowId};
+use plimsoll_buffer::page_lsn;
+use plimsoll_memory::{Account, Charge};
+use plimsoll_txn::Snapshot;
+
+use super::Tree;
+use super::node::{FIRST, Node, compare};
+use super::search::Seek;
+use super::unique::mark_dead;
+use crate::access::Access;
+use crate::heap::{Found, Heap, RowBatch};
+use crate::page::{Slotted, State};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Forward,
+    Backward,
+    /// The bounds are one whole key of a unique index. Its entries are tried from the last, which
+    /// is usually the newest version's, and the first visible row ends the scan.
+    Single,
+}
+
+pub struct TreeScan {
+    /// Present while there are leaves to read.
+    unread: Option<Tree>,
+    order: Order,
+    /// What has not been read is from `low`, up to `high` if `bounded`.
+    low: Vec<u8>,
+    high: Vec<u8>,
+    bounded: bool,
+    /// The lowest bound of the leaf just found.
+    floor: Vec<u8>,
+    /// The rows that the last leaf named, with their slots there; the next is last.
+    rows: Vec<(RowId, u16)>,
+    /// That leaf, as it was then.
+    leaf: Option<(Tree, BlockNo, Lsn)>,
+    /// For the arrays above. What a leaf adds to them is bounded, and charged after its latch.
+    charge: Charge,
+}
+
+/// Makes `bytes` the least string above all that begin with it. False if there is none.
+fn step_past(bytes: &mut Vec<u8>) -> bool {
+    while bytes.pop_if(|last| *last == u8::MAX).is_some() {}
+    bytes.last_mut().map(|last| *last += 1).is_some()
+}
+
+fn assign(to: &mut Vec<u8>, bytes: &[u8]) {
+    to.clear();
+    to.extend_from_slice(bytes);
+}
+
+impl TreeScan {
+    pub fn new(account: &Account) -> Self {
+        Self {
+            unread: None,
+            order: Order::Forward,
+            low: Vec::new(),
+            high: Vec::new(),
+            bounded: false,
+            floor: Vec::new(),
+            rows: Vec::new(),
+            leaf: None,
+            charge: Charge::new(account),
+        }
+    }
+
+    /// Starts over. A bound is a prefix of keys: it includes or excludes all that begin with it.
+    #[inline]
+    pub fn start(
+        &mut self,
+        tree: Tree,
+        lower: Bound<&[u8]>,
+        upper: Bound<&[u8]>,
+        order: Order,
+    ) -> Result<()> {
+        let [low, high] = [lower, upper].map(|bound| match bound {
+            Bound::Included(bytes) | Bound::Excluded(bytes) => bytes,
+            Bound::Unbounded => &[],
+        });
+        self.pay(
+            low.len().saturating_sub(self.low.capacity())
+                + high.len().saturating_sub(self.high.capacity()),
+        )?;
+        assign(&mut self.low, low);
+        assign(&mut self.high, high);
+        let empty = matches!(lower, Bound::Excluded(_)) && !step_past(&mut self.low);
+        self.bounded = match upper {
+            Bound::Included(_) => step_past(&mut self.high),
+            Bound::Excluded(_) => true,
+            Bound::Unbounded => false,
+        };
+        self.unread = (!empty).then_some(tree);
+        self.order = order;
+        self.rows.clear();
+        Ok(())
+    }
+
+    #[inline]
+    fn pay(&mut self, more: usize) -> Result<()> {
+        let keys = self.low.capacity() + self.high.capacity() + self.floor.capacity();
+        let bytes = more + keys + self.rows.capacity() * size_of::<(RowId, u16)>();
+        if bytes > self.charge.bytes() { self.charge.resize(bytes) } else { Ok(()) }
+    }
+
+    /// Replaces `out` by the next row that `snapshot` sees. False at the end.
+    pub fn next_row(
+        &mut self,
+        access: &Access,
+        heap: &Heap,
+        snapshot: &Snapshot,
+        out: &mut RowBatch,
+    ) -> Result<bool> {
+        out.clear();
+        loop {
+            while let Some((root, slot)) = self.rows.pop() {
+                match access.fetch_chain(heap, root, snapshot, out)? {
+                    Found::Invisible => {}
+                    Found::Dead => self.mark_dead(access, slot)?,
+                    Found::Visible => {
+                        if self.order == Order::Single {
+                            self.unread = None;
+                            self.rows.clear();
+                        }
+                        return Ok(true);
+                    }
+                }
+            }
+            let Some(tree) = self.unread.take() else { return Ok(false) };
+            access.waiter().poll()?;
+            self.read_leaf(access, tree)?;
+            self.pay(0)?;
+        }
+    }
+
+    /// Takes the rows from the next leaf, and narrows the range to what lies beyond it (I5).
+    #[inline]
+    fn read_leaf(&mut self, access: &Access, tree: Tree) -> Result<()> {
+        let forward = self.order == Order::Forward;
+        let seek = match (forward, self.bounded) {
+            (true, _) => Seek::At(&self.low),
+            (false, true) => Seek::Before(&self.high),
+            (false, false) => Seek::End,
+        };
+        self.floor.clear();
+        let leaf = access.find_leaf(&tree, seek, |bound| assign(&mut self.floor, bound))?;
+        self.leaf = Some((tree, leaf.id().block, page_lsn(&leaf)));
+
+        let end = if self.bounded { leaf.lower_bound(&self.high) } else { leaf.count() };
+        let start = match self.order {
+            Order::Single => (FIRST..end)
+                .rev()
+                .take_while(|&index| leaf.entry(index).sorted.starts_with(&self.low))
+                .last()
+                .unwrap_or(end),
+            _ => leaf.lower_bound(&self.low),
+        };
+        let wanted = (start..end).filter(|&index| leaf.slot(index).state != State::Dead);
+        let rows = wanted.map(|index| (leaf.entry(index).key_and_row().1, index as u16));
+        if forward {
+            self.rows.extend(rows.rev());
+            if let Some(next) =
+                leaf.high_key().filter(|next| !self.bounded || compare(next, &self.high).is_lt())
+            {
+                assign(&mut self.low, next);
+                self.unread = Some(tree);
+            }
+        } else {
+            self.rows.extend(rows);
+            if compare(&self.floor, &self.low).is_gt() {
+                std::mem::swap(&mut self.high, &mut self.floor);
+                (self.bounded, self.unread) = (true, Some(tree));
+            }
+        }
+        Ok(())
+    }
+
+    /// Spares later scans the entry in `slot`, if the leaf is free and has not changed.
+    #[inline(never)]
+    fn mark_dead(&self, access: &Access, slot: u16) -> Result<()> {
+        if let Some((tree, block, lsn)) = self.leaf
+            && let Some(mut leaf) = access.pages.pin(tree.page(block))?.try_write()
+            && page_lsn(&leaf) == lsn
+        {
+            mark_dead(&mut leaf, slot.into());
+        }
+        Ok(())
+    }
+}
