@@ -1,1 +1,31 @@
 //! Plan to rows.
+//!
+//! An [`Execution`] pulls rows through a plan's operators, which pass them to each other in the
+//! slots of one frame. [`Constraints`] holds the checks that wait for the end of a statement or a
+//! transaction. The free functions do the work on rows that a change of definition needs. All of
+//! them reach the session through [`Host`].
+
+#![forbid(unsafe_code)]
+
+mod codec;
+mod constraints;
+mod eval;
+mod execution;
+mod frame;
+mod host;
+mod machine;
+mod maintenance;
+mod ops;
+mod stored;
+mod subquery;
+mod violation;
+mod write;
+
+pub use constraints::{ConstraintMark, Constraints};
+pub use execution::Execution;
+pub use host::Host;
+pub use maintenance::{
+    build_index, check_index, evaluate, rewrite_table, validate_check, validate_foreign_key,
+    validate_not_null,
+};
+pub use stored::{heap_of, tree_of};

@@ -1,7 +1,8 @@
 //! Byte rows held within a grant, and on disk beyond it.
 //!
 //! A [`Sorter`] orders rows, a [`Spool`] keeps them in the order given, a [`KeyTable`] finds them
-//! by key, and [`Partitions`] splits by key what a table has no room for. None knows any SQL type.
+//! by key, [`Partitions`] splits by key what a table has no room for, and a [`KeySet`] remembers
+//! keys. None knows any SQL type.
 
 #![forbid(unsafe_code)]
 
@@ -9,6 +10,7 @@ mod array;
 mod merge;
 mod partition;
 mod record;
+mod set;
 mod sort;
 mod space;
 mod spool;
@@ -17,6 +19,7 @@ mod table;
 mod tests;
 
 pub use partition::{Partition, PartitionReader, Partitions};
+pub use set::KeySet;
 pub use sort::{Sorted, Sorter};
 pub use space::SpillSpace;
 pub use spool::{Spool, SpoolCursor};

@@ -8,7 +8,7 @@ use plimsoll_base::vfs::{SimVfs, Vfs};
 use plimsoll_base::{Interrupt, SessionId, SqlState, Waiter};
 use plimsoll_memory::{Account, Grant, KB, MB};
 
-use crate::{KeyTable, Partitions, Sorter, SpillSpace, Spool, SpoolCursor};
+use crate::{KeySet, KeyTable, Partitions, Sorter, SpillSpace, Spool, SpoolCursor};
 
 struct Rig {
     disk: SimVfs,
@@ -190,4 +190,16 @@ fn a_table_fills_up_and_partitions_keep_equal_keys_together_in_order() {
         }
     }
     assert_eq!(read, spilled);
+}
+
+#[test]
+fn a_set_finds_keys_that_went_to_disk() {
+    let (rig, mut rng) = (Rig::new(64 * MB), Rng::with_seed(1));
+    let table = KeyTable::new(Grant::new(&rig.account, Some(0)));
+    let mut set = KeySet::new(&rig.account, table, rig.space.clone());
+    let mut model = std::collections::HashSet::new();
+    for _ in 0..12_000 {
+        let key = rng.u32(..15_000).to_le_bytes();
+        assert_eq!(set.insert(&key).unwrap(), model.insert(key));
+    }
 }

@@ -1,0 +1,224 @@
+//! The work on a table's rows that a change of its definition needs, or a check of its indexes.
+//! Each function sees the rows as of the latest snapshot.
+
+use plimsoll_base::{Error, Result};
+use plimsoll_catalog::{ColumnId, Table};
+use plimsoll_memory::{Buffer, Grant};
+use plimsoll_plan::{ForeignKey, KeyQuery, RowExpr, Slot, TablePlan};
+use plimsoll_storage::{Built, HeapScan, Keyed, RowBatch, RowRef};
+use plimsoll_types::{Datum, Value};
+
+use crate::frame::LASTING;
+use crate::machine::{Machine, Program, Workspace};
+use crate::stored::{Rows, heap_of, layout_of, tree_of};
+use crate::write::{Entry, KeyState, describe_key};
+use crate::{Execution, Host, violation};
+
+/// Runs `work` over a frame of at least `width` slots, whose types nothing asks for.
+fn with_machine<T>(
+    host: &dyn Host,
+    width: usize,
+    work: impl FnOnce(&mut Machine) -> Result<T>,
+) -> Result<T> {
+    let snapshot = host.access().txn().latest_snapshot()?;
+    let mut workspace = Workspace::new(host.access().account(), width)?;
+    work(&mut Machine::new(host, &snapshot, Program::BARE, &mut workspace))
+}
+
+/// Calls `visit` with each row of `table` in turn in the slots of `columns`.
+fn for_each_row(
+    table: &Table,
+    mut columns: Vec<(usize, Slot)>,
+    m: &mut Machine,
+    mut visit: impl FnMut(&mut Machine) -> Result<()>,
+) -> Result<()> {
+    columns.sort_unstable();
+    let (access, snapshot) = (m.access, m.snapshot);
+    let mut rows = Rows::new(table, m.frame())?;
+    let mut scan = HeapScan::new(access, &rows.heap, snapshot)?;
+    while rows.fill(m.frame(), |_, batch| scan.next_page(access, snapshot, batch))? {
+        m.waiter.poll()?;
+        for index in 0..rows.list().len() {
+            rows.load_columns(table, &columns, index, m.frame())?;
+            visit(m)?;
+        }
+    }
+    Ok(())
+}
+
+/// The value of an expression that reads no column.
+pub fn evaluate(host: &dyn Host, expr: &RowExpr) -> Result<Value> {
+    with_machine(host, expr.slots.len(), |m| m.eval(&expr.expr).map(Datum::to_value))
+}
+
+pub fn validate_check(host: &dyn Host, table: &Table, name: &str, check: &RowExpr) -> Result<()> {
+    with_machine(host, check.slots.len(), |m| {
+        for_each_row(table, check.columns().collect(), m, |m| match m.eval(&check.expr)? {
+            Datum::FALSE => Err(violation::check_of_old_row(table, name)),
+            _ => Ok(()),
+        })
+    })
+}
+
+pub fn validate_not_null(host: &dyn Host, table: &Table, column: ColumnId) -> Result<()> {
+    with_machine(host, 1, |m| {
+        for_each_row(table, vec![(column.index(), Slot(0))], m, |m| match m.frame().get(Slot(0)) {
+            Datum::Null => Err(violation::contains_nulls(table, column.index())),
+            _ => Ok(()),
+        })
+    })
+}
+
+pub fn validate_foreign_key(host: &dyn Host, key: &ForeignKey) -> Result<()> {
+    let access = host.access();
+    let mut execution =
+        Execution::new(host.key_plan(key, KeyQuery::Violations)?, access.account())?;
+    execution.start(host, access.txn().latest_snapshot()?, [])?;
+    if !execution.next_row(host)? {
+        return Ok(());
+    }
+    let values: Vec<_> =
+        (0..key.child.columns.len()).map(|index| execution.column(index)).collect();
+    Err(violation::orphan(host.context(), key, &values))
+}
+
+/// Copies the rows of `old` to the file of `new`, and says how many there were.
+///
+/// The expressions of `changes` read the old row. Other columns keep their values, or get their
+/// missing values if `old` lacks them. No constraint is checked and no index entry made.
+pub fn rewrite_table(
+    host: &dyn Host,
+    old: &Table,
+    new: &Table,
+    changes: &[(ColumnId, &RowExpr)],
+) -> Result<u64> {
+    const BATCH_BYTES: usize = 60 * 1024;
+    let widths = changes.iter().map(|(_, change)| change.slots.len());
+    let first_new = widths.fold(old.columns.len(), usize::max) as u32;
+    let row: Vec<_> = (first_new..).map(Slot).take(new.columns.len()).collect();
+    let (heap, layout) = (heap_of(new), layout_of(new));
+    with_machine(host, first_new as usize + row.len(), |m| {
+        let computed = m.frame().add_buffer()?;
+        let (mut kept, mut batch, mut count) = (Vec::new(), RowBatch::new(m.account()), 0);
+        for (id, column) in new.live_columns() {
+            if id.index() < old.columns.len() {
+                kept.push((row[id.index()], Slot(id.0.into())));
+            } else {
+                m.frame().put(LASTING, row[id.index()], column.missing.datum())?;
+            }
+        }
+        let columns = old.live_columns().map(|(id, _)| (id.index(), Slot(id.0.into()))).collect();
+        for_each_row(old, columns, m, |m| {
+            kept.iter().for_each(|&(to, from)| m.frame().alias(&[to], &[from]));
+            m.frame().buffer(computed).clear();
+            for (id, change) in changes {
+                m.assign(computed, row[id.index()], &change.expr)?;
+            }
+            let start = batch.data.len();
+            layout.encode(m.work.frame.values(&row), &mut batch.data)?;
+            let (start, len) = (start as u32, (batch.data.len() - start) as u32);
+            batch.rows.push(RowRef { start, len, ..RowRef::default() })?;
+            count += 1;
+            if batch.data.len() + batch.rows.len() * size_of::<RowRef>() >= BATCH_BYTES {
+                m.access.insert_many(&heap, &mut batch, m.snapshot, false)?;
+                batch.clear();
+            }
+            Ok(())
+        })?;
+        if !batch.rows.is_empty() {
+            m.access.insert_many(&heap, &mut batch, m.snapshot, false)?;
+        }
+        Ok(count)
+    })
+}
+
+/// Computes one index's entries from stored rows.
+struct Indexer<'p> {
+    plan: &'p TablePlan,
+    position: usize,
+    columns: Vec<(usize, Slot)>,
+    rows: Rows,
+    entry: Entry,
+}
+
+impl<'p> Indexer<'p> {
+    fn new(plan: &'p TablePlan, position: usize, m: &mut Machine) -> Result<Self> {
+        let target = &plan.target;
+        let index =
+            target.table.indexes.get(position).ok_or_else(|| Error::internal("no such index"))?;
+        let read = target.table.live_columns().filter(|&(id, _)| index.reads(id));
+        let columns = read.map(|(id, _)| (id.index(), target.row[id.index()])).collect();
+        let (rows, entry) = (Rows::new(&target.table, m.frame())?, Entry::new(target, m.account()));
+        Ok(Self { plan, position, columns, rows, entry })
+    }
+
+    fn load(&mut self, row: &[u8], m: &mut Machine) -> Result<()> {
+        self.rows.fill(m.frame(), |_, batch| {
+            batch.clear();
+            batch.data.extend_from_slice(row)?;
+            batch.rows.push(RowRef { len: row.len() as u32, ..RowRef::default() })
+        })?;
+        self.rows.load_columns(&self.plan.target.table, &self.columns, 0, m.frame())
+    }
+
+    fn key_of(
+        &mut self,
+        row: &[u8],
+        key: &mut Buffer,
+        included: &mut Buffer,
+        m: &mut Machine,
+    ) -> Result<Keyed> {
+        self.load(row, m)?;
+        let keyed = match self.entry.compute(&self.plan.target, self.position, m)? {
+            KeyState::Absent => return Ok(Keyed::Skip),
+            KeyState::Plain => Keyed::Plain,
+            KeyState::Unique => Keyed::Unique,
+        };
+        key.extend_from_slice(&self.entry.key)?;
+        included.extend_from_slice(&self.entry.included)?;
+        Ok(keyed)
+    }
+}
+
+/// Builds the table's index at `position` in a new file.
+pub fn build_index(
+    host: &dyn Host,
+    plan: &TablePlan,
+    position: usize,
+    grant: Grant,
+) -> Result<Built> {
+    with_machine(host, plan.slots.len(), |m| {
+        let (table, access) = (&plan.target.table, m.access);
+        let mut indexer = Indexer::new(plan, position, m)?;
+        let index = &table.indexes[position];
+        let built = access.build_tree(
+            index.oid,
+            &heap_of(table),
+            grant,
+            &mut |_, row, key, included| indexer.key_of(row, key, included, m),
+        )?;
+        let Some(row) = &built.duplicate else { return Ok(built) };
+        indexer.load(row, m)?;
+        Err(violation::duplicate_in_build(table, index, &describe_key(&plan.target, position, m)?))
+    })
+}
+
+/// Reports each way in which the table's index at `position` is damaged or disagrees with it.
+pub fn check_index(
+    host: &dyn Host,
+    plan: &TablePlan,
+    position: usize,
+    report: &mut dyn FnMut(String),
+) -> Result<()> {
+    with_machine(host, plan.slots.len(), |m| {
+        let (table, access) = (&plan.target.table, m.access);
+        let mut indexer = Indexer::new(plan, position, m)?;
+        let (tree, heap) = (tree_of(&table.indexes[position]), heap_of(table));
+        access.check_tree(
+            &tree,
+            &heap,
+            &mut |_, row, key, included| indexer.key_of(row, key, included, m),
+            report,
+        )
+    })
+}

@@ -1,0 +1,122 @@
+//! Reading a whole table, one row by its address, or a table that the engine makes up.
+
+use plimsoll_base::{Oid, Result, RowId};
+use plimsoll_memory::Buffer;
+use plimsoll_plan::{Expr, Scan, Slot};
+use plimsoll_spill::Spool;
+use plimsoll_storage::HeapScan;
+
+use crate::codec;
+use crate::frame::{BufferId, Frame};
+use crate::machine::Machine;
+use crate::stored::Rows;
+
+pub(super) struct SeqScan {
+    scan: Option<HeapScan>,
+    rows: Rows,
+    next: usize,
+}
+
+impl SeqScan {
+    pub fn new(scan: &Scan, frame: &mut Frame) -> Result<Self> {
+        Ok(Self { scan: None, rows: Rows::new(&scan.table, frame)?, next: 0 })
+    }
+
+    #[inline]
+    pub fn next(&mut self, node: &Scan, fresh: bool, m: &mut Machine) -> Result<bool> {
+        if (fresh || self.next >= self.rows.list().len()) && !self.next_page(fresh, m)? {
+            return Ok(false);
+        }
+        self.rows.load(node, self.next, m.frame())?;
+        self.next += 1;
+        Ok(true)
+    }
+
+    /// Moves to the next page that has rows.
+    fn next_page(&mut self, fresh: bool, m: &mut Machine) -> Result<bool> {
+        let (access, snapshot) = (m.access, m.snapshot);
+        let scan = match &mut self.scan {
+            Some(scan) if !fresh => scan,
+            scan => scan.insert(HeapScan::new(access, &self.rows.heap, snapshot)?),
+        };
+        self.next = 0;
+        while self.rows.fill(m.frame(), |_, batch| scan.next_page(access, snapshot, batch))? {
+            if !self.rows.list().is_empty() {
+                return Ok(true);
+            }
+            m.waiter.poll()?;
+        }
+        Ok(false)
+    }
+
+    pub fn release(&mut self) {
+        self.scan = None;
+        self.rows.release();
+    }
+}
+
+pub(super) struct TidScan(Rows);
+
+impl TidScan {
+    pub fn new(scan: &Scan, frame: &mut Frame) -> Result<Self> {
+        Rows::new(&scan.table, frame).map(Self)
+    }
+
+    pub fn fetch(&mut self, scan: &Scan, address: &Expr, m: &mut Machine) -> Result<bool> {
+        let Some(address) = m.eval(address)?.non_null() else { return Ok(false) };
+        let id = RowId::from_bits(address.int() as u64);
+        let (access, snapshot) = (m.access, m.snapshot);
+        let found = id.slot > 0
+            && id.block.0 < access.blocks(scan.table.file)?
+            && self.0.fill(m.frame(), |heap, batch| access.fetch(heap, id, snapshot, batch))?;
+        if found {
+            self.0.load(scan, 0, m.frame())?;
+        }
+        Ok(found)
+    }
+}
+
+/// Asks for the rows once per run, however often it is restarted.
+pub(super) struct VirtualScan {
+    rows: Option<Spool>,
+    slots: Vec<Slot>,
+    buffer: BufferId,
+}
+
+impl VirtualScan {
+    pub fn new(frame: &mut Frame) -> Result<Self> {
+        Ok(Self { rows: None, slots: Vec::new(), buffer: frame.add_buffer()? })
+    }
+
+    pub fn next(
+        &mut self,
+        relation: Oid,
+        columns: &[(usize, Slot)],
+        fresh: bool,
+        m: &mut Machine,
+    ) -> Result<bool> {
+        let rows = match &mut self.rows {
+            Some(rows) => rows,
+            None => {
+                let (mut rows, mut bytes) = (m.spool(), Buffer::new(m.account()));
+                m.host.virtual_rows(relation, &mut |row| {
+                    bytes.clear();
+                    columns.iter().try_for_each(|&(at, _)| codec::write(row[at], &mut bytes))?;
+                    rows.push(&bytes)
+                })?;
+                self.slots = columns.iter().map(|column| column.1).collect();
+                self.rows.insert(rows)
+            }
+        };
+        if fresh {
+            rows.rewind();
+        }
+        let Some(row) = rows.next_row()? else { return Ok(false) };
+        m.frame().restore(self.buffer, &self.slots, row)?;
+        Ok(true)
+    }
+
+    pub fn release(&mut self) {
+        self.rows = None;
+    }
+}

@@ -1,0 +1,94 @@
+//! Inserting COPY's rows some pages at a time.
+
+use plimsoll_base::Result;
+use plimsoll_memory::{ChargedVec, KB};
+use plimsoll_plan::{Slot, Target};
+use plimsoll_storage::{RowBatch, RowRef};
+
+use super::writer::Writer;
+use crate::frame::{BufferId, Frame};
+use crate::machine::Machine;
+use crate::stored::Rows;
+
+const BATCH_BYTES: usize = 60 * KB;
+const BATCH_ROWS: usize = 1024;
+
+pub(crate) struct Bulk {
+    batch: RowBatch,
+    /// The line that each row of the batch came from.
+    lines: ChargedVec<u64>,
+    /// The line being fed.
+    pub line: u64,
+    /// Holds that line's values.
+    pub fed: BufferId,
+    /// The line whose index entries are being made.
+    pub storing: Option<u64>,
+    pub frozen: bool,
+    /// To read back, once the rows have addresses, the columns of indexes and foreign keys.
+    stored: Rows,
+    columns: ChargedVec<(usize, Slot)>,
+}
+
+impl Bulk {
+    pub fn new(target: &Target, frame: &mut Frame) -> Result<Self> {
+        let mut columns = ChargedVec::new(frame.account());
+        for (at, &slot) in target.row.iter().enumerate() {
+            let referring = target.references.iter().any(|key| key.child.columns.contains(&at));
+            if referring || target.indexed_columns.contains(&at) {
+                columns.push((at, slot))?;
+            }
+        }
+        Ok(Self {
+            batch: RowBatch::new(frame.account()),
+            lines: ChargedVec::new(frame.account()),
+            line: 0,
+            fed: frame.add_buffer()?,
+            storing: None,
+            frozen: false,
+            stored: Rows::new(&target.table, frame)?,
+            columns,
+        })
+    }
+
+    /// Takes the row that `writer` has composed.
+    #[inline]
+    pub(super) fn add(&mut self, writer: &Writer) -> Result<()> {
+        let (start, len) = (self.batch.data.len() as u32, writer.row.len() as u32);
+        self.batch.data.extend_from_slice(&writer.row)?;
+        self.batch.rows.push(RowRef { start, len, ..RowRef::default() })?;
+        self.lines.push(self.line)
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.batch.data.len() >= BATCH_BYTES || self.lines.len() >= BATCH_ROWS
+    }
+
+    pub(super) fn flush(
+        &mut self,
+        target: &Target,
+        writer: &mut Writer,
+        m: &mut Machine,
+    ) -> Result<()> {
+        if self.lines.is_empty() {
+            return Ok(());
+        }
+        m.access.insert_many(&writer.heap, &mut self.batch, m.snapshot, self.frozen)?;
+        if !target.indexes.is_empty() || !target.references.is_empty() {
+            self.stored.fill(m.frame(), |_, batch| std::mem::swap(batch, &mut self.batch));
+            for (index, row) in self.stored.list().iter().enumerate() {
+                self.storing = Some(self.lines[index]);
+                self.stored.load_columns(&target.table, &self.columns, index, m.frame())?;
+                writer.add_entries(target, row.id, None, &[], m)?;
+                for key in &target.references {
+                    m.host.constraints().child_written(key, row.id, &target.row, m.frame())?;
+                }
+            }
+            self.stored.fill(m.frame(), |_, batch| std::mem::swap(batch, &mut self.batch));
+        }
+        self.storing = None;
+        self.batch.clear();
+        self.lines.clear();
+        Ok(())
+    }
+}

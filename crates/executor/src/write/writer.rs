@@ -1,0 +1,274 @@
+//! Writing one row: its values, its checks, the heap, the indexes and the foreign keys.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Result, RowId};
+use plimsoll_memory::Buffer;
+use plimsoll_plan::{self as plan, Expr, ForeignKey, Scan, SetList, Slot, Target};
+use plimsoll_storage::{Change, Heap, Outcome, RowBatch, RowRef, Unique};
+use plimsoll_txn::Snapshot;
+use plimsoll_types::Datum;
+use plimsoll_types::row::Layout;
+
+use super::index::{Entry, KeyState, describe_key, save_key_values};
+use crate::frame::{BufferId, Frame, KEPT};
+use crate::machine::Machine;
+use crate::stored::{heap_of, is_own, layout_of, load_system, tree_of};
+use crate::violation;
+
+pub(super) struct Writer {
+    pub heap: Heap,
+    layout: Layout,
+    /// The new row as it is stored.
+    pub row: Buffer,
+    pub entry: Entry,
+    /// Holds the new row's computed values.
+    pub buffer: BufferId,
+}
+
+/// The old value of a column, which is NULL if that was dropped.
+fn old_value<'f>(old: &Scan, position: usize, frame: &'f Frame) -> Datum<'f> {
+    let found = old.columns.binary_search_by_key(&position, |column| column.0);
+    found.map_or(Datum::Null, |index| frame.get(old.columns[index].1))
+}
+
+/// Whether any of these columns would be stored differently than before.
+fn differs(target: &Target, old: &Scan, columns: &[usize], frame: &Frame) -> bool {
+    columns.iter().any(|&at| match (old_value(old, at, frame), frame.get(target.row[at])) {
+        (Datum::Float(old), Datum::Float(new)) => old.to_bits() != new.to_bits(),
+        (old, new) => old != new,
+    })
+}
+
+/// Makes the new row the same as the old.
+pub(super) fn copy_old_row(row: &[Slot], old: &Scan, frame: &mut Frame) {
+    if old.columns.len() < row.len() {
+        frame.set_null(row);
+    }
+    old.columns.iter().for_each(|&(at, slot)| frame.set(row[at], frame.register(slot)));
+}
+
+fn parent_changed(
+    key: &Arc<ForeignKey>,
+    old: &Scan,
+    new: Option<&[Slot]>,
+    m: &Machine,
+) -> Result<()> {
+    let frame = &m.work.frame;
+    let old_key = key.parent.columns.iter().map(|&at| old_value(old, at, frame));
+    let new_key = new.map(|row| key.parent.columns.iter().map(|&at| frame.get(row[at])));
+    m.host.constraints().parent_changed(key, old_key, new_key)
+}
+
+#[inline]
+fn return_system_columns(node: &plan::Modify, id: RowId, m: &mut Machine) -> Result<()> {
+    if !node.returned.is_empty() {
+        let (xmin, command) = (m.access.txn().xid_for_write()?.number(), m.snapshot.command());
+        let row = RowRef { id, xmin, cmin: command, cmax: command, ..RowRef::default() };
+        load_system(&node.target.table, &node.returned, &row, m.frame());
+    }
+    Ok(())
+}
+
+impl Writer {
+    pub fn new(target: &Target, frame: &mut Frame) -> Result<Self> {
+        Ok(Self {
+            heap: heap_of(&target.table),
+            layout: layout_of(&target.table),
+            row: Buffer::new(frame.account()),
+            entry: Entry::new(target, frame.account()),
+            buffer: frame.add_buffer()?,
+        })
+    }
+
+    /// Computes, checks and encodes a row to be inserted.
+    pub fn compose(&mut self, target: &Target, values: &[Expr], m: &mut Machine) -> Result<()> {
+        m.frame().buffer(self.buffer).clear();
+        for (&slot, value) in target.row.iter().zip(values) {
+            m.assign(self.buffer, slot, value)?;
+        }
+        self.complete(target, m)
+    }
+
+    fn complete(&mut self, target: &Target, m: &mut Machine) -> Result<()> {
+        for (position, value) in &target.generated {
+            m.assign(self.buffer, target.row[*position], value)?;
+        }
+        let table = &*target.table;
+        let failure = |error, m: &Machine| {
+            Err(violation::with_row(error, m.context, table, m.work.frame.values(&target.row)))
+        };
+        for &position in &target.not_null {
+            if m.frame().register(target.row[position]).is_null() {
+                return failure(violation::not_null(table, position), m);
+            }
+        }
+        for check in &target.checks {
+            if m.eval(&check.condition)? == Datum::FALSE {
+                return failure(violation::check(table, &check.name), m);
+            }
+        }
+        self.row.clear();
+        self.layout.encode(m.work.frame.values(&target.row), &mut self.row)
+    }
+
+    /// Stores the composed row, unless it turns out to conflict in one of the `arbiters`.
+    pub fn insert(
+        &mut self,
+        node: &plan::Modify,
+        arbiters: &[usize],
+        m: &mut Machine,
+    ) -> Result<bool> {
+        let target = &node.target;
+        let id = m.access.insert(&self.heap, &self.row, m.snapshot)?;
+        if !self.add_entries(target, id, None, arbiters, m)? {
+            m.access.abandon_row(&self.heap, id)?;
+            return Ok(false);
+        }
+        for key in &target.references {
+            m.host.constraints().child_written(key, id, &target.row, m.frame())?;
+        }
+        return_system_columns(node, id, m)?;
+        Ok(true)
+    }
+
+    /// Adds the new row to every index, or returns false at a conflict in one of the `arbiters`.
+    /// Those go first: such a conflict must not show up as an error in another index.
+    pub fn add_entries(
+        &mut self,
+        target: &Target,
+        id: RowId,
+        old: Option<&Scan>,
+        arbiters: &[usize],
+        m: &mut Machine,
+    ) -> Result<bool> {
+        let others = (0..target.indexes.len()).filter(|position| !arbiters.contains(position));
+        for position in arbiters.iter().copied().chain(others) {
+            let (index, bound) = (&target.table.indexes[position], &target.indexes[position]);
+            let (deferrable, arbiter) =
+                (index.timing.is_deferrable(), arbiters.contains(&position));
+            let unique = match self.entry.compute(target, position, m)? {
+                KeyState::Absent => continue,
+                KeyState::Plain => Unique::No,
+                KeyState::Unique if deferrable || arbiter => Unique::Report,
+                KeyState::Unique => match old {
+                    Some(old) if !differs(target, old, &bound.columns, m.frame()) => Unique::No,
+                    _ => Unique::Wait,
+                },
+            };
+            let (access, tree, Entry { key, included, .. }) =
+                (m.access, tree_of(index), &self.entry);
+            if access.insert_entry(&tree, &self.heap, key, included, id, unique)?.is_none() {
+                continue;
+            }
+            if arbiter {
+                return Ok(false);
+            }
+            if !deferrable {
+                let key = describe_key(target, position, m)?;
+                return Err(violation::duplicate(&target.table, index, &key));
+            }
+            access.insert_entry(&tree, &self.heap, key, included, id, Unique::No)?;
+            let values = save_key_values(bound, m)?;
+            m.host.constraints().maybe_duplicate(&target.table, index, key, &values)?;
+        }
+        Ok(true)
+    }
+
+    /// Updates the row at `id`, whose values are in the slots of `old`, or without `set` deletes it.
+    pub fn change(
+        &mut self,
+        node: &plan::Modify,
+        old: &Scan,
+        id: RowId,
+        set: Option<&SetList>,
+        m: &mut Machine,
+    ) -> Result<Outcome<()>> {
+        if let Some(crosscheck) = &m.work.crosscheck
+            && self.header(id, crosscheck, m)?.is_none()
+        {
+            return Err(violation::concurrent("update"));
+        }
+        m.frame().buffer(self.buffer).clear();
+        if let Some(set) = set {
+            return self.update(node, old, id, set, m);
+        }
+        let outcome = m.access.delete(&self.heap, id, m.snapshot)?;
+        if let Outcome::Done(()) = outcome {
+            node.target
+                .referenced_by
+                .iter()
+                .try_for_each(|key| parent_changed(key, old, None, m))?;
+        }
+        Ok(outcome)
+    }
+
+    /// Leaves what is in the writer's buffer alone: ON CONFLICT reads the proposed row from there.
+    pub fn update(
+        &mut self,
+        node: &plan::Modify,
+        old: &Scan,
+        id: RowId,
+        set: &SetList,
+        m: &mut Machine,
+    ) -> Result<Outcome<()>> {
+        let target = &node.target;
+        copy_old_row(&target.row, old, m.frame());
+        for (position, value) in set {
+            m.assign(self.buffer, target.row[*position], value)?;
+        }
+        self.complete(target, m)?;
+        let indexed = differs(target, old, &target.indexed_columns, m.frame());
+        let key = indexed && differs(target, old, &target.key_columns, m.frame());
+        let new = match m.access.update(
+            &self.heap,
+            id,
+            &self.row,
+            Change { indexed, key },
+            m.snapshot,
+        )? {
+            Outcome::Done(new) => new,
+            Outcome::OwnChange { this_command } => return Ok(Outcome::OwnChange { this_command }),
+            Outcome::Updated => return Ok(Outcome::Updated),
+            Outcome::Deleted => return Ok(Outcome::Deleted),
+            Outcome::Locked => return Ok(Outcome::Locked),
+        };
+        if new.needs_entries {
+            self.add_entries(target, new.id, Some(old), &[], m)?;
+        }
+        for key in &target.referenced_by {
+            if differs(target, old, &key.parent.columns, m.frame()) {
+                parent_changed(key, old, Some(&target.row), m)?;
+            }
+        }
+        for key in &target.references {
+            if differs(target, old, &key.child.columns, m.frame())
+                || self.may_be_unchecked(id, m)?
+            {
+                m.host.constraints().child_written(key, new.id, &target.row, m.frame())?;
+            }
+        }
+        return_system_columns(node, new.id, m)?;
+        Ok(Outcome::Done(()))
+    }
+
+    /// Whether a check may still be queued for the row at `id`. That check will be skipped, now
+    /// that the row is dead, so its successor needs one even with the same key.
+    fn may_be_unchecked(&self, id: RowId, m: &Machine) -> Result<bool> {
+        if m.host.constraints().is_idle() {
+            return Ok(false);
+        }
+        self.header(id, m.snapshot, m)?.map_or(Ok(false), |row| is_own(m.access, &row))
+    }
+
+    /// The header of the row at `id`, if `snapshot` sees it.
+    pub fn header(&self, id: RowId, snapshot: &Snapshot, m: &Machine) -> Result<Option<RowRef>> {
+        let mut batch = RowBatch::new(m.account());
+        Ok(m.access.fetch(&self.heap, id, snapshot, &mut batch)?.then(|| batch.rows[0]))
+    }
+
+    pub fn release(&mut self) {
+        self.row.reset(KEPT);
+        self.entry.release();
+    }
+}
