@@ -3,6 +3,7 @@
 use plimsoll_base::{Error, Result, RowId, SqlState};
 use plimsoll_buffer::WritePage;
 use plimsoll_txn::Snapshot;
+use plimsoll_txn::ssi::Target;
 
 use super::header::{FLAGS, Header, flag, index_of, row_id};
 use super::space::room;
@@ -39,6 +40,7 @@ impl Access {
         self.storage.log.check_room()?;
         let xid = self.txn().xid_for_write()?;
         let mut page = self.page_with_room(heap, heap.room_wanted(row.len()), None)?;
+        self.report_write(Target::whole(heap.table))?;
         let id = next_id(&page);
         let mut edit = edit(&mut page);
         edit.put(index_of(id), &[&Header::new(xid, snapshot.command(), id, 0).to_bytes(), row]);
@@ -65,6 +67,7 @@ impl Access {
             self.storage.log.check_room()?;
             let xid = self.txn().xid_for_write()?;
             let mut page = self.page_with_room(heap, first, None)?;
+            self.report_write(Target::whole(heap.table))?;
             let block = page.id().block;
             let mut edit = edit(&mut page);
             while wanted(batch, next).is_some_and(|wanted| wanted <= room(edit.page())) {

@@ -15,6 +15,7 @@ mod lock;
 mod modify;
 mod prune;
 mod read;
+mod serializable;
 mod space;
 mod visibility;
 

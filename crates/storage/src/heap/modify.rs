@@ -1,6 +1,7 @@
 //! Updating and deleting rows.
 
 use plimsoll_base::{Result, RowId, Xid};
+use plimsoll_txn::ssi::Target;
 use plimsoll_txn::{Members, RowLock, Snapshot};
 
 use super::header::{Header, XMAX, flag, index_of};
@@ -51,6 +52,7 @@ impl Access {
         let xid = self.txn().xid_for_write()?;
         let attempt =
             self.contend(heap, Request { id, lock, wait: true, maker: None }, |mut cleared| {
+                self.report_write(Target::row(heap.table, id))?;
                 cleared.join(xid, lock, true);
                 cleared.header.set_holders(id, &cleared.holders, self.txn())?;
                 cleared.header.flags &= !flag::HAS_CHAINED;

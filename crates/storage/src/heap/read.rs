@@ -4,6 +4,7 @@ use plimsoll_base::{BlockNo, Error, PAGE_SIZE, Result, RowId};
 use plimsoll_buffer::{Page, ReadPage, page_lsn};
 use plimsoll_memory::ChargedVec;
 use plimsoll_txn::Snapshot;
+use plimsoll_txn::ssi::Target;
 
 use super::header::{Chain, HEADER, Header, index_of, row_id};
 use super::visibility::{Fate, Hints, Sight};
@@ -76,6 +77,8 @@ impl RowBatch {
 
 impl HeapScan {
     pub fn new(access: &Access, heap: &Heap, _snapshot: &Snapshot) -> Result<Self> {
+        // First, so that a page added after the count is added by someone who sees the lock.
+        access.txn().serializable().lock(Target::whole(heap.table))?;
         Ok(Self { heap: *heap, next: 0, end: access.blocks(heap.file)? })
     }
 
@@ -98,11 +101,15 @@ impl HeapScan {
         access.waiter().poll()?;
         let block = BlockNo(self.next);
         let page = access.read_whole(&self.heap, block, out)?;
-        let mut hints = Hints::default();
+        let (mut hints, reported) = (Hints::default(), access.reports_reads(&self.heap));
         for index in 0..page.count() {
-            if let Some(header) = Header::at(&*page, index)
-                && header.sight(index, access.txn(), snapshot, &mut hints)? == Sight::Visible
-            {
+            let Some(header) = Header::at(&*page, index) else { continue };
+            let visible =
+                header.sight(index, access.txn(), snapshot, &mut hints)? == Sight::Visible;
+            if reported {
+                access.report_read(&header, visible, snapshot)?;
+            }
+            if visible {
                 out.copy(&page, block, index, &header)?;
             }
         }
@@ -163,7 +170,13 @@ impl Access {
             let (page, index) = (self.read_heap(heap, id.block)?, index_of(id));
             let Some(header) = Header::at(&*page, index) else { return Ok(false) };
             if header.sight(index, self.txn(), snapshot, &mut Hints::default())? != Sight::Visible {
+                if self.reports_reads(heap) {
+                    self.report_read(&header, false, snapshot)?;
+                }
                 return Ok(false);
+            }
+            if self.reports_reads(heap) {
+                self.report_fetch(heap, id, &header, snapshot)?;
             }
             if let Some(page) = out.room_for(page.slot(index).len, page)? {
                 return out.copy(&page, id.block, index, &header).map(|()| true);
@@ -204,11 +217,18 @@ impl Access {
                 break;
             }
             let Some((index, header)) = visible else {
+                if self.reports_reads(heap) {
+                    (chain.versions(&*page))
+                        .try_for_each(|(_, header)| self.report_read(&header, false, snapshot))?;
+                }
                 let dead = self.is_dead_for_good(&page, self.chain_fate(&page, &chain)?);
                 hints.note(page);
                 return Ok(if dead { Found::Dead } else { Found::Invisible });
             };
             let Some(page) = out.room_for(page.slot(index).len, page)? else { continue };
+            if self.reports_reads(heap) {
+                self.report_fetch(heap, row_id(root.block, index), &header, snapshot)?;
+            }
             out.copy(&page, root.block, index, &header)?;
             if chain.0.len() >= LONG_CHAIN && self.is_worth_pruning(&page) {
                 self.try_prune(heap, page)?;

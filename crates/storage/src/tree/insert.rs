@@ -2,6 +2,7 @@
 
 use plimsoll_base::{Result, RowId};
 use plimsoll_buffer::WritePage;
+use plimsoll_txn::ssi::Target;
 use smallvec::SmallVec;
 
 use super::Tree;
@@ -61,7 +62,13 @@ impl Access {
                         self.wait_for_rival(heap, id, xid)?;
                         continue;
                     }
-                    Some(rival) => return Ok(Some(rival.id)),
+                    Some(rival) => {
+                        // One who looked for the key first must hear "try again", not "duplicate".
+                        if unique == Unique::Wait {
+                            self.report_write(Target::page(tree.index, leaf.id().block))?;
+                        }
+                        return Ok(Some(rival.id));
+                    }
                 }
             }
             while Seek::At(&sorted).passes(&leaf).is_some() {
@@ -72,6 +79,7 @@ impl Access {
                     continue 'again;
                 }
             }
+            self.report_write(Target::page(tree.index, leaf.id().block))?;
             return self.place(tree, leaf, entry, None).map(|()| None);
         }
     }

@@ -6,6 +6,7 @@ use plimsoll_base::{BlockNo, Lsn, Result, RowId};
 use plimsoll_buffer::page_lsn;
 use plimsoll_memory::{Account, Charge};
 use plimsoll_txn::Snapshot;
+use plimsoll_txn::ssi::Target;
 
 use super::Tree;
 use super::node::{FIRST, Node, compare};
@@ -147,6 +148,7 @@ impl TreeScan {
         };
         self.floor.clear();
         let leaf = access.find_leaf(&tree, seek, |bound| assign(&mut self.floor, bound))?;
+        access.txn().serializable().lock(Target::page(tree.index, leaf.id().block))?;
         self.leaf = Some((tree, leaf.id().block, page_lsn(&leaf)));
 
         let end = if self.bounded { leaf.lower_bound(&self.high) } else { leaf.count() };

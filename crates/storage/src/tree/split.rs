@@ -115,6 +115,13 @@ impl Access {
                 &mut edits.iter_mut().collect::<SmallVec<[_; 4]>>(),
             )?;
         }
+        for heir in new_left.iter().chain([&right]).filter(|_| level == 0) {
+            self.txn().manager().ssi().copy_page_locks(
+                tree.index,
+                page.id().block,
+                heir.id().block,
+            );
+        }
         drop((child, right));
         if new_left.is_some() { Ok(()) } else { self.finish_split(tree, page) }
     }
