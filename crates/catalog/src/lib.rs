@@ -1,7 +1,25 @@
 //! The schema, as rows in an ordinary table, with a bounded cache.
+//!
+//! Every role, database, schema, relation and constraint is a few rows of one heap, so changing the
+//! schema is as transactional and as durable as changing data. [`Catalog`] is shared, each session
+//! has a [`CatalogSession`], and [`Objects`] reads and writes.
 
 #![forbid(unsafe_code)]
 
+mod cache;
+mod key;
+mod load;
+mod object;
+mod objects;
 mod schema;
+mod session;
+mod store;
 
+pub use object::Object;
+pub use objects::Objects;
 pub use schema::*;
+pub use session::{Catalog, CatalogSession};
+pub use store::{HEAP, TREE, key_of};
+
+/// The most bytes in a name.
+pub const MAX_NAME: usize = 63;

@@ -38,7 +38,9 @@ impl<'a> Loader<'a> {
     pub(crate) fn object(&mut self, oid: Oid) -> Result<Option<Object>> {
         let mut object = self.definition(oid)?;
         match &mut object {
-            Some(Object::Relation(Relation::Table(table))) => self.complete(Arc::make_mut(table))?,
+            Some(Object::Relation(Relation::Table(table))) => {
+                self.complete(Arc::make_mut(table))?
+            }
             Some(Object::Relation(Relation::Index(index))) => {
                 Arc::make_mut(index).size = self.size(oid)?;
             }
@@ -53,7 +55,8 @@ impl<'a> Loader<'a> {
 
     fn complete(&mut self, table: &mut Table) -> Result<()> {
         let oid = table.oid;
-        let lacks = |part| Error::corrupt(format!("the catalog lacks object {part} of table {oid}"));
+        let lacks =
+            |part| Error::corrupt(format!("the catalog lacks object {part} of table {oid}"));
         let Some(Object::Schema(schema)) = self.definition(table.schema)? else {
             return Err(lacks(table.schema));
         };

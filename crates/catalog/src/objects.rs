@@ -218,10 +218,9 @@ impl<'a> Objects<'a> {
         self.store()
     }
 
-    fn put_json(self, key: &Key, value: &impl serde::Serialize) -> Result<()> {
+    fn json(self, value: &impl serde::Serialize) -> Result<Buffer> {
         let mut json = Buffer::new(self.access.account());
-        write_json(value, &mut json)?;
-        self.writer()?.put(key, &json)
+        write_json(value, &mut json).map(|()| json)
     }
 
     /// Adds an object or replaces its definition. A table's indexes and constraints are objects of
@@ -271,11 +270,17 @@ impl<'a> Objects<'a> {
     /// not worth a wait.
     pub fn set_size(self, relation: Oid, size: Size) -> Result<()> {
         let key = Key::size(relation);
-        if self.store()?.try_claim(&key)? { self.put_json(&key, &size) } else { Ok(()) }
+        if self.store()?.try_claim(&key)? {
+            self.writer()?.put(&key, &self.json(&size)?)
+        } else {
+            Ok(())
+        }
     }
 
+    /// Horizons are not cached or planned with, so this alone leaves the version as it is.
     pub fn set_horizon(self, table: Oid, oldest: Oldest) -> Result<()> {
-        self.put_json(&Key::horizons().then(table), &(oldest.xid, oldest.multixact))
+        self.store()?
+            .put(&Key::horizons().then(table), &self.json(&(oldest.xid, oldest.multixact))?)
     }
 
     pub fn set_comment(self, oid: Oid, attnum: i16, text: Option<&str>) -> Result<()> {

@@ -12,6 +12,10 @@ use super::{Editor, naming, options};
 
 pub(super) const MAX_KEYS: usize = 32;
 
+/// Queries lock only the table, so this stands for PostgreSQL's exclusive lock on the index, which
+/// also stops every query that plans on the table.
+const REINDEX_LOCK: LockMode = LockMode::AccessExclusive;
+
 /// A plain index of `table` that has no name, keys or file yet. It will have `width` columns.
 pub(super) fn blank_index(table: &Table, width: usize) -> Result<Index> {
     if width > MAX_KEYS {
@@ -136,7 +140,7 @@ impl Editor<'_> {
             self.backend.prevent_in_block("CREATE INDEX CONCURRENTLY")?;
             return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
         }
-        let mut table = match self.open(&create.table, LockMode::Share)? {
+        let mut table = match self.open(&create.table, REINDEX_LOCK)? {
             Relation::Table(table) => (*table).clone(),
             other => {
                 let name = other.name();
@@ -250,7 +254,7 @@ impl Editor<'_> {
         }
         let schemas = match (kind, name) {
             (ObjectKind::Index | ObjectKind::Table, Some(name)) => {
-                return match (kind, self.open(&name, LockMode::Share)?) {
+                return match (kind, self.open(&name, REINDEX_LOCK)?) {
                     (ObjectKind::Index, Relation::Index(index)) => {
                         self.reindex_table(index.table, Some(index.oid), verbose)
                     }
@@ -294,14 +298,9 @@ impl Editor<'_> {
         else {
             return Ok(());
         };
-        let chosen =
-            table.indexes.iter().map(|it| it.oid).filter(|&it| only.is_none_or(|o| o == it));
-        for oid in chosen {
-            // Another REINDEX may hold the table's lock too, so the index is read under its own.
-            let index = super::lock_oid(self.backend, oid, LockMode::AccessExclusive)?;
-            let Some(Relation::Index(index)) = index else { continue };
+        for index in table.indexes.iter().filter(|it| only.is_none_or(|oid| oid == it.oid)) {
             self.backend.check_table_unused(table.oid, &index.name, "REINDEX INDEX")?;
-            self.rebuild_index(&table, &index)?;
+            self.rebuild_index(&table, index)?;
             if verbose {
                 self.inform(format!("index \"{}\" was reindexed", index.name));
             }
