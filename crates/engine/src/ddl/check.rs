@@ -8,7 +8,7 @@ use plimsoll_executor::{check_index, heap_of};
 use plimsoll_txn::lock::LockMode;
 
 use super::rows::plan_index;
-use super::{lock_oid, objects, with_planner};
+use super::{lock_oid, with_planner};
 use crate::{Backend, Shared};
 
 type Report<'a> = &'a mut dyn FnMut(String);
@@ -21,7 +21,7 @@ pub(crate) fn check(shared: &Arc<Shared>, report: Report<'_>) -> Result<()> {
         inspect("the catalog", report, |report| {
             backend.access.check_heap(&HEAP, report)?;
             backend.access.check_tree(&TREE, &HEAP, &mut key_of, report)?;
-            databases = Some(objects(&backend).databases()?);
+            databases = Some(backend.objects().databases()?);
             Ok(())
         })
     })?;
@@ -61,7 +61,7 @@ fn check_database(backend: &Backend, report: Report<'_>) -> Result<()> {
     let mut relations = plimsoll_memory::ChargedVec::new(&backend.account);
     in_transaction(backend, || {
         inspect(&format!("database \"{}\"", backend.database_name), report, |_| {
-            objects(backend).each_relation(backend.database, |it| relations.push(it.oid()))
+            backend.objects().each_relation(backend.database, |it| relations.push(it.oid()))
         })
     })?;
     relations
@@ -72,7 +72,7 @@ fn check_database(backend: &Backend, report: Report<'_>) -> Result<()> {
 fn check_relation(backend: &Backend, oid: Oid, report: Report<'_>) -> Result<()> {
     // Writers are kept out, since a row and its index entries are written one after the other.
     let Some(relation) = lock_oid(backend, oid, LockMode::Share)? else { return Ok(()) };
-    let Some(schema) = objects(backend).schema(relation.schema())? else { return Ok(()) };
+    let Some(schema) = backend.objects().schema(relation.schema())? else { return Ok(()) };
     let subject = |noun: &str, name: &str| {
         format!("{noun} \"{}.{}.{name}\"", backend.database_name, schema.name)
     };

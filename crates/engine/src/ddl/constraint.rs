@@ -71,7 +71,9 @@ impl Editor<'_> {
             self.add_constraint(table, &ast::Constraint { not_valid, ..*clause })
         };
         for clause in clauses.clone().filter(|it| matches!(it.kind, Clause::Check(_))) {
-            if let Some(name) = clause.name.filter(|it| is_new && table.find_constraint(it).is_some()) {
+            if let Some(name) =
+                clause.name.filter(|it| is_new && table.find_constraint(it).is_some())
+            {
                 return Err(error!(DUPLICATE_OBJECT, "check constraint \"{name}\" already exists"));
             }
             add(table, clause)?;

@@ -99,9 +99,13 @@ impl Editor<'_> {
                 match self.objects.relation(oid)? {
                     Some(Relation::Table(it)) => {
                         self.backend.check_table_unused(oid, &it.name, "DROP TABLE")?;
+                        self.note_emptying(oid)?;
                     }
-                    Some(Relation::Index(it)) if targets.contains(part) => {
-                        self.backend.check_table_unused(it.table, &it.name, "DROP INDEX")?;
+                    Some(Relation::Index(it)) => {
+                        if targets.contains(part) {
+                            self.backend.check_table_unused(it.table, &it.name, "DROP INDEX")?;
+                        }
+                        self.note_new_pages(oid, it.table);
                     }
                     _ => {}
                 }

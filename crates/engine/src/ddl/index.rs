@@ -229,6 +229,7 @@ impl Editor<'_> {
     pub(super) fn rebuild_index(self, table: &Table, index: &Index) -> Result<()> {
         self.lock(index.oid, LockMode::AccessExclusive)?;
         self.build_index(table, &mut index.clone())?;
+        self.note_new_pages(index.oid, table.oid);
         self.backend.access.drop_file(index.file)
     }
 

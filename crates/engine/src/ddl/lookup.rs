@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{ColumnId, Objects, Relation, Schema, Table, oids};
+use plimsoll_catalog::{ColumnId, Relation, Schema, Table, oids};
 use plimsoll_syntax::ast::{self, Name, ObjectKind};
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 
@@ -27,10 +27,6 @@ impl Found {
     }
 }
 
-pub(crate) fn objects(backend: &Backend) -> Objects<'_> {
-    backend.catalog.objects(&backend.access)
-}
-
 fn system_schema(backend: &Backend) -> Arc<Schema> {
     let (oid, owner) = (oids::PG_CATALOG, oids::POSTGRES_ROLE);
     Arc::new(Schema { oid, database: backend.database, name: "pg_catalog".into(), owner })
@@ -39,7 +35,7 @@ fn system_schema(backend: &Backend) -> Arc<Schema> {
 pub(crate) fn find_schema(backend: &Backend, name: &str) -> Result<Option<Arc<Schema>>> {
     match name {
         "pg_catalog" => Ok(Some(system_schema(backend))),
-        _ => objects(backend).find_schema(backend.database, name),
+        _ => backend.objects().find_schema(backend.database, name),
     }
 }
 
@@ -58,7 +54,7 @@ fn look_up(backend: &Backend, schema: Option<&str>, name: &str) -> Result<Option
         if schema == "pg_catalog" {
             return Ok(virtual_table::all().find(|it| it.name == name).map(Found::Virtual));
         }
-        let objects = objects(backend);
+        let objects = backend.objects();
         let Some(schema) = objects.find_schema(backend.database, schema)? else { return Ok(None) };
         Ok(objects.find_relation(schema.oid, name)?.map(Found::Stored))
     };
@@ -127,7 +123,7 @@ pub(crate) fn find_relation(
 /// Locks a relation. `None` if it was dropped first.
 pub(crate) fn lock_oid(backend: &Backend, oid: Oid, mode: LockMode) -> Result<Option<Relation>> {
     lock(backend, oid, mode)?;
-    objects(backend).relation(oid)
+    backend.objects().relation(oid)
 }
 
 pub(crate) fn no_schema(name: &str) -> Error {

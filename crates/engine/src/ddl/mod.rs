@@ -43,13 +43,13 @@ mod view;
 use plimsoll_base::{Error, Notice, Result, Severity, SqlState};
 use plimsoll_catalog::Objects;
 use plimsoll_memory::Arena;
-use plimsoll_plan::{Methods, Planner};
-use plimsoll_syntax::ast::{Ddl, ObjectKind, Statement};
+use plimsoll_plan::Planner;
+use plimsoll_syntax::ast::{AlterTable, Ddl, Grant, GrantRole, ObjectKind, Rename, Statement};
 
 pub(crate) use check::check;
 pub(crate) use index::column_names as index_column_names;
 pub(crate) use lookup::{
-    Found, find_relation, find_schema, lock_oid, no_schema, not_for, objects, path_schemas,
+    Found, find_relation, find_schema, lock_oid, no_schema, not_for, path_schemas,
 };
 
 use crate::{Backend, Tag};
@@ -65,78 +65,115 @@ struct Editor<'a> {
 
 /// Runs `work` with a planner on the session's view of the catalog.
 pub(crate) fn with_planner<T>(backend: &Backend, work: impl FnOnce(Planner<'_>) -> T) -> T {
-    let schema = backend.binder_schema();
-    work(Planner { schema: &schema, account: &backend.account, methods: Methods::default() })
+    work(backend.planner(&backend.binder_schema()))
 }
 
 /// Runs a schema statement, VACUUM or ANALYZE in the session's transaction.
 pub(crate) fn execute(backend: &Backend, statement: &Statement<'_>, arena: &Arena) -> Result<Tag> {
     with_planner(backend, |planner| {
-        let editor = Editor { backend, objects: objects(backend), planner, arena };
+        let editor = Editor { backend, objects: backend.objects(), planner, arena };
         match statement {
-            Statement::Ddl(Ddl::CreateTableAs(create)) => editor.create_table_as(create),
-            Statement::Ddl(ddl) => editor.run(ddl).map(Tag::new),
+            Statement::Ddl(ddl) => editor.run(ddl),
             Statement::Vacuum(vacuum) => editor.vacuum(vacuum).map(Tag::new),
             _ => Err(Error::internal("not a schema statement")),
         }
     })
 }
 
+/// What command tags and messages call a statement.
+fn command(ddl: &Ddl<'_>) -> &'static str {
+    match ddl {
+        Ddl::CreateTable(_) => "CREATE TABLE",
+        Ddl::CreateTableAs(it) if it.materialized_view => "CREATE MATERIALIZED VIEW",
+        Ddl::CreateTableAs(_) => "CREATE TABLE AS",
+        Ddl::CreateIndex(_) => "CREATE INDEX",
+        Ddl::CreateSequence(_) => "CREATE SEQUENCE",
+        Ddl::CreateView(_) => "CREATE VIEW",
+        Ddl::CreateSchema { .. } => "CREATE SCHEMA",
+        Ddl::CreateDatabase { .. } => "CREATE DATABASE",
+        Ddl::CreateEnum { .. } => "CREATE TYPE",
+        Ddl::CreateExtension { .. } => "CREATE EXTENSION",
+        Ddl::CreateRole(_) => "CREATE ROLE",
+        Ddl::AlterTable(AlterTable { kind, .. })
+        | Ddl::AlterOwner { kind, .. }
+        | Ddl::Rename(Rename { kind, .. })
+        | Ddl::SetSchema { kind, .. } => alter_and_drop(*kind).0,
+        Ddl::AlterSequence { .. } => "ALTER SEQUENCE",
+        Ddl::AlterEnum { .. } => "ALTER TYPE",
+        Ddl::AlterDatabase { .. } | Ddl::AlterSetting { role: None, .. } => "ALTER DATABASE",
+        Ddl::AlterRole(_) | Ddl::AlterSetting { .. } => "ALTER ROLE",
+        Ddl::Drop(it) => alter_and_drop(it.kind).1,
+        Ddl::DropOwned { .. } => "DROP OWNED",
+        Ddl::ReassignOwned { .. } => "REASSIGN OWNED",
+        Ddl::Truncate { .. } => "TRUNCATE TABLE",
+        Ddl::Comment { .. } => "COMMENT",
+        Ddl::Refresh { .. } => "REFRESH MATERIALIZED VIEW",
+        Ddl::Reindex { .. } => "REINDEX",
+        Ddl::Grant(Grant { revoke: true, .. }) | Ddl::GrantRole(GrantRole { revoke: true, .. }) => {
+            "REVOKE"
+        }
+        Ddl::Grant(_) | Ddl::GrantRole(_) => "GRANT",
+    }
+}
+
+fn alter_and_drop(kind: ObjectKind) -> (&'static str, &'static str) {
+    match kind {
+        ObjectKind::Table => ("ALTER TABLE", "DROP TABLE"),
+        ObjectKind::Index => ("ALTER INDEX", "DROP INDEX"),
+        ObjectKind::Sequence => ("ALTER SEQUENCE", "DROP SEQUENCE"),
+        ObjectKind::View => ("ALTER VIEW", "DROP VIEW"),
+        ObjectKind::MaterializedView => ("ALTER MATERIALIZED VIEW", "DROP MATERIALIZED VIEW"),
+        ObjectKind::Schema => ("ALTER SCHEMA", "DROP SCHEMA"),
+        ObjectKind::Database => ("ALTER DATABASE", "DROP DATABASE"),
+        ObjectKind::Type => ("ALTER TYPE", "DROP TYPE"),
+        ObjectKind::Extension => ("ALTER EXTENSION", "DROP EXTENSION"),
+        ObjectKind::Role => ("ALTER ROLE", "DROP ROLE"),
+    }
+}
+
+fn is_supported(kind: ObjectKind) -> bool {
+    !matches!(kind, ObjectKind::Type | ObjectKind::Extension | ObjectKind::Role)
+}
+
 impl Editor<'_> {
-    /// Returns the command tag.
-    fn run(self, ddl: &Ddl<'_>) -> Result<&'static str> {
-        let (done, tag) = match *ddl {
-            Ddl::CreateTable(ref it) => (self.create_table(it), "CREATE TABLE"),
-            Ddl::CreateIndex(ref it) => (self.create_index(it), "CREATE INDEX"),
-            Ddl::CreateSequence(ref it) => (self.create_sequence(it), "CREATE SEQUENCE"),
-            Ddl::CreateView(ref it) => (self.create_view(it), "CREATE VIEW"),
+    fn run(self, ddl: &Ddl<'_>) -> Result<Tag> {
+        let command = command(ddl);
+        if !matches!(ddl, Ddl::Reindex { .. }) {
+            self.backend.check_writable(command)?;
+        }
+        match *ddl {
+            Ddl::CreateTable(ref it) => self.create_table(it),
+            Ddl::CreateTableAs(ref it) if !it.materialized_view => return self.create_table_as(it),
+            Ddl::CreateIndex(ref it) => self.create_index(it),
+            Ddl::CreateSequence(ref it) => self.create_sequence(it),
+            Ddl::CreateView(ref it) => self.create_view(it),
             Ddl::CreateSchema { name, owner, if_not_exists } => {
-                (self.create_schema(name, owner, if_not_exists), "CREATE SCHEMA")
+                self.create_schema(name, owner, if_not_exists)
             }
-            Ddl::CreateDatabase { name, options } => {
-                (self.create_database(name, options), "CREATE DATABASE")
-            }
-            Ddl::AlterTable(ref it) => (self.alter_table(it), tags(it.kind)?.alter),
+            Ddl::CreateDatabase { name, options } => self.create_database(name, options),
+            Ddl::AlterTable(ref it) => self.alter_table(it),
             Ddl::AlterSequence { ref name, if_exists, options } => {
-                (self.alter_sequence(name, if_exists, options), "ALTER SEQUENCE")
+                self.alter_sequence(name, if_exists, options)
             }
-            Ddl::AlterOwner { kind, name, owner } => {
-                let tag = tags(kind)?.alter;
-                (self.alter_owner(kind, name.name, owner), tag)
+            Ddl::AlterOwner { kind, name, owner } if is_supported(kind) => {
+                self.alter_owner(kind, name.name, owner)
             }
-            Ddl::Rename(ref it) => {
-                let tag = tags(it.kind)?.alter;
-                (self.rename(it), tag)
+            Ddl::Rename(ref it) if is_supported(it.kind) => self.rename(it),
+            Ddl::SetSchema { kind, ref name, if_exists, schema } if is_supported(kind) => {
+                self.set_schema(kind, name, if_exists, schema)
             }
-            Ddl::SetSchema { kind, ref name, if_exists, schema } => {
-                let tag = tags(kind)?.alter;
-                (self.set_schema(kind, name, if_exists, schema), tag)
-            }
-            Ddl::Drop(ref it) => {
-                let tag = tags(it.kind)?.drop;
-                (self.drop_objects(it), tag)
-            }
+            Ddl::Drop(ref it) if is_supported(it.kind) => self.drop_objects(it),
             Ddl::Truncate { tables, restart_identity, cascade } => {
-                (self.truncate(tables, restart_identity, cascade), "TRUNCATE TABLE")
+                self.truncate(tables, restart_identity, cascade)
             }
-            Ddl::Comment { ref on, text } => (self.comment(on, text), "COMMENT"),
-            Ddl::Reindex { kind, name, options } => (self.reindex(kind, name, options), "REINDEX"),
-            Ddl::CreateTableAs(_) => return Err(Error::internal("CREATE TABLE AS has a count")),
-            Ddl::CreateEnum { .. } => return Err(Error::unsupported("CREATE TYPE")),
-            Ddl::AlterEnum { .. } => return Err(Error::unsupported("ALTER TYPE")),
-            Ddl::CreateExtension { .. } => return Err(Error::unsupported("CREATE EXTENSION")),
-            Ddl::CreateRole(_) => return Err(Error::unsupported("CREATE ROLE")),
-            Ddl::AlterRole(_) => return Err(Error::unsupported("ALTER ROLE")),
-            Ddl::AlterDatabase { .. } => return Err(Error::unsupported("ALTER DATABASE ... WITH")),
-            Ddl::AlterSetting { .. } => {
-                return Err(Error::unsupported("a setting for a role or a database"));
+            Ddl::Comment { ref on, text } => self.comment(on, text),
+            Ddl::Reindex { kind, name, options } => self.reindex(kind, name, options),
+            Ddl::AlterDatabase { .. } | Ddl::AlterSetting { role: None, .. } => {
+                Err(Error::unsupported("setting a database's options"))
             }
-            Ddl::DropOwned { .. } => return Err(Error::unsupported("DROP OWNED")),
-            Ddl::ReassignOwned { .. } => return Err(Error::unsupported("REASSIGN OWNED")),
-            Ddl::Refresh { .. } => return Err(Error::unsupported("REFRESH MATERIALIZED VIEW")),
-            Ddl::Grant(_) | Ddl::GrantRole(_) => return Err(Error::unsupported("GRANT or REVOKE")),
-        };
-        done.map(|()| tag)
+            _ => Err(Error::unsupported(command)),
+        }
+        .map(|()| Tag::new(command))
     }
 
     fn notice(self, words: Error) {
@@ -161,26 +198,4 @@ impl Editor<'_> {
         self.notice(error);
         Ok(())
     }
-}
-
-struct Tags {
-    alter: &'static str,
-    drop: &'static str,
-}
-
-/// The command tags for a kind of object, if there can be any of that kind.
-fn tags(kind: ObjectKind) -> Result<Tags> {
-    let (alter, drop) = match kind {
-        ObjectKind::Table => ("ALTER TABLE", "DROP TABLE"),
-        ObjectKind::Index => ("ALTER INDEX", "DROP INDEX"),
-        ObjectKind::Sequence => ("ALTER SEQUENCE", "DROP SEQUENCE"),
-        ObjectKind::View => ("ALTER VIEW", "DROP VIEW"),
-        ObjectKind::Schema => ("ALTER SCHEMA", "DROP SCHEMA"),
-        ObjectKind::Database => ("ALTER DATABASE", "DROP DATABASE"),
-        ObjectKind::MaterializedView => ("ALTER MATERIALIZED VIEW", "DROP MATERIALIZED VIEW"),
-        ObjectKind::Type | ObjectKind::Extension | ObjectKind::Role => {
-            return Err(Error::unsupported(format_args!("ALTER or DROP {}", kind.keyword())));
-        }
-    };
-    Ok(Tags { alter, drop })
 }

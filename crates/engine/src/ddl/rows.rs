@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_base::Result;
+use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{ColumnId, Index, MissingValue, Size, StoredExpr, Table};
 use plimsoll_executor as executor;
 use plimsoll_plan::{Planner, RowExpr, TablePlan};
@@ -23,6 +23,17 @@ pub(super) fn plan_index(planner: Planner<'_>, table: &Table, index: &Index) -> 
 impl Editor<'_> {
     fn is_empty(self, table: &Table) -> Result<bool> {
         Ok(self.backend.access.blocks(table.file)? == 0)
+    }
+
+    /// Makes serializable readers of a table conflict with the loss of all its rows.
+    pub(super) fn note_emptying(self, table: Oid) -> Result<()> {
+        let txn = self.backend.txn();
+        txn.serializable().write_all(table, txn.top_xid()?)
+    }
+
+    /// Keeps serializable readers' locks on a table or index meaningful once its pages are gone.
+    pub(super) fn note_new_pages(self, relation: Oid, table: Oid) {
+        self.backend.txn().manager().ssi().widen_locks(relation, table);
     }
 
     pub(super) fn verify_not_null(self, table: &Table, column: ColumnId) -> Result<()> {
@@ -51,8 +62,11 @@ impl Editor<'_> {
         let size = Size { pages: access.blocks(built.file)?, rows: Some(built.entries) };
         self.objects.set_size(index.oid, size)?;
         // An empty table is about to be filled, and must not be planned for as known to be empty.
-        if built.entries > 0 && index.predicate.is_none() {
-            self.objects.set_size(table.oid, Size { pages: access.blocks(table.file)?, ..size })?;
+        if built.live_rows > 0 {
+            self.objects.set_size(
+                table.oid,
+                Size { pages: access.blocks(table.file)?, rows: Some(built.live_rows) },
+            )?;
         }
         Ok(())
     }
@@ -68,6 +82,7 @@ impl Editor<'_> {
         let old_file = std::mem::replace(&mut new.file, access.create_heap()?);
         fill(&new)?;
         access.txn().advance_command()?;
+        self.note_new_pages(new.oid, new.oid);
         access.drop_file(old_file)?;
         new.columns.iter_mut().for_each(|column| column.missing = MissingValue::Null);
         self.objects.save(new.clone())?;

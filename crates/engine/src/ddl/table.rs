@@ -102,9 +102,6 @@ impl Editor<'_> {
     }
 
     pub(super) fn create_table_as(self, create: &CreateTableAs<'_>) -> Result<Tag> {
-        if create.materialized_view {
-            return Err(Error::unsupported("a materialized view"));
-        }
         let TableSource::Query(query) = create.source else {
             return Err(Error::unsupported("CREATE TABLE AS EXECUTE"));
         };

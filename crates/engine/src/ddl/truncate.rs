@@ -24,7 +24,7 @@ impl Editor<'_> {
         for &oid in tables.iter() {
             let table = self.draft(oid)?;
             self.backend.check_table_unused(oid, &table.name, "TRUNCATE")?;
-            self.backend.access.note_truncation(oid)?;
+            self.note_emptying(oid)?;
             self.replace_file(table, |_| Ok(()))?;
             if restart {
                 for sequence in self.owned_sequences(oid)? {

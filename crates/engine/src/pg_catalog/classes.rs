@@ -13,7 +13,7 @@ use plimsoll_types::{Datum, Type, Typmod, array};
 
 use super::system::{BTREE_METHOD, HEAP_METHOD};
 use super::{NULL, collation_of, each_relation, each_table, types};
-use crate::ddl::{Found, index_column_names, objects};
+use crate::ddl::{Found, index_column_names};
 use crate::{Backend, virtual_table};
 
 /// A row of `pg_class`.
@@ -45,7 +45,7 @@ fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>
         horizon: None,
         table: None,
     };
-    let horizon = objects(backend).horizon(HEAP.table)?;
+    let horizon = backend.objects().horizon(HEAP.table)?;
     for table in virtual_table::all() {
         let it = Class { oid: table.oid, name: table.name, width: table.columns.len(), ..blank };
         visit(&if table.is_view {
@@ -64,7 +64,7 @@ fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>
                 file: table.file.0,
                 size: table.size,
                 width: table.columns.len(),
-                horizon: objects(backend).horizon(oid)?,
+                horizon: backend.objects().horizon(oid)?,
                 table: Some(table),
                 ..it
             },
@@ -155,7 +155,7 @@ fn plain_columns(list: &[(&str, Type)], not_null: bool) -> Vec<Column> {
 }
 
 fn index_columns(backend: &Backend, index: &Index) -> Result<Vec<Column>> {
-    let Some(table) = objects(backend).table(index.table)? else { return Ok(Vec::new()) };
+    let Some(table) = backend.objects().table(index.table)? else { return Ok(Vec::new()) };
     let names = index_column_names(&table, index, &Arena::new(&backend.account))?;
     let keys = index.keys.iter().map(|key| (key.ty, key.typmod, key.collation));
     let included = index.included.iter().map(|&id| table.column(id));

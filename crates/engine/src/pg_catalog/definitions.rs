@@ -12,7 +12,7 @@ use plimsoll_syntax::{parse_expr, quote_identifier};
 
 use super::names::{is_local, local_relation, qualified, shortest_name, unplaced};
 use crate::Backend;
-use crate::ddl::{objects, with_planner};
+use crate::ddl::with_planner;
 
 /// The text, and whether it reads as a function call.
 fn print(
@@ -99,7 +99,7 @@ pub(super) fn index_definition(
     pretty: bool,
 ) -> Result<Option<String>> {
     let Some(Relation::Index(index)) = local_relation(backend, oid)? else { return Ok(None) };
-    let Some(table) = objects(backend).table(index.table)? else { return Ok(None) };
+    let Some(table) = backend.objects().table(index.table)? else { return Ok(None) };
     if column != 0 {
         let at = usize::try_from(column - 1).unwrap_or(usize::MAX);
         return Ok(Some(match index.keys.get(at) {
@@ -162,7 +162,7 @@ pub(super) fn constraint_definition(
     oid: Oid,
     pretty: bool,
 ) -> Result<Option<String>> {
-    let objects = objects(backend);
+    let objects = backend.objects();
     let Some(constraint) = objects.constraint(oid)? else { return Ok(None) };
     let Some(table) = objects.table(constraint.table)? else { return Ok(None) };
     if !is_local(backend, table.schema)? {

@@ -8,7 +8,7 @@ use plimsoll_types::{Call, Datum, Function, RowSource, ScalarFn, Type, Typmod};
 use super::definitions::{constraint_definition, expression, index_definition, view_definition};
 use super::names::{self, local_relation, locate, named_relation};
 use super::{NULL, sequences, system};
-use crate::ddl::{Found, error, lock_oid, objects};
+use crate::ddl::{Found, error, lock_oid};
 use crate::{Backend, virtual_table};
 
 use Type as T;
@@ -83,7 +83,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     }),
     stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| match args[0].int() {
         0 => Ok("SQL_ASCII".into()),
-        number if number == system::UTF8.into() => Ok("UTF8".into()),
+        number if number == i64::from(system::UTF8) => Ok("UTF8".into()),
         number @ 1..=41 => {
             Err(plimsoll_base::Error::unsupported(format_args!("encoding {number}")))
         }
@@ -123,7 +123,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     }),
     stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |call, args| {
         let (backend, oid) = (Backend::of(call)?, args[0].oid());
-        let is_table = objects(backend).table(oid)?.is_some();
+        let is_table = backend.objects().table(oid)?.is_some();
         Ok(locate(backend, oid)?.map(|_| is_table).into())
     }),
     // There are no triggers, extended statistics or partitions, so no id names one.
@@ -181,8 +181,8 @@ fn serial_sequence<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>>
     let column = table.find_column(name).ok_or_else(|| {
         error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{}\" does not exist", table.name)
     })?;
-    for &oid in objects(backend).dependents(table.oid)?.iter() {
-        if let Some(Relation::Sequence(it)) = objects(backend).relation(oid)?
+    for &oid in backend.objects().dependents(table.oid)?.iter() {
+        if let Some(Relation::Sequence(it)) = backend.objects().relation(oid)?
             && it.owned_by.is_some_and(|owner| owner.column == column)
         {
             return call.text(&names::qualified(backend, it.schema, &it.name)?);
@@ -192,7 +192,7 @@ fn serial_sequence<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>>
 }
 
 fn comment<'a>(call: &Call<'a>, oid: Oid, number: i16) -> Result<Datum<'a>> {
-    objects(Backend::of(call)?).comment(oid, number)?.map_or(Ok(NULL), |text| call.bytes(&text))
+    Backend::of(call)?.objects().comment(oid, number)?.map_or(Ok(NULL), |text| call.bytes(&text))
 }
 
 fn description<'a>(call: &Call<'a>, args: &[Datum<'a>], shared: bool) -> Result<Datum<'a>> {

@@ -49,7 +49,6 @@ pub(crate) use names::{object_name, object_oid, relation_name};
 pub(crate) use sequences::{SequenceState, sequence_row};
 
 use crate::Backend;
-use crate::ddl::objects;
 use crate::virtual_table::VirtualTable;
 
 /// PostgreSQL numbers its system views from here, and its catalog tables below.
@@ -99,7 +98,7 @@ pub(crate) static TABLES: &[VirtualTable] = &[
 ];
 
 fn each_relation(backend: &Backend, visit: impl FnMut(&Relation) -> Result<()>) -> Result<()> {
-    objects(backend).each_relation(backend.database, visit)
+    backend.objects().each_relation(backend.database, visit)
 }
 
 fn each_table(backend: &Backend, visit: &mut dyn FnMut(&Table) -> Result<()>) -> Result<()> {

@@ -7,14 +7,14 @@ use plimsoll_syntax::ast::Name;
 use plimsoll_syntax::{parse_name, parse_type, quote_identifier};
 use plimsoll_types::{Type, Typmod, format_type};
 
-use crate::ddl::{Found, error, find_relation, find_schema, no_schema, objects, with_planner};
+use crate::ddl::{Found, error, find_relation, find_schema, no_schema, with_planner};
 use crate::{Backend, virtual_table};
 
 pub(super) fn schema_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
     if oid == oids::PG_CATALOG {
         return Ok(Some("pg_catalog".into()));
     }
-    let schema = objects(backend).schema(oid)?.filter(|it| it.database == backend.database);
+    let schema = backend.objects().schema(oid)?.filter(|it| it.database == backend.database);
     Ok(schema.map(|it| it.name.clone()))
 }
 
@@ -24,12 +24,12 @@ pub(super) fn is_local(backend: &Backend, schema: Oid) -> Result<bool> {
 }
 
 pub(super) fn role_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
-    Ok(objects(backend).role(oid)?.map(|role| role.name.clone()))
+    Ok(backend.objects().role(oid)?.map(|role| role.name.clone()))
 }
 
 /// A stored relation of the session's database.
 pub(super) fn local_relation(backend: &Backend, oid: Oid) -> Result<Option<Relation>> {
-    match objects(backend).relation(oid)? {
+    match backend.objects().relation(oid)? {
         Some(relation) if is_local(backend, relation.schema())? => Ok(Some(relation)),
         _ => Ok(None),
     }
@@ -124,7 +124,7 @@ pub(crate) fn object_oid(backend: &Backend, ty: Type, text: &str) -> Result<Oid>
         }
         Type::REGROLE => {
             let name = bare()?;
-            let role = objects(backend).find_role(name)?.map(|role| role.oid);
+            let role = backend.objects().find_role(name)?.map(|role| role.oid);
             role.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
         }
         _ => Err(Error::unsupported(format_args!("looking up a {ty} by name"))),

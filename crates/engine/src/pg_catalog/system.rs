@@ -10,7 +10,6 @@ use super::constraints::PG_CONSTRAINT;
 use super::names::is_local;
 use super::{Each, NULL};
 use crate::Backend;
-use crate::ddl::objects;
 
 pub(super) const HEAP_METHOD: Oid = Oid(2);
 pub(super) const BTREE_METHOD: Oid = Oid(403);
@@ -66,7 +65,7 @@ catalog!(PG_COLLATION = "pg_collation"(3456), each_collation, |(oid, name, provi
 });
 
 fn each_database(backend: &Backend, visit: Each<'_, (Arc<Database>, Oldest)>) -> Result<()> {
-    let objects = objects(backend);
+    let objects = backend.objects();
     let oldest = objects.oldest_horizon()?;
     for &oid in objects.databases()?.iter() {
         objects.database(oid)?.map_or(Ok(()), |database| visit((database, oldest)))?;
@@ -96,7 +95,7 @@ catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), _, _| 
 });
 
 fn each_role(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
-    let objects = objects(backend);
+    let objects = backend.objects();
     objects.roles()?.iter().try_for_each(|&oid| objects.role(oid)?.map_or(Ok(()), &mut *visit))
 }
 
@@ -137,7 +136,7 @@ fn each_schema(
     visit: &mut dyn FnMut((Oid, &str, Oid)) -> Result<()>,
 ) -> Result<()> {
     visit((oids::PG_CATALOG, "pg_catalog", oids::POSTGRES_ROLE))?;
-    let objects = objects(backend);
+    let objects = backend.objects();
     for &oid in objects.schemas_in(backend.database)?.iter() {
         objects.schema(oid)?.map_or(Ok(()), |it| visit((oid, &it.name, it.owner)))?;
     }
@@ -153,7 +152,7 @@ catalog!(PG_NAMESPACE = "pg_namespace"(2615), each_schema, |(oid, name, owner), 
 
 /// The catalog that lists an object, if this database can see the object.
 pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
-    let (catalog, schema) = match objects(backend).object(oid)? {
+    let (catalog, schema) = match backend.objects().object(oid)? {
         Some(Object::Database(_)) => return Ok(Some(oids::PG_DATABASE)),
         Some(Object::Schema(it)) => (oids::PG_NAMESPACE, it.oid),
         Some(Object::Relation(it)) => (oids::PG_CLASS, it.schema()),
@@ -167,7 +166,7 @@ pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
 type CommentVisitor<'a> = &'a mut dyn FnMut((Oid, Oid, i16, &[u8])) -> Result<()>;
 
 fn each_comment(backend: &Backend, shared: bool, visit: CommentVisitor<'_>) -> Result<()> {
-    objects(backend).each_comment(|oid, number, text| match catalog_of(backend, oid)? {
+    backend.objects().each_comment(|oid, number, text| match catalog_of(backend, oid)? {
         Some(catalog) if (catalog == oids::PG_DATABASE) == shared => {
             visit((oid, catalog, number, text))
         }
