@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::Account;
-use plimsoll_plan::{self as plan, Command, Node, NodeKind, Plan, Slot};
+use plimsoll_plan::{self as plan, Action, Command, Node, NodeKind, Plan, Slot};
 use plimsoll_txn::Snapshot;
 use plimsoll_types::Datum;
 
@@ -38,24 +38,37 @@ fn not_a_copy() -> Error {
     Error::internal("rows were fed to a plan that reads none")
 }
 
-/// The parts of a plan for COPY FROM: the insertion, and the slots that rows are fed to.
-fn copy_parts(root: &Node) -> Result<(&plan::Modify, &[Slot])> {
-    let NodeKind::Modify(modify) = &root.kind else { return Err(not_a_copy()) };
-    let mut node = &modify.input;
+/// The slots that rows are fed to, in a plan for COPY FROM.
+fn fed_slots(mut node: &Node) -> Option<&[Slot]> {
     loop {
-        match &node.kind {
-            NodeKind::Feed { columns } => return Ok((modify, columns)),
-            NodeKind::Project { input, .. } | NodeKind::Gate { input, .. } => node = input,
-            _ => return Err(not_a_copy()),
+        node = match &node.kind {
+            NodeKind::Feed { columns } => return Some(columns),
+            NodeKind::Modify(modify) => &modify.input,
+            NodeKind::Project { input, .. } | NodeKind::Gate { input, .. } => input,
+            _ => return None,
         }
     }
+}
+
+/// The insertion whose rows may be stored late, in batches. Outside COPY, that is one where no
+/// unique index could make the delay show.
+fn batched(plan: &Plan) -> Option<&plan::Modify> {
+    const MANY_ROWS: f64 = 16.0;
+    let NodeKind::Modify(node) = &plan.root.kind else { return None };
+    let plain = matches!(node.action, Action::Insert { on_conflict: None, .. });
+    let unique = node.target.table.indexes.iter().any(|index| index.unique);
+    let worthwhile = fed_slots(&plan.root).is_some() || (node.input.rows >= MANY_ROWS && !unique);
+    (plain && plan.columns.is_none() && worthwhile).then_some(node)
 }
 
 impl Execution {
     pub fn new(plan: Arc<Plan>, account: &Account) -> Result<Self> {
         let (mut work, mut builder) =
             (Workspace::new(account, plan.slots.len())?, Builder::new(account));
-        let root = builder.build(&plan.root, &mut work.frame)?;
+        let mut root = builder.build(&plan.root, &mut work.frame)?;
+        if let Some((modify, node)) = root.as_modify().zip(batched(&plan)) {
+            modify.bulk = Some(builder.boxed(Bulk::new(&node.target, &mut work.frame)?)?);
+        }
         work.prepare(&plan, &mut builder)?;
         Ok(Self { plan, root, work, snapshot: None, failed_line: None, _charge: builder })
     }
@@ -127,10 +140,14 @@ impl Execution {
     }
 
     fn finish_writing(&mut self, host: &dyn Host) -> Result<()> {
-        if matches!(self.root.as_modify(), Some(modify) if modify.bulk.is_some()) {
-            self.flush(host)?;
-        } else if self.plan.command != Command::Select {
-            while self.next_row(host)? {}
+        while self.plan.command != Command::Select && self.next_row(host)? {}
+        if self.root.as_modify().is_some_and(|modify| modify.bulk.is_some()) {
+            let flushed = self.with_machine(host, |m, plan, root| {
+                let insertion = root.as_modify().zip(batched(plan));
+                insertion.map_or(Ok(()), |(modify, node)| modify.flush(node, m))
+            });
+            self.failed_line = self.bulk()?.storing;
+            flushed?;
         }
         if !self.plan.ctes.is_empty() {
             self.with_machine(host, |m, _, _| m.finish_ctes())?;
@@ -160,14 +177,7 @@ impl Execution {
     }
 
     fn bulk(&mut self) -> Result<&mut Bulk> {
-        let modify = self.root.as_modify().ok_or_else(not_a_copy)?;
-        match &mut modify.bulk {
-            Some(bulk) => Ok(bulk),
-            none => {
-                let (node, _) = copy_parts(&self.plan.root)?;
-                Ok(none.insert(Box::new(Bulk::new(&node.target, &mut self.work.frame)?)))
-            }
-        }
+        self.root.as_modify().and_then(|modify| modify.bulk.as_deref_mut()).ok_or_else(not_a_copy)
     }
 
     /// Makes this run of COPY FROM store its rows frozen.
@@ -183,25 +193,15 @@ impl Execution {
         let fed = bulk.fed;
         let taken = self.with_machine(host, |m, plan, root| {
             m.frame().buffer(fed).clear();
-            for (&slot, &value) in copy_parts(&plan.root)?.1.iter().zip(row) {
+            for (&slot, &value) in fed_slots(&plan.root).ok_or_else(not_a_copy)?.iter().zip(row) {
                 m.frame().put(fed, slot, value)?;
             }
             root.restart();
             m.work.fed = true;
             root.next(&plan.root, m)
-        })?;
-        if self.bulk()?.is_full() {
-            self.flush(host)?;
-        }
-        Ok(taken)
-    }
-
-    fn flush(&mut self, host: &dyn Host) -> Result<()> {
-        let outcome = self.with_machine(host, |m, plan, root| {
-            root.as_modify().ok_or_else(not_a_copy)?.flush(copy_parts(&plan.root)?.0, m)
         });
         self.failed_line = self.bulk()?.storing;
-        outcome
+        taken
     }
 
     /// After an error from [`feed`](Self::feed) or [`finish`](Self::finish): the line at fault,

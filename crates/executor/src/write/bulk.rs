@@ -1,4 +1,4 @@
-//! Inserting COPY's rows some pages at a time.
+//! Inserting rows some pages at a time.
 
 use plimsoll_base::Result;
 use plimsoll_memory::{ChargedVec, KB};
@@ -6,7 +6,7 @@ use plimsoll_plan::{Slot, Target};
 use plimsoll_storage::{RowBatch, RowRef};
 
 use super::writer::Writer;
-use crate::frame::{BufferId, Frame};
+use crate::frame::{BufferId, Frame, KEPT};
 use crate::machine::Machine;
 use crate::stored::Rows;
 
@@ -52,16 +52,28 @@ impl Bulk {
 
     /// Takes the row that `writer` has composed.
     #[inline]
-    pub(super) fn add(&mut self, writer: &Writer) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        target: &Target,
+        writer: &mut Writer,
+        m: &mut Machine,
+    ) -> Result<()> {
         let (start, len) = (self.batch.data.len() as u32, writer.row.len() as u32);
         self.batch.data.extend_from_slice(&writer.row)?;
         self.batch.rows.push(RowRef { start, len, ..RowRef::default() })?;
-        self.lines.push(self.line)
+        self.lines.push(self.line)?;
+        if self.batch.data.len() >= BATCH_BYTES || self.lines.len() >= BATCH_ROWS {
+            self.flush(target, writer, m)?;
+        }
+        Ok(())
     }
 
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.batch.data.len() >= BATCH_BYTES || self.lines.len() >= BATCH_ROWS
+    pub fn release(&mut self) {
+        self.batch.data.reset(KEPT);
+        self.batch.rows.reset(KEPT);
+        self.lines.reset(KEPT);
+        self.stored.release();
+        (self.storing, self.frozen) = (None, false);
     }
 
     pub(super) fn flush(

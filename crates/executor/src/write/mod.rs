@@ -28,7 +28,7 @@ pub(crate) struct Modify {
     writer: Writer,
     /// Made when a row is first read again: most statements never need it.
     reread: Option<Box<Reread>>,
-    /// Set while COPY feeds the plan.
+    /// Set if inserted rows are stored in batches.
     pub bulk: Option<Box<Bulk>>,
     /// MERGE has yet to treat the current source row as one without a match.
     source_pending: bool,
@@ -68,7 +68,9 @@ impl Modify {
                     self.writer.compose(&node.target, values, m)?;
                     match (on_conflict, &mut self.bulk) {
                         (Some(on_conflict), _) => self.upsert(node, on_conflict, m)?,
-                        (None, Some(bulk)) => bulk.add(&self.writer).map(|()| true)?,
+                        (None, Some(bulk)) => {
+                            bulk.add(&node.target, &mut self.writer, m).map(|()| true)?
+                        }
                         (None, None) => self.writer.insert(node, &[], m)?,
                     }
                 }
@@ -112,13 +114,14 @@ impl Modify {
         }
     }
 
-    /// Stores the rows that COPY has collected.
+    /// Stores the rows of the last batch.
     pub fn flush(&mut self, node: &plan::Modify, m: &mut Machine) -> Result<()> {
         self.bulk.as_mut().map_or(Ok(()), |bulk| bulk.flush(&node.target, &mut self.writer, m))
     }
 
     pub fn release(&mut self) {
         self.writer.release();
-        (self.bulk, self.source_pending) = (None, false);
+        self.bulk.iter_mut().for_each(|bulk| bulk.release());
+        self.source_pending = false;
     }
 }

@@ -152,7 +152,7 @@ impl Writer {
                 KeyState::Plain => Unique::No,
                 KeyState::Unique if deferrable || arbiter => Unique::Report,
                 KeyState::Unique => match old {
-                    Some(old) if !differs(target, old, &bound.columns, m.frame()) => Unique::No,
+                    Some(old) if !differs(target, old, &bound.columns, m.frame()) => Unique::Kept,
                     _ => Unique::Wait,
                 },
             };
