@@ -5,7 +5,7 @@ const TYPES: &str = "anycompatiblemultirange anycompatiblenonarray anycompatible
     int4multirange int4range int8multirange int8range internal jsonpath line lseg macaddr macaddr8 \
     money nummultirange numrange path polygon refcursor regcollation regconfig regdictionary \
     regoper regoperator timetz trigger tsmultirange tsquery tsrange tstzmultirange tstzrange \
-    tsvector txid_snapshot varbit xml";
+    tsvector varbit xml";
 
 pub(crate) fn is_type(name: &str) -> bool {
     TYPES.split(' ').any(|absent| absent == name)

@@ -4,12 +4,14 @@ use plimsoll_base::{Error, Result, SqlState};
 
 use crate::array::{self, Array};
 use crate::compare::trim_blanks;
+use crate::datetime::{DAY, field_overflow};
 use crate::errors::{out_of_range, range_error};
 use crate::function::fit_integer;
+use crate::functions::datetime::convert_argument;
 use crate::io::depends_on_session;
 use crate::names::takes_typmod;
 use crate::numeric::{Decimal, Numeric};
-use crate::{Call, Category, Datum, Function, ScalarFn, Type, Typmod, Volatility, float};
+use crate::{Call, Category, Datum, Function, Interval, ScalarFn, Type, Typmod, Volatility, float};
 
 /// How hard a conversion is asked for, least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,6 +140,17 @@ fn lookup(from: Type, to: Type) -> Option<(Coercion, Cast)> {
             Assignment,
             by!(|call, args| Numeric::from_float(call.arg_types[0], args[0].float())?.store(call)),
         ),
+
+        (T::DATE, T::TIMESTAMP) => (Implicit, by!(convert_argument)),
+        (T::DATE | T::TIMESTAMP, T::TIMESTAMPTZ) => (Implicit, by!(stable convert_argument)),
+        (T::TIMESTAMP, T::DATE | T::TIME) => (Assignment, by!(convert_argument)),
+        (T::TIMESTAMPTZ, T::DATE | T::TIME | T::TIMESTAMP) => {
+            (Assignment, by!(stable convert_argument))
+        }
+        (T::TIME, T::INTERVAL) => {
+            (Implicit, by!(|call, args| Interval::of_micros(args[0].int()).to_datum(call.arena)))
+        }
+        (T::INTERVAL, T::TIME) => (Assignment, by!(interval_to_time)),
         //CAST
         (T::TEXT | T::VARCHAR, T::TEXT | T::VARCHAR | T::BPCHAR)
         | (T::NAME | T::PG_NODE_TREE, T::TEXT) => (Implicit, Relabel),
@@ -224,4 +237,11 @@ fn float_to_integer<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>
 fn narrow_float<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let value = args[0].float();
     float::checked(Type::FLOAT4, value, value.is_infinite(), value == 0.0)
+}
+
+fn interval_to_time<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    match Interval::from_datum(args[0]) {
+        interval if interval.infinite_sign() == 0 => Ok(interval.micros.rem_euclid(DAY).into()),
+        _ => Err(field_overflow("cannot convert infinite interval to time")),
+    }
 }

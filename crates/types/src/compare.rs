@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use plimsoll_base::{Error, Result, SqlState};
 
 use crate::numeric::Numeric;
-use crate::{Datum, Repr, Type, array::Array, key::sortable_float, record};
+use crate::{Datum, Interval, Repr, Type, array::Array, key::sortable_float, record};
 
 /// Compares two values of one type, or of types whose keys are comparable. NULL is greatest and
 /// equal to itself, as it is inside arrays and records.
@@ -24,6 +24,10 @@ fn compare_bytes(ty: Type, left: &[u8], right: &[u8]) -> Result<Ordering> {
     match ty {
         Type::BPCHAR => Ok(trim_blanks(left).cmp(trim_blanks(right))),
         Type::NUMERIC => Ok(Numeric::read(left).compare(&Numeric::read(right))),
+        Type::INTERVAL => {
+            let span = |bytes| Interval::from_datum(Datum::Bytes(bytes)).span();
+            Ok(span(left).cmp(&span(right)))
+        }
         //COMPARE
         Type::RECORD => compare_records(left, right),
         _ => match ty.element() {

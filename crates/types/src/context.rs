@@ -1,11 +1,11 @@
 //! What functions may know about the session that calls them.
 
-use std::{any::Any, cell::Cell};
+use std::any::Any;
 
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_memory::Account;
 
-use crate::Type;
+use crate::{Locals, Type};
 
 /// The session, as functions see it.
 pub trait Context: Any {
@@ -28,36 +28,6 @@ pub trait Context: Any {
     /// The name of a value of a `reg*` type, quoted and qualified as needed, if the object exists.
     fn object_name(&self, _ty: Type, _oid: Oid) -> Result<Option<String>> {
         Ok(None)
-    }
-}
-
-/// The settings and caches that this crate keeps for one session. `Send`, but not `Sync`.
-pub struct Locals {
-    account: Account,
-    pub(crate) extra_float_digits: Cell<i32>,
-}
-
-impl Locals {
-    /// The settings that [`configure`](Self::configure) must be told of, in lower case.
-    pub const SETTINGS: [&str; 5] =
-        ["timezone", "datestyle", "intervalstyle", "extra_float_digits", "bytea_output"];
-
-    pub fn new(account: &Account) -> Self {
-        Self { account: account.clone(), extra_float_digits: Cell::new(1) }
-    }
-
-    #[inline]
-    pub fn account(&self) -> &Account {
-        &self.account
-    }
-
-    /// Adopts a value of one of [`SETTINGS`](Self::SETTINGS), and returns it as SHOW spells it.
-    /// After an error nothing has changed.
-    pub fn configure(&self, setting: &str, value: &str) -> Result<String> {
-        if let ("extra_float_digits", Ok(digits)) = (setting, value.parse()) {
-            self.extra_float_digits.set(digits);
-        }
-        Ok(value.to_owned())
     }
 }
 

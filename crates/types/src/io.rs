@@ -7,8 +7,8 @@ use crate::array::{self, Array};
 use crate::errors::invalid_binary;
 use crate::numeric::{self, Numeric};
 use crate::ty::Kind;
-use crate::{Call, Context, Datum, Type, Typmod, Volatility};
-use crate::{float, integer, record, snapshot, system, text};
+use crate::{Call, Context, Datum, Interval, Type, Typmod, Volatility};
+use crate::{datetime, float, integer, record, snapshot, system, text};
 
 type Writer = fn(&dyn Context, Type, Datum<'_>, &mut Buffer) -> Result<()>;
 
@@ -38,10 +38,12 @@ fn codec(ty: Type) -> &'static Codec {
         K::RegProc | K::RegProcedure | K::RegClass | K::RegType | K::RegNamespace | K::RegRole => {
             &system::REG
         }
-        K::Snapshot => &snapshot::CODEC,
+        K::Snapshot | K::TxidSnapshot => &snapshot::CODEC,
         K::Int2Vector | K::OidVector => &array::io::VECTOR,
         K::Record => &record::CODEC,
         K::Numeric => &numeric::io::CODEC,
+        K::Date | K::Time | K::Timestamp | K::TimestampTz => &datetime::io::CODEC,
+        K::Interval => &datetime::interval_io::CODEC,
         //CODEC
         _ => &PSEUDO,
     }
@@ -146,6 +148,10 @@ fn fit<'a>(
     match ty {
         Type::BPCHAR | Type::VARCHAR => text::fit(call.arena, ty, typmod, explicit, value.bytes()),
         Type::NUMERIC => Numeric::of(value).fit(typmod)?.store(call),
+        Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ => {
+            Ok(datetime::io::fit(ty, typmod, value.int()).into())
+        }
+        Type::INTERVAL => Interval::from_datum(value).fit(typmod)?.to_datum(call.arena),
         //FIT
         _ => match ty.element() {
             Some(element) => {

@@ -27,7 +27,7 @@ use plimsoll_memory::Buffer;
 use crate::compare::{no_order, trim_blanks};
 use crate::numeric::Numeric;
 use crate::row::chunk;
-use crate::{Datum, Repr, Type, array::Array, record};
+use crate::{Datum, Interval, Repr, Type, array::Array, record};
 
 /// The direction of one column of a key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -123,6 +123,11 @@ fn put_bytes(ty: Type, bytes: &[u8], out: &mut Buffer) -> Result<()> {
         Type::BPCHAR => put_tagged(trim_blanks(bytes), &[0], out),
         Type::UUID => put_tagged(&chunk::<16>(bytes), &[], out),
         Type::NUMERIC => Numeric::read(bytes).put_key(out),
+        Type::INTERVAL => put_tagged(
+            &(Interval::from_datum(Datum::Bytes(bytes)).span() ^ i128::MIN).to_be_bytes(),
+            &[],
+            out,
+        ),
         //KEY
         Type::BYTEA => {
             out.push(1)?;

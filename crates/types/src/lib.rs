@@ -13,6 +13,7 @@ pub mod array;
 mod cast;
 mod compare;
 mod context;
+mod datetime;
 mod datum;
 mod errors;
 mod float;
@@ -21,6 +22,7 @@ mod functions;
 mod integer;
 mod io;
 pub mod key;
+mod locals;
 mod names;
 mod numeric;
 pub mod record;
@@ -33,7 +35,8 @@ mod ty;
 
 pub use cast::{Cast, Coercion, cast, find_cast, typmod_function};
 pub use compare::compare;
-pub use context::{Context, Locals, Standalone};
+pub use context::{Context, Standalone};
+pub use datetime::interval::Interval;
 pub use datum::{Datum, Value};
 pub use function::{
     AggState, Arithmetic, Body, Call, Comparison, FinishFn, Function, Intrinsic, RowSource, RowsFn,
@@ -42,6 +45,7 @@ pub use function::{
 pub use functions::{all_functions, functions_named};
 pub use integer::{parse_bool, parse_integer};
 pub use io::{apply_typmod, check_utf8, input, input_volatility, output, receive, send, to_text};
+pub use locals::Locals;
 pub use names::{format_type, interval_field, lookup_type, make_typmod};
 pub use resolve::{Resolved, common_type, resolve_function, resolve_operator};
 pub use text::MAX_NAME;

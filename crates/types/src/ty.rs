@@ -155,6 +155,7 @@ types! {
     AnyElement ANYELEMENT 2283 0 "anyelement" "anyelement" 4 Pseudo Varlen;
     AnyNonArray ANYNONARRAY 2776 0 "anynonarray" "anynonarray" 4 Pseudo Varlen;
     Uuid UUID 2950 2951 "uuid" "uuid" 16 User Bytes16;
+    TxidSnapshot TXID_SNAPSHOT 2970 2949 "txid_snapshot" "txid_snapshot" -1 User Varlen;
     Lsn PG_LSN 3220 3221 "pg_lsn" "pg_lsn" 8 User U64;
     Jsonb JSONB 3802 3807 "jsonb" "jsonb" -1 User Varlen;
     RegNamespace REGNAMESPACE 4089 4090 "regnamespace" "regnamespace" 4 Numeric U32;
@@ -295,7 +296,7 @@ impl Type {
     /// Whether values can be grouped and tested for equality, and so have a key.
     pub fn has_equality(self) -> bool {
         use Kind as K;
-        !matches!(self.kind, K::Json | K::Point | K::Snapshot | K::Void | K::Any)
+        !matches!(self.kind, K::Json | K::Point | K::Snapshot | K::TxidSnapshot | K::Void | K::Any)
             && !self.is_polymorphic()
     }
 

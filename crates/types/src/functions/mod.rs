@@ -2,6 +2,8 @@
 
 mod aggregates;
 mod comparison;
+pub(crate) mod datetime;
+mod extract;
 mod float;
 mod integer;
 mod numeric;
@@ -40,6 +42,8 @@ static FAMILIES: &[&[Function]] = &[
     numeric::FUNCTIONS,
     float::OPERATORS.as_flattened(),
     float::FUNCTIONS,
+    datetime::FUNCTIONS,
+    extract::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {
