@@ -26,6 +26,8 @@ pub struct Options {
     pub memory_limit: Option<usize>,
     /// What the process uses outside any account: its code, and headroom for its allocator.
     pub overhead: usize,
+    /// Refuses a directory that holds no database, instead of making one.
+    pub must_exist: bool,
     pub settings: Vec<(String, String)>,
 }
 

@@ -1,1 +1,43 @@
-//! Sessions, statement dispatch, DDL, COPY and system views.
+//! Sessions: what turns a client's requests into transactions, plans and rows.
+//!
+//! An [`Engine`] is one open database directory, and a [`Session`] one connection to it. A session
+//! follows PostgreSQL's request cycle but knows nothing of the wire, and its caller pulls rows one
+//! at a time, so the server and the embedded API are both thin.
+//!
+//! Inside, `Backend` is the part of a session that a running statement can reach, and `Shared` is
+//! what all sessions have in common.
+
+#![forbid(unsafe_code)]
+
+mod activity;
+mod backend;
+mod configuration;
+mod copy;
+mod cursor;
+mod ddl;
+mod engine;
+mod functions;
+mod host;
+mod outbox;
+mod pg_catalog;
+mod plans;
+mod portal;
+mod prepared;
+mod reply;
+mod session;
+mod shared;
+mod statement;
+mod store;
+mod transaction;
+mod views;
+mod virtual_table;
+
+use backend::Backend;
+pub use engine::{Engine, Options, Startup};
+pub use reply::{
+    Column, Columns, Completion, CopyShape, Description, Format, Message, Param, Reply, Row, Tag,
+    TransactionStatus,
+};
+pub use session::{Script, Session};
+use shared::Shared;
+use virtual_table::{RowSink, VirtualTable};

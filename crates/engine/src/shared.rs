@@ -6,15 +6,21 @@ use std::sync::Arc;
 use plimsoll_base::settings::{Scope, Settings, Value, setting};
 use plimsoll_base::sync::{AtomicBool, AtomicU32, Ordering};
 use plimsoll_base::vfs::Vfs;
-use plimsoll_base::{Error, Result, SessionId, SqlState, Waiter, clock};
+use plimsoll_base::{Error, PAGE_SIZE, Result, SessionId, SqlState, Waiter, clock};
 use plimsoll_catalog::Catalog;
 use plimsoll_memory::process::{MINIMUM_LIMIT, default_limit};
 use plimsoll_memory::{Account, Budget, ByteSize, Charge, Consumer, KB};
 use plimsoll_storage::{Config, Storage};
+use plimsoll_txn::{SlruKind, TxnConfig};
 use plimsoll_types::Locals;
 
 use crate::plans::PlanCache;
 use crate::{Options, activity, configuration};
+
+/// Room in storage for the engine's own sessions, and for clients that are about to be refused.
+const SPARE_SESSIONS: usize = 16;
+/// A small `max_wal_size` still spans this many files, so that it can be kept to.
+const MIN_SEGMENTS: u64 = 8;
 
 pub(crate) struct Shared {
     pub storage: Arc<Storage>,
@@ -49,16 +55,53 @@ fn server_settings(options: &Options) -> Result<(Settings, usize)> {
     Ok((settings, limit))
 }
 
-fn storage_config(_settings: &Settings) -> Config {
-    Config::default()
+/// Also records the sizes that were left to the server.
+fn storage_config(settings: &mut Settings, limit: usize, options: &Options) -> Config {
+    let slru_pages = SlruKind::ALL.map(|kind| {
+        let key = match kind {
+            SlruKind::CommitTimestamp => setting::COMMIT_TIMESTAMP_BUFFERS,
+            SlruKind::MultixactMember => setting::MULTIXACT_MEMBER_BUFFERS,
+            SlruKind::MultixactOffset => setting::MULTIXACT_OFFSET_BUFFERS,
+            SlruKind::Notify => setting::NOTIFY_BUFFERS,
+            SlruKind::Serializable => setting::SERIALIZABLE_BUFFERS,
+            SlruKind::Subtransaction => setting::SUBTRANSACTION_BUFFERS,
+            SlruKind::Transaction => setting::TRANSACTION_BUFFERS,
+        };
+        let pages = match settings.get(key) {
+            0 => kind.default_pages(limit),
+            given => given as usize,
+        };
+        settings.resolve(key, Value::Int(pages as i64));
+        pages
+    });
+    let usual = Config::default();
+    let max_wal_size = settings.get(setting::MAX_WAL_SIZE).map_or(usual.max_wal_size, |n| n as u64);
+    Config {
+        create: !options.must_exist,
+        max_pool_pages: settings.get(setting::SHARED_BUFFERS).map(|bytes| bytes / PAGE_SIZE),
+        max_wal_size,
+        checkpoint_timeout: settings
+            .get(setting::CHECKPOINT_TIMEOUT)
+            .unwrap_or(usual.checkpoint_timeout),
+        wal_segment_size: usual
+            .wal_segment_size
+            .min((max_wal_size / MIN_SEGMENTS).next_power_of_two()),
+        txn: TxnConfig {
+            max_sessions: settings.get(setting::MAX_CONNECTIONS) as usize + SPARE_SESSIONS,
+            slru_pages,
+            track_commit_timestamp: settings.get(setting::TRACK_COMMIT_TIMESTAMP),
+            max_notify_queue_pages: settings.get(setting::MAX_NOTIFY_QUEUE_PAGES) as u64,
+        },
+    }
 }
 
 impl Shared {
     pub fn open(vfs: Arc<dyn Vfs>, dir: &Path, options: &Options) -> Result<Arc<Self>> {
-        let (settings, limit) = server_settings(options)?;
+        let (mut settings, limit) = server_settings(options)?;
         let budget = Budget::new(limit);
         let overhead = Account::new(&budget, Consumer::Fixed).charge(options.overhead)?;
-        let storage = Storage::open(vfs, dir, &budget, storage_config(&settings))?;
+        let storage =
+            Storage::open(vfs, dir, &budget, storage_config(&mut settings, limit, options))?;
         let account = Account::new(&budget, Consumer::Sessions);
         let access = storage.connect(Arc::new(Waiter::new(SessionId(0))), &account)?;
         Ok(Arc::new(Self {

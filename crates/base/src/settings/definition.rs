@@ -249,6 +249,14 @@ pub struct Key<T: ?Sized> {
     reads_as: PhantomData<fn(&T)>,
 }
 
+impl<T: ?Sized> Clone for Key<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for Key<T> {}
+
 impl<T: ?Sized> Key<T> {
     pub(super) const fn new(index: usize) -> Self {
         Self { index, reads_as: PhantomData }

@@ -75,7 +75,7 @@ impl CopyIn {
         insert.start(backend)?;
         if options.freeze {
             check_freeze(backend, &table)?;
-            insert.execution.freeze();
+            insert.execution.freeze()?;
         }
         let CopyOptions { dialect, tolerance, .. } = options;
         Ok(Self {

@@ -1,0 +1,10 @@
+//! The engine as its callers see it, on a simulated disk unless a test says otherwise.
+
+mod audit;
+mod copy;
+mod crash;
+mod cursors;
+mod extended;
+mod plans;
+mod support;
+mod transactions;
