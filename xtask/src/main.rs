@@ -5,6 +5,7 @@
 mod bench;
 mod clients;
 mod harness;
+mod isolation;
 
 use std::path::PathBuf;
 
@@ -35,12 +36,17 @@ enum Task {
     Bench(bench::Options),
     /// Drive plimsoll with PostgreSQL's own pgbench and psql
     Clients,
+    /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
+    Isolation(isolation::Options),
 }
 
 fn main() -> Result<()> {
     let Arguments { task, binary } = Arguments::parse();
     match task {
         Task::Bench(options) => bench::run(&Harness::new(binary, Profile::Release)?, &options),
+        Task::Isolation(options) => {
+            isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
+        }
         Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),
     }
 }
