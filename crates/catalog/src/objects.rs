@@ -92,17 +92,30 @@ impl<'a> Objects<'a> {
             return Ok(None);
         }
         let (key, cache) = (Key::name(scope, class, name), self.cache());
-        let oid = match cache.and_then(|(cache, _)| cache.get(&key)) {
+        let read = || self.store()?.get(&key)?.map(|bytes| read_oid(&bytes)).transpose();
+        let mut oid = match cache.and_then(|(cache, _)| cache.get(&key)) {
             Some(Cached::Name(oid)) => oid,
             _ => {
-                let oid = self.store()?.get(&key)?.map(|bytes| read_oid(&bytes)).transpose()?;
+                let oid = read()?;
                 if let Some((cache, version)) = cache {
-                    cache.offer(version, key, Cached::Name(oid), 0);
+                    cache.offer(version, key.clone(), Cached::Name(oid), 0);
                 }
                 oid
             }
         };
-        oid.map_or(Ok(None), |oid| self.object(oid))
+        while let Some(named) = oid {
+            if let Some(object) = self.object(named)? {
+                return Ok(Some(object));
+            }
+            // It was dropped since its name was read, perhaps for another of that name.
+            oid = read()?;
+            if oid == Some(named) {
+                return Err(Error::corrupt(format!(
+                    "the catalog lacks the object named \"{name}\""
+                )));
+            }
+        }
+        Ok(None)
     }
 
     pub fn find_role(self, name: &str) -> Result<Option<Arc<Role>>> {

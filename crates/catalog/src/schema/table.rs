@@ -166,6 +166,28 @@ impl Table {
         }
     }
 
+    /// About how much memory the definition takes: what a holder outside the cache charges.
+    pub fn bytes(&self) -> usize {
+        const NAME: usize = 64;
+        let of_expr =
+            |it: &StoredExpr| it.sql.len() + 2 * it.columns.len() + 4 * it.relations.len();
+        let of_column = |it: &Column| {
+            let default = it.default.as_ref().map_or(0, of_expr);
+            size_of::<Column>() + NAME + default + it.missing.datum().bytes().len()
+        };
+        let of_index = |it: &Index| {
+            let keys = size_of_val(&it.keys[..]) + it.expressions().map(of_expr).sum::<usize>();
+            size_of::<Index>() + NAME + keys
+        };
+        let of_constraint = |it: &Constraint| match &it.kind {
+            ConstraintKind::Check(expr) => size_of::<Constraint>() + NAME + of_expr(expr),
+            _ => size_of::<Constraint>() + 2 * NAME,
+        };
+        let constraints = self.constraints.iter().chain(&self.referenced_by).map(of_constraint);
+        let parts = self.columns.iter().map(of_column).chain(self.indexes.iter().map(of_index));
+        size_of::<Self>() + 2 * NAME + parts.chain(constraints).sum::<usize>()
+    }
+
     pub fn column(&self, id: ColumnId) -> &Column {
         &self.columns[id.index()]
     }

@@ -141,7 +141,7 @@ impl Editor<'_> {
             return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
         }
         let mut table = match self.open(&create.table, REINDEX_LOCK)? {
-            Relation::Table(table) => (*table).clone(),
+            Relation::Table(table) => self.draft(table.oid)?,
             other => {
                 let name = other.name();
                 let error = error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{name}\"");

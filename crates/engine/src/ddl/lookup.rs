@@ -86,17 +86,14 @@ fn settle(
     loop {
         let version = backend.shared.catalog.version();
         let found = look_up(backend, schema, name)?;
-        let unchanged = || version == backend.shared.catalog.version();
         match &found {
             Some(Found::Stored(relation)) if locked != Some(relation.oid()) => {
                 lock(relation)?;
                 locked = Some(relation.oid());
-                if unchanged() {
+                if version == backend.shared.catalog.version() {
                     return Ok(found);
                 }
             }
-            // A table that was replaced between two of the look-up's steps must not seem absent.
-            None if !unchanged() => backend.waiter.poll()?,
             _ => return Ok(found),
         }
     }
@@ -254,7 +251,8 @@ impl Editor<'_> {
     /// The present definition of a table that is locked.
     pub(super) fn table(self, oid: Oid) -> Result<Arc<Table>> {
         let table = self.objects.table(oid)?;
-        table.ok_or_else(|| Error::internal(format!("could not open relation with OID {oid}")))
+        let table = table.ok_or_else(|| Error::internal(format!("could not open relation with OID {oid}")))?;
+        self.make_room(&table).map(|()| table)
     }
 
     /// The same, to be changed and saved.

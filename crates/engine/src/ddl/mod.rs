@@ -40,9 +40,11 @@ mod truncate;
 mod vacuum;
 mod view;
 
+use std::cell::RefCell;
+
 use plimsoll_base::{Error, Notice, Result, Severity, SqlState};
-use plimsoll_catalog::Objects;
-use plimsoll_memory::Arena;
+use plimsoll_catalog::{Objects, Table};
+use plimsoll_memory::{Arena, Charge};
 use plimsoll_plan::Planner;
 use plimsoll_syntax::ast::{AlterTable, Ddl, Grant, GrantRole, ObjectKind, Rename, Statement};
 
@@ -61,6 +63,8 @@ struct Editor<'a> {
     objects: Objects<'a>,
     planner: Planner<'a>,
     arena: &'a Arena,
+    /// Covers the copies of the largest definition that the statement has worked on.
+    drafts: &'a RefCell<Charge>,
 }
 
 /// Runs `work` with a planner on the session's view of the catalog.
@@ -71,7 +75,8 @@ pub(crate) fn with_planner<T>(backend: &Backend, work: impl FnOnce(Planner<'_>) 
 /// Runs a schema statement, VACUUM or ANALYZE in the session's transaction.
 pub(crate) fn execute(backend: &Backend, statement: &Statement<'_>, arena: &Arena) -> Result<Tag> {
     with_planner(backend, |planner| {
-        let editor = Editor { backend, objects: backend.objects(), planner, arena };
+        let drafts = &RefCell::new(Charge::new(&backend.account));
+        let editor = Editor { backend, objects: backend.objects(), planner, arena, drafts };
         match statement {
             Statement::Ddl(ddl) => editor.run(ddl),
             Statement::Vacuum(vacuum) => editor.vacuum(vacuum).map(Tag::new),
@@ -174,6 +179,14 @@ impl Editor<'_> {
             _ => Err(Error::unsupported(command)),
         }
         .map(|()| Tag::new(command))
+    }
+
+    /// Charges for `table` and for the copies that changing it takes.
+    fn make_room(self, table: &Table) -> Result<()> {
+        const COPIES: usize = 4;
+        let mut drafts = self.drafts.borrow_mut();
+        let bytes = drafts.bytes().max(COPIES * table.bytes());
+        drafts.resize(bytes)
     }
 
     fn notice(self, words: Error) {

@@ -106,7 +106,7 @@ impl Editor<'_> {
 
     /// Stored expressions are bound under the old name, and printed under the new one.
     fn rename_table_column(self, old: &Table, column: ColumnId, to: &str) -> Result<()> {
-        let mut renamed = old.clone();
+        let mut renamed = self.draft(old.oid)?;
         renamed.columns[column.index()].name = to.into();
         let reword = |expr: &mut StoredExpr| -> Result<()> {
             if expr.columns.contains(&column) {

@@ -73,6 +73,7 @@ impl Editor<'_> {
                 TableElement::Constraint(_) => {}
             }
         }
+        self.make_room(&table)?;
         self.objects.save(table.clone())?;
 
         for (id, def) in &defs {
@@ -87,6 +88,7 @@ impl Editor<'_> {
             self.copy_values(&mut table, model, like)?;
         }
         if table.columns.iter().any(|column| column.default.is_some()) {
+            self.make_room(&table)?;
             self.objects.save(table.clone())?;
         }
 
