@@ -20,6 +20,8 @@ pub struct Report {
     pub table: Option<String>,
     pub column: Option<String>,
     pub constraint: Option<String>,
+    /// The PostgreSQL function that raises this, where a driver tells the error by that name.
+    pub routine: Option<&'static str>,
     /// The session cannot go on.
     pub fatal: bool,
 }
@@ -42,6 +44,7 @@ impl Error {
             table: None,
             column: None,
             constraint: None,
+            routine: None,
             fatal: false,
         }))
     }

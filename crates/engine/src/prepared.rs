@@ -215,7 +215,9 @@ impl Backend {
         };
         if !same_result {
             let message = "cached plan must not change result type";
-            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+            let mut error = Error::new(SqlState::FEATURE_NOT_SUPPORTED, message);
+            error.report_mut().routine = Some("RevalidateCachedQuery");
+            return Err(error);
         }
         statement.runs.add(1);
         Ok(runnable)

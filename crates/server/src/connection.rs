@@ -1,0 +1,321 @@
+//! One session's conversation: requests in, calls on the engine, replies out.
+//!
+//! Replies collect in the output buffer until the client asks for them with Sync or Flush, or must
+//! be waited for. After an error in the extended protocol, everything up to Sync is skipped.
+
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use plimsoll_base::clock::{self, Duration};
+use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_engine::{Completion, CopyShape, Engine, Format, Reply, Script, Session};
+use plimsoll_memory::{Charge, ChargedVec, KB};
+
+use crate::input::Input;
+use crate::output::Output;
+use crate::request::{Bind, Execute, Parse, Target, violation};
+use crate::roster::Seat;
+use crate::socket::Socket;
+use crate::startup::{self, Login};
+
+/// How long a session that has ended waits for its client to take the reason.
+const FAREWELL: Duration = Duration::from_secs(1);
+/// The stack that any statement may use without a further charge.
+const PREPAID_STACK: usize = 64 * KB;
+
+/// Runs a session from its log-in to its end. The charge is for the log-in's parameters.
+pub fn serve(engine: &Engine, stream: &Arc<TcpStream>, login: (Login, Charge), seat: &mut Seat) {
+    let mut connection = match Connection::open(engine, stream, login, seat) {
+        Ok(connection) => connection,
+        Err(error) => return startup::refuse(stream, &error),
+    };
+    let Err(error) = connection.converse() else { return };
+    let Responder { session, mut output, .. } = connection.responder;
+    if !matches!(error.state, SqlState::CONNECTION_FAILURE | SqlState::ADMIN_SHUTDOWN) {
+        tracing::warn!("session {} ended: {error:?}", session.id());
+    }
+    // First, so that its locks do not wait for the client.
+    drop(session);
+    if error.state != SqlState::CONNECTION_FAILURE {
+        output.set_deadline(clock::now() + FAREWELL);
+        _ = output.error(&error).and_then(|()| output.flush());
+    }
+}
+
+struct Connection {
+    input: Input,
+    responder: Responder,
+}
+
+/// All that answering a request needs, apart from the input that the request is borrowed from.
+struct Responder {
+    session: Session,
+    output: Output,
+    /// The input from a COPY's first data on. It takes over once the request is answered.
+    successor: Option<Input>,
+    /// Kept between requests, so that Parse and Bind allocate nothing.
+    types: ChargedVec<Oid>,
+    formats: ChargedVec<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// ReadyForQuery was the last message.
+    Ready,
+    /// Between the first message of an extended query and its Sync.
+    Extended,
+    /// The same, after an error.
+    Skipping,
+}
+
+impl Connection {
+    fn open(
+        engine: &Engine,
+        stream: &Arc<TcpStream>,
+        (mut login, _parsed): (Login, Charge),
+        seat: &mut Seat,
+    ) -> Result<Self> {
+        login.startup.stack = PREPAID_STACK;
+        let session = engine.connect(&login.startup)?;
+        let key = seat.issue_key(session.id())?;
+        let account = session.account();
+        let input = Input::new(account)?;
+        let mut output = Output::new(Socket::new(stream.clone(), session.waiter()), account)?;
+        if login.is_newer || !login.extensions.is_empty() {
+            let names: String = login.extensions.iter().flat_map(|name| [name, "\0"]).collect();
+            let count = (login.extensions.len() as u32).to_be_bytes();
+            output.message(b'v', &[&startup::VERSION.to_be_bytes(), &count, names.as_bytes()])?;
+        }
+        const AUTHENTICATED: [u8; 4] = [0; 4];
+        output.message(b'R', &[&AUTHENTICATED])?;
+
+        let (types, formats) = (ChargedVec::new(account), ChargedVec::new(account));
+        let mut responder = Responder { session, output, successor: None, types, formats };
+        responder.asides()?;
+        let id = responder.session.id().0;
+        responder.output.message(b'K', &[&id.to_be_bytes(), &key.to_be_bytes()])?;
+        Ok(Self { input, responder })
+    }
+
+    /// Returns when the client says goodbye. Every error is fatal.
+    fn converse(&mut self) -> Result<()> {
+        self.responder.ready()?;
+        let mut phase = Phase::Ready;
+        loop {
+            self.input.finish_message(&mut self.responder.output)?;
+            if phase == Phase::Ready && self.input.is_empty() {
+                self.input.shrink();
+                self.responder.idle()?;
+            }
+            let kind = self.input.next_message(&mut self.responder.output)?;
+            match kind {
+                b'X' => return Ok(()),
+                b'S' => {
+                    self.responder.sync()?;
+                    phase = Phase::Ready;
+                }
+                b'Q' | b'F' | b'P' | b'B' | b'D' | b'E' | b'C' | b'H'
+                    if phase == Phase::Skipping => {}
+                b'Q' | b'F' => {
+                    // A script that has run to its end has nothing left to sync.
+                    if self.attempt(kind)? {
+                        self.responder.ready()?
+                    } else {
+                        self.responder.sync()?
+                    }
+                    phase = Phase::Ready;
+                }
+                b'P' | b'B' | b'D' | b'E' | b'C' => {
+                    phase = if self.attempt(kind)? { Phase::Extended } else { Phase::Skipping };
+                }
+                b'H' => self.responder.output.flush()?,
+                // The rest of a COPY that failed.
+                b'd' | b'c' | b'f' => {}
+                _ => return Err(violation(format!("invalid frontend message type {kind}")).fatal()),
+            }
+        }
+    }
+
+    /// Answers a request, or reports why not. Says which.
+    fn attempt(&mut self, kind: u8) -> Result<bool> {
+        let Self { input, responder } = self;
+        let answered =
+            input.read_body(&mut responder.output).and_then(|()| responder.answer(kind, input));
+        if let Some(successor) = responder.successor.take() {
+            *input = successor;
+        }
+        match answered {
+            Ok(()) => Ok(true),
+            Err(error) => responder.report(error).map(|()| false),
+        }
+    }
+}
+
+impl Responder {
+    fn answer(&mut self, kind: u8, input: &Input) -> Result<()> {
+        let Self { session, output, types, formats, .. } = self;
+        let body = input.body();
+        match kind {
+            b'Q' => {
+                let mut script = Script::new(body.only_string()?);
+                while let Some(reply) = self.session.run(&mut script)? {
+                    if let Reply::Rows = reply {
+                        self.asides()?;
+                        self.output.portal_description(Some(self.session.columns()))?;
+                    }
+                    self.relay(reply, input)?;
+                }
+                Ok(())
+            }
+            b'P' => {
+                let parse = Parse::read(body)?;
+                types.reset(KB);
+                types.reserve(parse.types().len())?.extend(parse.types());
+                session.prepare(parse.name, parse.text, types)?;
+                self.asides()?;
+                self.output.message(b'1', &[])
+            }
+            b'B' => {
+                let bind = Bind::read(body)?;
+                formats.reset(KB);
+                let wanted = bind.result_formats.iter();
+                formats.reserve(wanted.len())?.extend(wanted);
+                session.bind(bind.portal, bind.statement, bind.parameters(), formats)?;
+                output.message(b'2', &[])
+            }
+            b'D' => match Target::read(body, "DESCRIBE")? {
+                Target::Statement(name) => {
+                    let description = session.describe_statement(name)?;
+                    output.parameter_description(description.parameters)?;
+                    output.row_description(description.columns, |_| Format::Text)
+                }
+                Target::Portal(name) => output.portal_description(session.describe_portal(name)?),
+            },
+            b'E' => {
+                let execute = Execute::read(body)?;
+                let reply = session.execute(execute.portal, execute.limit)?;
+                self.relay(reply, input)
+            }
+            b'C' => {
+                match Target::read(body, "CLOSE")? {
+                    Target::Statement(name) => session.close_statement(name),
+                    Target::Portal(name) => session.close_portal(name),
+                }
+                output.message(b'3', &[])
+            }
+            _ => Err(Error::unsupported("the function call protocol")),
+        }
+    }
+
+    /// Carries a statement's rows or data, and then says how it ended.
+    fn relay(&mut self, reply: Reply, input: &Input) -> Result<()> {
+        let completion = match reply {
+            Reply::Done(completion) => completion,
+            Reply::Rows => {
+                while let Some(row) = self.session.next_row()? {
+                    self.output.data_row(&row)?;
+                }
+                self.session.finish()?
+            }
+            Reply::CopyOut(shape) => {
+                self.output.copy_response(b'H', shape)?;
+                while let Some(line) = self.session.copy_out()? {
+                    self.output.message(b'd', &[line])?;
+                }
+                self.output.message(b'c', &[])?;
+                self.session.finish()?
+            }
+            Reply::CopyIn(shape) => self.copy_in(shape, input)?,
+        };
+        self.asides()?;
+        self.output.completion(completion)
+    }
+
+    /// Data is passed on as it arrives, so one message may be larger than the memory limit.
+    fn copy_in(&mut self, shape: CopyShape, input: &Input) -> Result<Completion> {
+        let Self { session, output, successor, .. } = self;
+        let input = match successor {
+            Some(successor) => successor,
+            None => successor.insert(input.successor()?),
+        };
+        output.copy_response(b'G', shape)?;
+        loop {
+            match input.next_message(output)? {
+                b'd' => {
+                    while let Some(piece) = input.piece(output)? {
+                        session.copy_in(piece)?;
+                    }
+                }
+                b'c' => return session.finish(),
+                b'f' => {
+                    input.read_body(output)?;
+                    let message = format!("COPY from stdin failed: {}", input.body().string()?);
+                    return Err(Error::new(SqlState::QUERY_CANCELED, message));
+                }
+                // A client sends these without knowing that its statement is a COPY.
+                b'H' | b'S' => {}
+                kind => {
+                    let message =
+                        format!("unexpected message type 0x{kind:02X} during COPY from stdin");
+                    return Err(violation(message).fatal());
+                }
+            }
+        }
+    }
+
+    /// Sends pending notices, changed settings and notifications.
+    #[inline]
+    fn asides(&mut self) -> Result<()> {
+        while let Some(message) = self.session.next_message() {
+            self.output.aside(&message)?;
+        }
+        Ok(())
+    }
+
+    /// Fails the transaction and tells the client, or returns the error if it is fatal.
+    #[cold]
+    fn report(&mut self, error: Error) -> Result<()> {
+        if error.fatal {
+            return Err(error);
+        }
+        self.session.fail();
+        self.asides()?;
+        self.output.error(&error)?;
+        // At once: the client may be in the middle of sending a long COPY.
+        self.output.flush()
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.session.sync().or_else(|error| self.report(error))?;
+        self.ready()
+    }
+
+    fn ready(&mut self) -> Result<()> {
+        self.asides()?;
+        self.output.ready_for_query(self.session.status())?;
+        self.output.flush()
+    }
+
+    /// Returns when the next read may block for as long as the client likes.
+    fn idle(&mut self) -> Result<()> {
+        self.output.shrink();
+        let deadline = self.session.idle_deadline();
+        if deadline.is_none() && !self.session.is_listening() {
+            return Ok(());
+        }
+        loop {
+            self.session.wake()?;
+            let mut sent = false;
+            while let Some(message) = self.session.next_message() {
+                self.output.aside(&message)?;
+                sent = true;
+            }
+            self.output.flush()?;
+            // A wait to write may have used up the alarm, so only an empty look allows sleep.
+            let until = if sent { Some(clock::now()) } else { deadline };
+            if self.output.socket().wait_to_read(until)? {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Opening and closing a database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use plimsoll_base::vfs::OsVfs;
+use plimsoll_engine::{Engine, Startup};
+
+use crate::{Connection, Error, Result};
+
+/// How to open a database.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    memory_limit: Option<usize>,
+    reserved: usize,
+    settings: Vec<(String, String)>,
+    must_exist: bool,
+}
+
+impl Options {
+    /// The defaults, which need no tuning.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most memory that the database may allocate, in bytes: at least 32 MB. The default is a
+    /// quarter of the machine's.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Leaves `bytes` of the limit to the program itself, so that one limit covers both.
+    pub fn reserve(mut self, bytes: usize) -> Self {
+        self.reserved = bytes;
+        self
+    }
+
+    /// Gives a setting, named and written as in PostgreSQL, its value for every connection.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.push((name.into(), value.into()));
+        self
+    }
+
+    /// Whether a missing or empty directory gets a new database, as it does by default.
+    pub fn create(mut self, create: bool) -> Self {
+        self.must_exist = !create;
+        self
+    }
+
+    /// Opens the database in `directory`, recovering it if it was not closed.
+    ///
+    /// Only one `Database`, in any process, can have a directory open.
+    pub fn open(&self, directory: impl AsRef<Path>) -> Result<Database> {
+        let options = plimsoll_engine::Options {
+            memory_limit: self.memory_limit,
+            settings: self.settings.clone(),
+            overhead: self.reserved,
+            must_exist: self.must_exist,
+        };
+        let engine = Engine::open(Arc::new(OsVfs), directory.as_ref(), &options).map_err(Error)?;
+        Ok(Database { engine })
+    }
+}
+
+/// An open database, to share between threads. Clones are the same database.
+///
+/// It closes when it and all its connections have been dropped.
+#[derive(Clone)]
+pub struct Database {
+    engine: Engine,
+}
+
+impl Database {
+    /// Opens or creates the database in `directory`, with the default [`Options`].
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(directory)
+    }
+
+    /// Starts a session. Each thread that works at the same time needs its own.
+    pub fn connect(&self) -> Result<Connection> {
+        self.engine.connect(&Startup::default()).map(Connection::new).map_err(Error)
+    }
+
+    /// Verifies every page's checksum, every index's structure, and each table against its
+    /// indexes. Calls `report` once for each damage found.
+    pub fn check(&self, mut report: impl FnMut(&str)) -> Result<()> {
+        self.engine.check(&mut |damage| report(&damage)).map_err(Error)
+    }
+
+    /// Ends every connection and writes everything out, and says if that failed.
+    ///
+    /// Open transactions are lost. No commit depends on this call: a database that was not closed
+    /// recovers when it is next opened.
+    pub fn close(self) -> Result<()> {
+        self.engine.close().map_err(Error)
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,50 @@
+//! Prepared statements.
+
+use std::sync::Arc;
+
+use plimsoll_base::sync::Mutex;
+
+/// The names of one connection's dropped statements, which it closes when it next prepares one.
+pub(crate) type Dropped = Arc<Mutex<Vec<String>>>;
+
+/// A statement that one [`Connection`](crate::Connection) has prepared, to run many times.
+#[derive(Debug)]
+pub struct Statement {
+    pub(crate) name: String,
+    /// Also tells which connection it belongs to.
+    pub(crate) dropped: Dropped,
+}
+
+impl Drop for Statement {
+    fn drop(&mut self) {
+        self.dropped.lock().push(std::mem::take(&mut self.name));
+    }
+}
+
+/// Something to run: one statement's text, or a [`Statement`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Sql<'a> {
+    /// Text, with `$1`, `$2` and so on for parameters.
+    Text(&'a str),
+    /// A statement prepared on the same connection.
+    Prepared(&'a Statement),
+}
+
+impl<'a> From<&'a str> for Sql<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl<'a> From<&'a String> for Sql<'a> {
+    fn from(text: &'a String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl<'a> From<&'a Statement> for Sql<'a> {
+    fn from(statement: &'a Statement) -> Self {
+        Self::Prepared(statement)
+    }
+}

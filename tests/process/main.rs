@@ -1,0 +1,11 @@
+//! Tests from the outside: the built program, driven through its command line, its socket and
+//! signals, and the embedded API.
+
+mod crash;
+mod embedded;
+mod lifecycle;
+mod memory;
+mod program;
+mod protocol;
+mod shell;
+mod wire;

@@ -1,0 +1,84 @@
+//! The process's peak resident size stays under the limit.
+
+use std::io::{BufRead, Write};
+use std::thread;
+
+use crate::program::{LIMIT, Server, number};
+use crate::wire::{USER, VERSION, Wire};
+
+#[test]
+fn data_several_times_the_limit_is_loaded_indexed_sorted_and_changed() {
+    const ROWS: i64 = (4 * LIMIT / 2000) as i64;
+    let server = Server::start();
+    let mut client = server.client();
+    client.batch_execute("CREATE TABLE t (id bigint, visits int, filler text)").unwrap();
+    let filler = "x".repeat(2000);
+    let mut copy = client.copy_in("COPY t FROM STDIN").unwrap();
+    for n in 0..ROWS {
+        writeln!(copy, "{}\t0\t{filler}", n * 7919 % ROWS).unwrap();
+    }
+    assert_eq!(copy.finish().unwrap(), ROWS as u64);
+    client.batch_execute("ALTER TABLE t ADD PRIMARY KEY (id)").unwrap();
+
+    thread::scope(|scope| {
+        for seed in 0..8 {
+            let (mut client, mut random) = (server.client(), fastrand::Rng::with_seed(seed));
+            scope.spawn(move || {
+                let visit =
+                    client.prepare("UPDATE t SET visits = visits + 1 WHERE id = $1").unwrap();
+                for _ in 0..250 {
+                    assert_eq!(client.execute(&visit, &[&random.i64(0..ROWS)]).unwrap(), 1);
+                }
+            });
+        }
+        client.batch_execute("SET work_mem = '1GB'").unwrap();
+        let sorted = client.copy_out("COPY (SELECT id, filler FROM t ORDER BY -id) TO STDOUT");
+        let id = |line: std::io::Result<String>| line.unwrap().split('\t').next()?.parse().ok();
+        assert!(sorted.unwrap().lines().map(id).eq((0..ROWS).rev().map(Some)));
+    });
+    assert_eq!(number(&mut client, "SELECT sum(visits) FROM t"), 2000);
+    server.assert_within_limit();
+}
+
+#[test]
+fn a_message_larger_than_the_limit_is_refused_at_once_and_skipped() {
+    let server = Server::start();
+    let mut wire = server.wire();
+    wire.parse("", "SELECT $1").header(b'B', 2 * LIMIT).expect("1, E 53200");
+    for _ in 0..128 {
+        wire.bytes(&vec![0; LIMIT / 64]).send();
+    }
+    wire.execute(0).sync().expect("Z I").assert_alive();
+    server.assert_within_limit();
+}
+
+#[test]
+fn messages_that_are_declared_and_not_sent_hold_no_memory() {
+    let server = Server::start();
+    let mut idlers: Vec<_> = (0..20).map(|_| server.wire()).collect();
+    for idler in &mut idlers {
+        idler.header(b'Q', LIMIT / 8).send();
+    }
+    let length = "SELECT length($1)::bigint";
+    let row = server.client().query_one(length, &[&"x".repeat(LIMIT / 32)]).unwrap();
+    assert_eq!(row.get::<_, i64>(0), LIMIT as i64 / 32);
+    server.assert_within_limit();
+}
+
+#[test]
+fn connections_beyond_what_fits_are_refused() {
+    let server = Server::start_with(&["max_connections=5000"]);
+    let mut wires = Vec::new();
+    let refusal = loop {
+        let mut wire = Wire::open(server.port);
+        let replies = wire.startup(VERSION, USER).replies();
+        if replies.last().unwrap() != "Z I" {
+            break replies;
+        }
+        wires.push(wire);
+    };
+    assert_eq!(refusal, ["E FATAL 53200", "closed"]);
+    assert!(wires.len() >= 100, "only {} connections fit", wires.len());
+    wires.iter_mut().for_each(Wire::assert_alive);
+    server.assert_within_limit();
+}
