@@ -32,7 +32,7 @@ pub fn run(harness: &Harness, options: &Options) -> Result<()> {
     let root = workspace().join("tests/isolation");
     let postgres = harness.postgres(18)?;
     let start = || match options.record {
-        true => harness.start_postgres(&postgres, &["autovacuum=off"]),
+        true => harness.start_postgres(&postgres, &["autovacuum=off", "fsync=off"]),
         false => harness.start_plimsoll(MEGABYTES, &[]),
     };
     let mut server = start()?;
