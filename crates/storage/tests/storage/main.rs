@@ -1,0 +1,6 @@
+//! Storage on the simulated disk.
+
+mod crash;
+mod heap;
+mod rig;
+mod tree;
