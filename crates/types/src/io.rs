@@ -8,7 +8,7 @@ use crate::errors::invalid_binary;
 use crate::numeric::{self, Numeric};
 use crate::ty::Kind;
 use crate::{Call, Context, Datum, Interval, Type, Typmod, Volatility};
-use crate::{datetime, float, integer, record, snapshot, system, text};
+use crate::{binary, datetime, float, integer, record, snapshot, system, text};
 
 type Writer = fn(&dyn Context, Type, Datum<'_>, &mut Buffer) -> Result<()>;
 
@@ -44,6 +44,8 @@ fn codec(ty: Type) -> &'static Codec {
         K::Numeric => &numeric::io::CODEC,
         K::Date | K::Time | K::Timestamp | K::TimestampTz => &datetime::io::CODEC,
         K::Interval => &datetime::interval_io::CODEC,
+        K::Bytea => &binary::BYTEA,
+        K::Uuid => &binary::UUID,
         //CODEC
         _ => &PSEUDO,
     }

@@ -10,6 +10,7 @@
 
 mod absent;
 pub mod array;
+mod binary;
 mod cast;
 mod compare;
 mod context;
@@ -26,6 +27,7 @@ mod locals;
 mod names;
 mod numeric;
 pub mod record;
+mod regex;
 mod resolve;
 pub mod row;
 pub mod snapshot;

@@ -8,6 +8,7 @@ use plimsoll_memory::Account;
 use crate::datetime::parse::DateOrder;
 use crate::datetime::zone::Zone;
 use crate::errors::{clip, invalid_parameter};
+use crate::regex::Regex;
 
 /// One session's share of this crate's state. `Send`, but not `Sync`.
 pub struct Locals {
@@ -19,7 +20,10 @@ pub struct Locals {
     pub(crate) escape_bytea: Cell<bool>,
     /// The zone last named in an argument, which is usually the same for every row.
     last_zone: RefCell<Option<(String, Zone)>>,
-    //FIELDS
+    /// The most recently used first.
+    pub(crate) regexes: RefCell<Vec<Regex>>,
+    pub(crate) random: Cell<[u64; 2]>,
+    pub(crate) last_uuid_tick: Cell<u64>,
 }
 
 impl Locals {
@@ -37,7 +41,9 @@ impl Locals {
             extra_float_digits: Cell::new(1),
             escape_bytea: Cell::new(false),
             last_zone: RefCell::new(None),
-            //INIT
+            regexes: RefCell::default(),
+            random: Cell::default(),
+            last_uuid_tick: Cell::default(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The character types: their forms, lengths and padding.
 
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_memory::Arena;
+use plimsoll_memory::{Arena, Buffer};
 
 use crate::compare::trim_blanks;
 use crate::io::{Codec, check_utf8, receive_word, send_word, write_bytes};
@@ -100,4 +100,29 @@ pub(crate) fn fit<'a>(
     let padded = arena.filled(kept.len() + padding, b' ')?;
     padded[..kept.len()].copy_from_slice(kept);
     Ok(Datum::Bytes(padded))
+}
+
+/// Unicode's simple case mapping, which changes one character into one.
+pub(crate) fn to_lower(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
+pub(crate) fn to_upper(c: char) -> char {
+    let mut full = c.to_uppercase();
+    // Only Greek letters with a subscript iota have a simple mapping where the full one is longer.
+    match (full.len(), c as u32) {
+        (1, _) => full.next(),
+        (_, code @ 0x1F80..=0x1FAF) => char::from_u32(code | 8),
+        (_, code @ (0x1FB3 | 0x1FC3 | 0x1FF3)) => char::from_u32(code + 9),
+        _ => None,
+    }
+    .unwrap_or(c)
+}
+
+pub(crate) fn is_alphanumeric(c: char) -> bool {
+    c.is_alphabetic() || c.is_ascii_digit()
+}
+
+pub(crate) fn push_char(out: &mut Buffer, c: char) -> Result<()> {
+    out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes())
 }

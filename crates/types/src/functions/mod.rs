@@ -1,12 +1,19 @@
 //! The built-in functions and operators, in one table for each family.
 
 mod aggregates;
+mod arrays;
+mod bytes;
 mod comparison;
 pub(crate) mod datetime;
 mod extract;
 mod float;
+mod format;
 mod integer;
 mod numeric;
+mod pattern;
+mod random;
+mod series;
+mod string;
 
 use crate::{Function, Type};
 
@@ -24,6 +31,13 @@ macro_rules! aggregate {
     };
 }
 use aggregate;
+
+macro_rules! rows {
+    ($name:literal($($arg:ident),*) -> $result:ident, $body:expr) => {
+        $crate::Function::rows($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $body)
+    };
+}
+use rows;
 
 /// The element type of what resolution has already found to be an array.
 fn element_of(array: Type) -> Type {
@@ -44,6 +58,14 @@ static FAMILIES: &[&[Function]] = &[
     float::FUNCTIONS,
     datetime::FUNCTIONS,
     extract::FUNCTIONS,
+    pattern::OPERATORS.as_flattened(),
+    pattern::FUNCTIONS,
+    string::FUNCTIONS,
+    format::FUNCTIONS,
+    series::FUNCTIONS,
+    arrays::FUNCTIONS,
+    bytes::FUNCTIONS,
+    random::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {
