@@ -2,5 +2,6 @@
 
 mod crash;
 mod heap;
+mod histories;
 mod rig;
 mod tree;

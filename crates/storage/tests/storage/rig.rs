@@ -28,7 +28,7 @@ pub fn key_bytes(key: u32) -> Vec<u8> {
     [&key.to_be_bytes()[..], &vec![0; padding]].concat()
 }
 
-fn encode(key: u32, value: i64) -> Vec<u8> {
+pub fn encode(key: u32, value: i64) -> Vec<u8> {
     [&key.to_le_bytes()[..], &value.to_le_bytes(), &vec![7; value.rem_euclid(300) as usize]]
         .concat()
 }
