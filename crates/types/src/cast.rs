@@ -8,7 +8,9 @@ use crate::datetime::{DAY, field_overflow};
 use crate::errors::{out_of_range, range_error};
 use crate::function::fit_integer;
 use crate::functions::datetime::convert_argument;
+use crate::inet::Inet;
 use crate::io::depends_on_session;
+use crate::json;
 use crate::names::takes_typmod;
 use crate::numeric::{Decimal, Numeric};
 use crate::{Call, Category, Datum, Function, Interval, ScalarFn, Type, Typmod, Volatility, float};
@@ -151,7 +153,21 @@ fn lookup(from: Type, to: Type) -> Option<(Coercion, Cast)> {
             (Implicit, by!(|call, args| Interval::of_micros(args[0].int()).to_datum(call.arena)))
         }
         (T::INTERVAL, T::TIME) => (Assignment, by!(interval_to_time)),
-        //CAST
+
+        (T::JSON, T::JSONB) | (T::JSONB, T::JSON) => (Assignment, through_text(from, to)),
+        (T::JSONB, T::BOOL | T::INT2 | T::INT4 | T::INT8 | T::FLOAT4 | T::FLOAT8 | T::NUMERIC) => {
+            (Explicit, by!(json::convert::to_scalar))
+        }
+        (T::CIDR, T::INET) => (Implicit, Relabel),
+        (T::INET, T::CIDR) => {
+            (Assignment, by!(|call, args| Inet::of(args[0]).network().store(call)))
+        }
+        (T::INET, T::TEXT | T::VARCHAR | T::BPCHAR) => {
+            (Assignment, by!(|call, args| crate::functions::inet::text(call, args[0], true)))
+        }
+        (T::INT2 | T::INT4 | T::INT8, T::BYTEA) => (Explicit, by!(integer_to_bytes)),
+        (T::BYTEA, T::INT2 | T::INT4 | T::INT8) => (Explicit, by!(bytes_to_integer)),
+
         (T::TEXT | T::VARCHAR, T::TEXT | T::VARCHAR | T::BPCHAR)
         | (T::NAME | T::PG_NODE_TREE, T::TEXT) => (Implicit, Relabel),
         (T::NAME, T::VARCHAR | T::BPCHAR) => (Assignment, Relabel),
@@ -244,4 +260,19 @@ fn interval_to_time<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
         interval if interval.infinite_sign() == 0 => Ok(interval.micros.rem_euclid(DAY).into()),
         _ => Err(field_overflow("cannot convert infinite interval to time")),
     }
+}
+
+fn integer_to_bytes<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    call.bytes(&args[0].int().to_be_bytes()[8 - call.arg_types[0].length() as usize..])
+}
+
+fn bytes_to_integer<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let (bytes, width) = (args[0].bytes(), call.result.length() as usize);
+    if bytes.len() > width {
+        return Err(out_of_range(call.result));
+    }
+    let unused = 64 - 8 * width;
+    Ok(Datum::Int(
+        bytes.iter().fold(0, |value, &byte| value << 8 | i64::from(byte)) << unused >> unused,
+    ))
 }

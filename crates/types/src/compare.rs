@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 
 use plimsoll_base::{Error, Result, SqlState};
 
+use crate::inet::Inet;
+use crate::json::Node;
 use crate::numeric::Numeric;
 use crate::{Datum, Interval, Repr, Type, array::Array, key::sortable_float, record};
 
@@ -28,7 +30,10 @@ fn compare_bytes(ty: Type, left: &[u8], right: &[u8]) -> Result<Ordering> {
             let span = |bytes| Interval::from_datum(Datum::Bytes(bytes)).span();
             Ok(span(left).cmp(&span(right)))
         }
-        //COMPARE
+        Type::JSONB => Node(left).compare(Node(right)),
+        Type::INET | Type::CIDR => {
+            Ok(Inet::of(Datum::Bytes(left)).rank().cmp(&Inet::of(Datum::Bytes(right)).rank()))
+        }
         Type::RECORD => compare_records(left, right),
         _ => match ty.element() {
             Some(element) => compare_arrays(element, left, right),

@@ -8,7 +8,7 @@ use crate::errors::invalid_binary;
 use crate::numeric::{self, Numeric};
 use crate::ty::Kind;
 use crate::{Call, Context, Datum, Interval, Type, Typmod, Volatility};
-use crate::{binary, datetime, float, integer, record, snapshot, system, text};
+use crate::{binary, datetime, float, inet, integer, json, point, record, snapshot, system, text};
 
 type Writer = fn(&dyn Context, Type, Datum<'_>, &mut Buffer) -> Result<()>;
 
@@ -46,8 +46,16 @@ fn codec(ty: Type) -> &'static Codec {
         K::Interval => &datetime::interval_io::CODEC,
         K::Bytea => &binary::BYTEA,
         K::Uuid => &binary::UUID,
-        //CODEC
-        _ => &PSEUDO,
+        K::Json => &json::JSON,
+        K::Jsonb => &json::JSONB,
+        K::Inet | K::Cidr => &inet::CODEC,
+        K::Point => &point::CODEC,
+        K::Any
+        | K::AnyArray
+        | K::AnyElement
+        | K::AnyNonArray
+        | K::AnyCompatible
+        | K::AnyCompatibleArray => &PSEUDO,
     }
 }
 
@@ -154,7 +162,6 @@ fn fit<'a>(
             Ok(datetime::io::fit(ty, typmod, value.int()).into())
         }
         Type::INTERVAL => Interval::from_datum(value).fit(typmod)?.to_datum(call.arena),
-        //FIT
         _ => match ty.element() {
             Some(element) => {
                 array::map(call, Array::parse(element, value.bytes())?, element, |item| {

@@ -25,6 +25,8 @@ use plimsoll_base::Result;
 use plimsoll_memory::Buffer;
 
 use crate::compare::{no_order, trim_blanks};
+use crate::inet::Inet;
+use crate::json::Node;
 use crate::numeric::Numeric;
 use crate::row::chunk;
 use crate::{Datum, Interval, Repr, Type, array::Array, record};
@@ -128,7 +130,8 @@ fn put_bytes(ty: Type, bytes: &[u8], out: &mut Buffer) -> Result<()> {
             &[],
             out,
         ),
-        //KEY
+        Type::JSONB => Node(bytes).put_key(out),
+        Type::INET | Type::CIDR => Inet::of(Datum::Bytes(bytes)).put_key(out),
         Type::BYTEA => {
             out.push(1)?;
             for piece in bytes.split_inclusive(|&byte| byte == 0) {

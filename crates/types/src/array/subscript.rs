@@ -6,7 +6,7 @@ use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::Arena;
 
 use super::{Array, Dim, EMPTY, MAX_DIMS, build_shaped, subscript_error, too_many_elements};
-use crate::row::chunk;
+use crate::point::coordinates;
 use crate::{Datum, Type};
 
 /// `value[subscripts]`, where `ty` is an array type or `point`. NULL if any of them is, or if
@@ -16,11 +16,8 @@ pub fn subscript<'a>(ty: Type, value: Datum<'a>, subscripts: &[Datum<'_>]) -> Re
         return Ok(Datum::Null);
     }
     let Some(element) = ty.element() else {
-        let coordinate = |at: &[u8]| Datum::Float(f64::from_le_bytes(chunk(at)));
         return Ok(match subscripts {
-            [Datum::Int(at @ 0..=1)] => {
-                value.bytes().chunks(8).nth(*at as usize).map(coordinate).into()
-            }
+            [Datum::Int(axis @ 0..=1)] => coordinates(value)[*axis as usize].into(),
             _ => Datum::Null,
         });
     };

@@ -107,7 +107,7 @@ fn kept<'a>(call: &Call<'_>, state: &'a AggState) -> Result<Datum<'a>> {
     })
 }
 
-fn count(_: &Call<'_>, state: &mut AggState, _: &[Datum<'_>]) -> Result<()> {
+pub(super) fn count(_: &Call<'_>, state: &mut AggState, _: &[Datum<'_>]) -> Result<()> {
     state.count += 1;
     Ok(())
 }

@@ -8,36 +8,44 @@ pub(crate) mod datetime;
 mod extract;
 mod float;
 mod format;
+pub(crate) mod inet;
 mod integer;
+mod json;
+mod jsonb;
 mod numeric;
 mod pattern;
+mod point;
 mod random;
 mod series;
+mod statistics;
 mod string;
 
 use crate::{Function, Type};
 
-/// Declares a scalar function or operator: `scalar!("name"(ARG, ARG) -> RESULT, body)`.
-macro_rules! scalar {
-    ($name:literal($($arg:ident),*) -> $result:ident, $body:expr) => {
-        $crate::Function::scalar($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $body)
+/// Declares a function with one of [`Function`]'s constructors.
+macro_rules! declare {
+    ($kind:ident $name:literal($($arg:ident),*) $($rest:tt)*) => {
+        $crate::functions::declare!($kind $name, ($($arg),*) $($rest)*)
+    };
+    ($kind:ident $name:expr, ($($arg:ident),*) -> $result:ident, $($body:expr),+) => {
+        $crate::Function::$kind($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $($body),+)
     };
 }
-use scalar;
+
+/// `scalar!("name"(ARG, ARG) -> RESULT, body)`, for functions and operators alike.
+macro_rules! scalar {
+    ($($declaration:tt)*) => { $crate::functions::declare!(scalar $($declaration)*) };
+}
 
 macro_rules! aggregate {
-    ($name:literal($($arg:ident),*) -> $result:ident, $step:expr, $finish:expr) => {
-        $crate::Function::aggregate($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $step, $finish)
-    };
+    ($($declaration:tt)*) => { $crate::functions::declare!(aggregate $($declaration)*) };
 }
-use aggregate;
 
 macro_rules! rows {
-    ($name:literal($($arg:ident),*) -> $result:ident, $body:expr) => {
-        $crate::Function::rows($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $body)
-    };
+    ($($declaration:tt)*) => { $crate::functions::declare!(rows $($declaration)*) };
 }
-use rows;
+
+use {aggregate, declare, rows, scalar};
 
 /// The element type of what resolution has already found to be an array.
 fn element_of(array: Type) -> Type {
@@ -66,6 +74,13 @@ static FAMILIES: &[&[Function]] = &[
     arrays::FUNCTIONS,
     bytes::FUNCTIONS,
     random::FUNCTIONS,
+    json::BOTH.as_flattened(),
+    json::FUNCTIONS,
+    statistics::SPREADS.as_flattened(),
+    statistics::FUNCTIONS,
+    jsonb::FUNCTIONS,
+    inet::FUNCTIONS,
+    point::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {

@@ -102,7 +102,7 @@ fn gather<'a, 'p>(
     Ok(Datum::Bytes(result))
 }
 
-fn join<'a>(call: &Call<'a>, pieces: &[&[u8]]) -> Result<Datum<'a>> {
+pub(super) fn join<'a>(call: &Call<'a>, pieces: &[&[u8]]) -> Result<Datum<'a>> {
     gather(call, pieces.iter().copied())
 }
 
