@@ -13,14 +13,25 @@ use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, Ordering, RwLock};
 use plimsoll_base::vfs::{OpenMode, Vfs, VfsFile};
 use plimsoll_base::{BlockNo, Error, FileId, Fork, Health, PAGE_SIZE, Result, SqlState};
 
-const MAX_OPEN: usize = 256;
 /// A file is extended by an eighth at a time, up to this many blocks.
 const MAX_EXTENT: u32 = 1024;
 
+/// How a pool's files are kept.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Keeping {
+    pub(crate) max_open: usize,
+    /// They must outlive a crash.
+    pub(crate) durable: bool,
+    /// They bypass the OS's cache.
+    pub(crate) direct: bool,
+}
+
 pub struct Files {
+    keeping: Keeping,
     vfs: Arc<dyn Vfs>,
     dir: PathBuf,
     health: Health,
+    syncing: Mutex<()>,
     open: RwLock<HashMap<(FileId, Fork), Arc<DataFile>>>,
 }
 
@@ -42,9 +53,9 @@ fn suffix(fork: Fork) -> &'static str {
 }
 
 impl Files {
-    pub(crate) fn new(vfs: Arc<dyn Vfs>, dir: PathBuf, health: Health) -> Result<Self> {
+    pub(crate) fn new(vfs: Arc<dyn Vfs>, dir: PathBuf, keeping: Keeping, health: Health) -> Result<Self> {
         vfs.create_dir(&dir).map_err(|cause| Error::io(format_args!("create {dir:?}"), cause))?;
-        Ok(Self { vfs, dir, health, open: RwLock::default() })
+        Ok(Self { keeping, vfs, dir, health, syncing: Mutex::new(()), open: RwLock::default() })
     }
 
     fn path(&self, id: FileId, fork: Fork) -> PathBuf {
@@ -70,7 +81,7 @@ impl Files {
             return Ok(file.clone());
         }
         self.health.check()?;
-        if open.len() >= MAX_OPEN {
+        if open.len() >= self.keeping.max_open {
             // Any idle file will do, but one with nothing to sync is cheaper.
             let idle = open.iter().filter(|(_, file)| Arc::strong_count(file) == 1);
             if let Some((&key, file)) =
@@ -82,7 +93,11 @@ impl Files {
         }
         let path = self.path(id, fork);
         let failed = |cause| Error::io(format_args!("open {path:?}"), cause);
-        let file = self.vfs.open(&path, mode).map_err(failed)?;
+        let mut file = self.vfs.open(&path, mode).map_err(failed)?;
+        if self.keeping.direct {
+            let refused = |cause| failed(cause).hint("This file system may not support direct I/O.");
+            file = self.vfs.open(&path, OpenMode::Direct).map_err(refused)?;
+        }
         let blocks = file.size().map_err(failed)?.div_ceil(PAGE_SIZE as u64) as u32;
         let file = DataFile {
             file,
@@ -104,7 +119,7 @@ impl Files {
                 .map_err(file.failed("trim"))?;
             *reserved = file.blocks();
         }
-        self.sync(file)
+        self.sync(file).map(drop)
     }
 
     /// Trims and syncs every open file.
@@ -112,31 +127,27 @@ impl Files {
         self.open.read().values().try_for_each(|file| self.settle(file))
     }
 
-    fn sync(&self, file: &DataFile) -> Result<()> {
+    /// Says whether there was anything to sync.
+    fn sync(&self, file: &DataFile) -> Result<bool> {
         self.health.check()?;
-        if file.unsynced.swap(false, Ordering::SeqCst) {
+        let needed = file.unsynced.swap(false, Ordering::SeqCst) && self.keeping.durable;
+        if needed {
             file.file.sync().map_err(|cause| self.health.poison(file.failed("sync")(cause)))?;
         }
-        Ok(())
+        Ok(needed)
     }
 
     /// Makes durable every file's name, and what has been written to `only` or to all of them.
-    /// One thread calls this at a time: a second would take a sync under way for done.
-    pub(crate) fn sync_written(&self, only: Option<FileId>) -> Result<()> {
-        let wanted = |id| only.is_none_or(|only| only == id);
-        let files: Vec<_> = self
-            .open
-            .read()
-            .iter()
-            .filter(|(key, _)| wanted(key.0))
-            .map(|(_, file)| file.clone())
-            .collect();
-        files.iter().try_for_each(|file| self.sync(file))?;
-        let synced = self.vfs.sync_dir(&self.dir);
-        synced.map_err(|cause| {
-            self.health.poison(Error::io(format_args!("sync {:?}", self.dir), cause))
-        })?;
-        self.health.check()
+    /// Returns how many files that took.
+    pub(crate) fn sync_written(&self, only: Option<FileId>) -> Result<u64> {
+        // A second thread would take a sync under way for done.
+        let _alone = self.syncing.lock();
+        let wanted = |(key, file): (&(FileId, Fork), &Arc<DataFile>)| only.is_none_or(|only| only == key.0).then(|| file.clone());
+        let files: Vec<_> = self.open.read().iter().filter_map(wanted).collect();
+        let synced = files.iter().map(|file| self.sync(file).map(u64::from)).sum::<Result<u64>>()?;
+        let failed = |cause| self.health.poison(Error::io(format_args!("sync {:?}", self.dir), cause));
+        self.vfs.sync_dir(&self.dir).map_err(failed)?;
+        self.health.check().map(|()| synced)
     }
 
     pub(crate) fn remove(&self, id: FileId) -> Result<()> {
@@ -181,12 +192,12 @@ impl DataFile {
     pub(crate) fn extend<T>(
         &self,
         prepare: impl FnOnce(BlockNo) -> Result<T>,
-    ) -> Result<(BlockNo, T)> {
+    ) -> Result<T> {
         let mut reserved = self.reserved.lock();
         let block = BlockNo(self.blocks());
         let prepared = prepare(block)?;
         self.reach(block, &mut reserved)?;
-        Ok((block, prepared))
+        Ok(prepared)
     }
 
     /// Adds blocks of zeroes until `block` exists.
@@ -218,6 +229,11 @@ impl DataFile {
             )));
         }
         Ok(())
+    }
+
+    /// Reads consecutive blocks in one call, and says how many it did.
+    pub(crate) fn read_run(&self, first: BlockNo, pages: &mut [io::IoSliceMut<'_>]) -> usize {
+        self.file.read_vectored_at(pages, first.byte_offset()).unwrap_or(0) / PAGE_SIZE
     }
 
     pub(crate) fn write(&self, block: BlockNo, page: &[u8]) -> Result<()> {

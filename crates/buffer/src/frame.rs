@@ -14,7 +14,6 @@ use crate::sync::{AtomicU64, Ordering};
 const PINS: u64 = (1 << 24) - 1;
 const ONE_USE: u64 = 1 << 24;
 const USES: u64 = 7 * ONE_USE;
-const MAX_USES: u64 = 5 * ONE_USE;
 /// The frame's memory is charged.
 const IN_SERVICE: u64 = 1 << 32;
 /// The page table leads here.
@@ -24,6 +23,11 @@ const LOADED: u64 = 1 << 34;
 const DIRTY: u64 = 1 << 35;
 /// Changed since it was last copied for writing.
 const REDIRTIED: u64 = 1 << 36;
+/// Keeps a second thread from writing the page, whose copy could land before the first's.
+const WRITING: u64 = 1 << 37;
+
+/// How many turns of the clock a page can earn.
+pub(crate) const MAX_USAGE: u8 = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'a> {
@@ -51,10 +55,10 @@ impl<'a> Frame<'a> {
         self.state.fetch_update(Ordering::AcqRel, Ordering::Acquire, to).ok()
     }
 
-    /// Pins the frame if it holds the page `tag` (B1). A `used` page outlasts one more sweep.
+    /// Pins the frame if it holds the page `tag` (B1). Counts a use, up to `max_usage`.
     #[inline]
-    pub(crate) fn pin(self, tag: u64, used: bool) -> bool {
-        let one_use = |state| if used && state & USES < MAX_USES { ONE_USE } else { 0 };
+    pub(crate) fn pin(self, tag: u64, max_usage: u8) -> bool {
+        let one_use = |state| if state & USES < u64::from(max_usage) * ONE_USE { ONE_USE } else { 0 };
         if self.change(|state| (state & MAPPED != 0).then(|| state + 1 + one_use(state))).is_none()
         {
             return false;
@@ -71,8 +75,22 @@ impl<'a> Frame<'a> {
         self.state.fetch_sub(1, Ordering::Release);
     }
 
-    pub(crate) fn is_pinned(self) -> bool {
-        self.state() & PINS != 0
+    /// How many sessions have it pinned.
+    pub(crate) fn pins(self) -> u32 {
+        (self.state() & PINS) as u32
+    }
+
+    pub(crate) fn usage(self) -> u8 {
+        ((self.state() & USES) / ONE_USE) as u8
+    }
+
+    pub(crate) fn is_in_service(self) -> bool {
+        self.state() & IN_SERVICE != 0
+    }
+
+    /// Whether the clock would take it now.
+    pub(crate) fn is_reusable(self) -> bool {
+        self.state() & (IN_SERVICE | PINS | USES) == IN_SERVICE
     }
 
     /// Pins a frame that nobody has pinned, whatever it holds.
@@ -133,12 +151,18 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// Takes the right to write a pinned, dirty frame out, unless somebody else has it.
+    pub(crate) fn begin_write(self) -> bool {
+        self.change(|state| (state & (DIRTY | WRITING) == DIRTY).then_some(state | WRITING)).is_some()
+    }
+
     /// Called under the latch, as the page is copied for writing.
-    pub(crate) fn begin_write(self) {
+    pub(crate) fn note_copied(self) {
         self.state.fetch_and(!REDIRTIED, Ordering::SeqCst);
     }
 
-    pub(crate) fn finish_write(self) {
-        self.change(|state| (state & REDIRTIED == 0).then_some(state & !DIRTY));
+    pub(crate) fn end_write(self, written: bool) {
+        let cleaned = |state| if written && state & REDIRTIED == 0 { DIRTY } else { 0 };
+        self.change(|state| Some(state & !(WRITING | cleaned(state))));
     }
 }

@@ -15,7 +15,8 @@ use plimsoll_base::{Error, PAGE_SIZE, PageId, Result, WaitEvent};
 
 use crate::frame::Frame;
 use crate::pins::Held;
-use crate::pool::{Pool, PoolSession};
+use crate::pool::Pool;
+use crate::session::PoolSession;
 use crate::seal::Page;
 use crate::table::DESCRIPTOR;
 
@@ -53,7 +54,7 @@ impl Pool {
         }
         // SAFETY: the frame is inside the region, and latched shared (B5, B6).
         *copy = unsafe { *self.bytes(index) };
-        self.table.frame(index).begin_write();
+        self.table.frame(index).note_copied();
         latch.release(false);
         true
     }
@@ -75,6 +76,11 @@ impl<'s> Pin<'s> {
     /// Takes over a pin that the session has counted.
     pub(crate) fn adopt(session: &'s PoolSession, index: u32, id: PageId) -> Self {
         Self { session, index, id }
+    }
+
+    #[inline]
+    pub fn id(&self) -> PageId {
+        self.id
     }
 
     #[inline]

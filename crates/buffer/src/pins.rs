@@ -47,6 +47,10 @@ impl PinTable {
         index
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// Counts another pin on `frame`, if the session has one already.
     #[inline]
     pub(crate) fn repin(&mut self, frame: u32) -> bool {

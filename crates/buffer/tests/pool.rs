@@ -9,7 +9,7 @@ use plimsoll_base::codec::Field;
 use plimsoll_base::sync::model as sync;
 use plimsoll_base::vfs::{OpenMode, SimVfs, Vfs};
 use plimsoll_base::*;
-use plimsoll_buffer::{Pool, PoolSession, set_page_lsn};
+use plimsoll_buffer::*;
 use plimsoll_memory::{Account, Budget, Consumer, MB};
 
 #[expect(dead_code, reason = "the models use part of it")]
@@ -40,10 +40,7 @@ fn open(
     blocks: u32,
 ) -> (Arc<Pool>, Arc<Flushed>) {
     let (log, fixed) = (Arc::new(Flushed::default()), Account::new(budget, Consumer::Fixed));
-    let pool = Pool::open(
-        Arc::new(vfs.clone()),
-        "d".into(),
-        max_pages,
+    let pool = Pool::shared(Arc::new(vfs.clone()), "d".into(), PoolConfig { max_pages, ..PoolConfig::default() },
         &fixed,
         log.clone(),
         Health::default(),
@@ -54,18 +51,18 @@ fn open(
 }
 
 fn session(pool: &Arc<Pool>) -> PoolSession {
-    pool.session(Arc::new(Waiter::new(SessionId(1))))
+    pool.session(Arc::new(Waiter::new(SessionId(1))), Backend::Client)
 }
 
 #[test]
 fn no_change_is_lost_while_the_pool_evicts_grows_and_shrinks() {
     const BLOCKS: u32 = 2000;
-    let (vfs, budget) = (SimVfs::new(0), Budget::new(12 * MB));
+    let (vfs, budget) = (SimVfs::new(0), Budget::new(13 * MB));
     let (pool, _) = open(&vfs, &budget, usize::MAX, BLOCKS);
     let counts: Vec<AtomicU64> = (0..BLOCKS).map(|_| AtomicU64::new(0)).collect();
     std::thread::scope(|scope| {
         for seed in 0..4 {
-            let (session, counts, budget, pool) = (session(&pool), &counts, &budget, &pool);
+            let (session, counts, budget) = (session(&pool), &counts, &budget);
             scope.spawn(move || {
                 let mut random = fastrand::Rng::with_seed(seed);
                 for step in 1..=4000 {
@@ -77,7 +74,7 @@ fn no_change_is_lost_while_the_pool_evicts_grows_and_shrinks() {
                     drop(page);
                     match (seed, step % 500) {
                         (0, 0) => _ = Account::new(budget, Consumer::Grants).charge(5 * MB),
-                        (1, 0) => pool.flush(None).unwrap(),
+                        (1, 0) => _ = session.flush(None).unwrap(),
                         _ => {}
                     }
                 }
@@ -87,8 +84,8 @@ fn no_change_is_lost_while_the_pool_evicts_grows_and_shrinks() {
     let squeeze = Account::new(&budget, Consumer::Grants).charge(7 * MB).unwrap();
     assert_eq!((pool.frames(), budget.held_by(Consumer::Pool) / MB), (512, 0));
     drop(squeeze);
-    pool.flush(None).unwrap();
-    let reopened = session(&open(&vfs.restart(), &Budget::new(12 * MB), 16, BLOCKS).0);
+    self::session(&pool).flush(None).unwrap();
+    let reopened = session(&open(&vfs.restart(), &Budget::new(13 * MB), 16, BLOCKS).0);
     for (block, count) in (0..).zip(&counts) {
         assert_eq!(
             u64::get(&*reopened.read(FILE.page(BlockNo(block))).unwrap(), 100),
@@ -99,25 +96,25 @@ fn no_change_is_lost_while_the_pool_evicts_grows_and_shrinks() {
 
 #[test]
 fn the_log_is_flushed_before_a_page_and_hints_write_nothing() {
-    let (pool, log) = open(&SimVfs::new(0), &Budget::new(12 * MB), 16, 2);
+    let (pool, log) = open(&SimVfs::new(0), &Budget::new(13 * MB), 16, 2);
     let session = session(&pool);
     set_page_lsn(session.write(FILE.page(BlockNo(0))).unwrap().change(), Lsn(80));
     set_page_lsn(session.write(FILE.page(BlockNo(1))).unwrap().hint(), Lsn(160));
-    pool.flush(None).unwrap();
+    self::session(&pool).flush(None).unwrap();
     assert_eq!(log.0.load(Ordering::Relaxed), 80);
 }
 
 #[test]
 fn a_flipped_bit_is_an_error_that_names_the_block() {
     let vfs = SimVfs::new(0);
-    let (pool, _) = open(&vfs, &Budget::new(12 * MB), 16, 4);
+    let (pool, _) = open(&vfs, &Budget::new(13 * MB), 16, 4);
     session(&pool).write(FILE.page(BlockNo(3))).unwrap().change()[500] = 1;
-    pool.flush(None).unwrap();
+    self::session(&pool).flush(None).unwrap();
     vfs.open(Path::new("d/1"), OpenMode::Existing)
         .unwrap()
         .write_all_at(&[3], 3 * 8192 + 500)
         .unwrap();
-    let reopened = session(&open(&vfs, &Budget::new(12 * MB), 16, 4).0);
+    let reopened = session(&open(&vfs, &Budget::new(13 * MB), 16, 4).0);
     let error = reopened.read(FILE.page(BlockNo(3))).err().unwrap();
     assert!(error.state == SqlState::DATA_CORRUPTED && error.message.contains("block 3"));
 }
@@ -188,8 +185,96 @@ fn a_pinned_frame_is_never_given_to_another_page() {
                 }
             }
         });
-        let pinned = frame.pin(1, true);
+        let pinned = frame.pin(1, frame::MAX_USAGE);
         evictor.join().unwrap();
         assert_eq!(pinned, frame.tag.load(Ordering::Relaxed) == 1);
     });
+}
+
+fn hit_ratio(counts: IoCounts) -> f64 {
+    counts.total(Op::Hits) as f64 / (counts.total(Op::Hits) + counts.total(Op::PagesRead)) as f64
+}
+
+#[test]
+fn a_large_scan_reads_in_runs_and_spares_the_hot_set() {
+    let (pool, _) = open(&SimVfs::new(0), &Budget::new(13 * MB), 512, 5120);
+    let (reader, scanner) = (session(&pool), session(&pool));
+    let read_hot = || (0..400).for_each(|block| drop(reader.read(FILE.page(BlockNo(block * 12))).unwrap()));
+    (0..2).for_each(|_| read_hot());
+    let mut ring = scanner.ring(Context::BulkRead, 5120);
+    (0..5120).for_each(|block| drop(scanner.pin_next(FILE.page(BlockNo(block)), &mut ring).unwrap()));
+    let before = reader.stats().counts();
+    read_hot();
+    assert_eq!(hit_ratio(reader.stats().counts().since(&before)), 1.0);
+    let scan = scanner.stats().counts();
+    assert_eq!([Op::Hits, Op::PagesRead, Op::Reads].map(|op| scan.get(Context::BulkRead, op)), [400, 4720, 420]);
+    assert_eq!(pool.stats().file(FILE), FileCounts { hits: 1200, reads: 5120 });
+}
+
+#[test]
+fn a_flush_combines_neighbours() {
+    let (pool, _) = open(&SimVfs::new(0), &Budget::new(13 * MB), 512, 100);
+    let session = session(&pool);
+    (0..40).rev().chain([50]).for_each(|block| session.write(FILE.page(BlockNo(block))).unwrap().change()[99] = 1);
+    session.flush(None).unwrap();
+    assert_eq!([Op::Writes, Op::PagesWritten].map(|op| session.stats().counts().total(op)), [4, 41]);
+}
+
+#[test]
+fn a_writer_that_keeps_up_takes_the_writes_off_the_clients() {
+    let (pool, _) = open(&SimVfs::new(0), &Budget::new(13 * MB), 512, 2560);
+    let (session, mut cleaner, mut random) = (session(&pool), Cleaner::new(&pool), fastrand::Rng::with_seed(0));
+    let (mut policy, settings) = (JustInTime::default(), WriterSettings::default());
+    let mut warm = IoCounts::default();
+    for round in 0..200 {
+        (0..40).for_each(|_| session.write(FILE.page(BlockNo(random.u32(..2560)))).unwrap().change()[99] = 1);
+        let seen = Observation { elapsed: settings.delay, ..cleaner.observe() };
+        cleaner.clean(policy.plan(seen, &settings)).unwrap();
+        if round == 50 {
+            warm = session.stats().counts();
+        }
+    }
+    let by_client = session.stats().counts().since(&warm).total(Op::Writes);
+    let by_writer = pool.stats().io(Backend::BackgroundWriter).total(Op::Writes);
+    assert!(by_writer > 5000 && by_client < by_writer / 50, "{by_client} {by_writer}");
+}
+
+#[test]
+fn the_working_set_curve_predicts_the_hit_ratio_at_another_size() {
+    const BLOCKS: u32 = 3000;
+    type Load = fn(u32, &mut fastrand::Rng) -> u32;
+    let loads: [Load; 3] = [
+        |_, random| random.u32(..BLOCKS),
+        |_, random| f64::from(BLOCKS).powf(random.f64()) as u32 * 1237 % BLOCKS,
+        |step, _| step % 1800,
+    ];
+    for load in loads {
+        let run = |pages| {
+            let (pool, _) = open(&SimVfs::new(0), &Budget::new(32 * MB), pages, BLOCKS);
+            let (session, mut random) = (session(&pool), fastrand::Rng::with_seed(0));
+            (0..40_000).for_each(|step| drop(session.read(FILE.page(BlockNo(load(step, &mut random)))).unwrap()));
+            (hit_ratio(session.stats().counts()), pool.working_set())
+        };
+        let curve = run(1024).1;
+        for pages in [512, 1536, 2048] {
+            let predicted = curve.iter().find(|point| point.pages == pages as u64).unwrap().hit_ratio.unwrap();
+            let measured = run(pages).0;
+            assert!((predicted - measured).abs() < 0.03, "at {pages} pages: {predicted} against {measured}");
+        }
+    }
+}
+
+#[test]
+fn a_private_pool_is_charged_as_it_grows_and_gives_all_back() {
+    let (vfs, budget) = (SimVfs::new(0), Budget::new(13 * MB));
+    let (pool, _) = open(&vfs, &budget, 16, 1);
+    let private = pool.private(Arc::new(vfs), "t".into(), 128, &Account::new(&budget, Consumer::Sessions)).unwrap();
+    let (shared, file) = (session(&pool), private.files().get_or_create(FILE, Fork::Main).unwrap());
+    let session = shared.beside(&private);
+    (0..400).for_each(|value: u32| value.set(session.extend(&file, FILE, None).unwrap().write().unwrap().change(), 100));
+    assert!((0..400).all(|block| u32::get(&*session.read(FILE.page(BlockNo(block))).unwrap(), 100) == block));
+    assert_eq!((private.frames(), budget.held_by(Consumer::Grants) / MB), (128, 1));
+    private.remove_file(FILE).unwrap();
+    private.release_empty_chunks();
+    assert_eq!((private.frames(), budget.held_by(Consumer::Grants)), (0, 0));
 }

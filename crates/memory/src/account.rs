@@ -195,9 +195,18 @@ impl Charge {
     /// Adds `bytes` only if nobody else wants them: how a cache grows. Never reclaims, so it is
     /// safe under a latch.
     pub fn grow_if_idle(&mut self, bytes: usize) -> bool {
+        self.grow_leaving(bytes, self.account.budget().slack())
+    }
+
+    /// Adds `bytes` only if that needs no reclaiming, so it is safe under a latch.
+    pub fn grow_if_free(&mut self, bytes: usize) -> bool {
+        self.grow_leaving(bytes, 0)
+    }
+
+    fn grow_leaving(&mut self, bytes: usize, spare: usize) -> bool {
         let ledger = &self.account.0;
         if !ledger.debit_spare(bytes) {
-            if !ledger.budget.take_idle(ledger.consumer, bytes) {
+            if !ledger.budget.take_leaving(ledger.consumer, bytes, spare) {
                 return false;
             }
             ledger.held.fetch_add(bytes, Ordering::Relaxed);

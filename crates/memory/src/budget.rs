@@ -93,7 +93,7 @@ impl Budget {
         (flexible - flexible / 4).saturating_sub(firm)
     }
 
-    fn take_leaving(&self, consumer: Consumer, bytes: usize, spare: usize) -> bool {
+    pub(crate) fn take_leaving(&self, consumer: Consumer, bytes: usize, spare: usize) -> bool {
         let room = self.limit.saturating_sub(spare);
         let add = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= room);
         let taken = self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
@@ -103,10 +103,9 @@ impl Budget {
         taken
     }
 
-    /// Takes bytes only if they are idle (M3), leaving enough that small requests need no reclaim.
-    pub(crate) fn take_idle(&self, consumer: Consumer, bytes: usize) -> bool {
-        let spare = (self.limit / 32).min(4 * MB) + self.wanted.load(Ordering::Relaxed);
-        self.take_leaving(consumer, bytes, spare)
+    /// What caches leave free (M3): enough that small requests need no reclaiming.
+    pub(crate) fn slack(&self) -> usize {
+        (self.limit / 32).min(4 * MB) + self.wanted.load(Ordering::Relaxed)
     }
 
     /// Takes bytes, shrinking caches if it must.

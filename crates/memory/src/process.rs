@@ -55,6 +55,12 @@ pub fn code_size() -> Option<usize> {
     Some(fs::read_to_string("/proc/self/maps").ok()?.lines().filter_map(size).sum())
 }
 
+/// Whether the kernel gives huge pages to a mapping that asks for them.
+pub fn has_huge_pages() -> bool {
+    let policy = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    policy.is_ok_and(|policy| !policy.contains("[never]"))
+}
+
 /// The limit when none is given: a quarter of the machine's memory, in whole megabytes.
 pub fn default_limit() -> usize {
     // SAFETY: `sysconf` takes no pointers.

@@ -18,7 +18,8 @@ pub use sim::{Fault, SimVfs};
 
 pub const SECTOR: usize = 512;
 
-/// Buffers, offsets and lengths are multiples of this under [`OpenMode::WriteThrough`].
+/// Buffers, offsets and lengths are multiples of this under [`OpenMode::WriteThrough`] and
+/// [`OpenMode::Direct`].
 pub const DIRECT_ALIGN: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub enum OpenMode {
     /// Write a file that exists; each write is durable when it returns, and skips the OS's cache
     /// where the file system allows.
     WriteThrough,
+    /// Read and write a file that exists, skipping the OS's cache. Fails where that cannot be had.
+    Direct,
 }
 
 /// Keeps other processes, and other openers in this one, out of a directory until dropped.
@@ -61,6 +64,15 @@ pub trait VfsFile: Send + Sync {
     /// does not find the disk full.
     fn allocate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+
+    /// As [`read_at`](Self::read_at), into several buffers in turn. May stop short of the end.
+    fn read_vectored_at(&self, bufs: &mut [io::IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
+        let mut filled = 0;
+        for buf in bufs {
+            filled += self.read_at(buf, offset + filled as u64)?;
+        }
+        Ok(filled)
+    }
 
     fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()> {
         if self.read_at(buf, offset)? < buf.len() {

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
+use rustix::fs::OFlags;
+
 use super::{DirectoryLock, OpenMode, Vfs, VfsFile};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,23 +25,25 @@ fn options() -> OpenOptions {
 }
 
 #[cfg(target_os = "linux")]
-fn open_direct(path: &Path) -> Option<File> {
-    use rustix::fs::OFlags;
-    options().custom_flags((OFlags::DIRECT | OFlags::DSYNC).bits() as i32).open(path).ok()
+fn open_direct(path: &Path, flags: OFlags) -> io::Result<File> {
+    options().custom_flags((OFlags::DIRECT | flags).bits() as i32).open(path)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn open_direct(_: &Path) -> Option<File> {
-    None
+fn open_direct(_: &Path, _: OFlags) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 impl Vfs for OsVfs {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn VfsFile>> {
         let write_through = mode == OpenMode::WriteThrough;
-        if write_through && let Some(file) = open_direct(path) {
+        if write_through && let Ok(file) = open_direct(path, OFlags::DSYNC) {
             return Ok(Box::new(OsFile { file, sync_each_write: false }));
         }
-        let file = options().create(mode == OpenMode::Create).open(path)?;
+        let file = match mode {
+            OpenMode::Direct => open_direct(path, OFlags::empty())?,
+            _ => options().create(mode == OpenMode::Create).open(path)?,
+        };
         Ok(Box::new(OsFile { file, sync_each_write: write_through }))
     }
 
@@ -99,6 +103,10 @@ impl VfsFile for OsFile {
             }
         }
         Ok(filled)
+    }
+
+    fn read_vectored_at(&self, bufs: &mut [io::IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
+        Ok(rustix::io::retry_on_intr(|| rustix::io::preadv(&self.file, bufs, offset))?)
     }
 
     fn write_all_at(&self, buf: &[u8], offset: u64) -> io::Result<()> {
