@@ -124,8 +124,18 @@ impl fmt::Display for SessionId {
 pub struct FileId(pub u32);
 
 impl FileId {
-    /// The largest that fits in a packed [`PageId`].
-    pub const MAX: Self = Self((1 << 30) - 1);
+    /// The largest that fits in a packed [`PageId`], beside the bit that says "temporary".
+    pub const MAX: Self = Self((1 << 29) - 1);
+
+    /// The same number, for a file that lives in one session's private buffers.
+    pub fn temporary(self) -> Self {
+        Self(self.0 | (Self::MAX.0 + 1))
+    }
+
+    #[inline]
+    pub fn is_temporary(self) -> bool {
+        self > Self::MAX
+    }
 
     #[inline]
     pub fn page(self, block: BlockNo) -> PageId {

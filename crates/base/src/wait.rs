@@ -46,7 +46,11 @@ wait_events! {
         SerialSlru = "SerialSLRU", SerialBuffer = "SerialBuffer",
         CommitTsSlru = "CommitTsSLRU", CommitTsBuffer = "CommitTsBuffer",
     }
-    "Timeout": { PgSleep = "PgSleep" }
+    "Activity": {
+        BgwriterMain = "BgwriterMain", BgwriterHibernate = "BgwriterHibernate",
+        CheckpointerMain = "CheckpointerMain", WalWriterMain = "WalWriterMain",
+    }
+    "Timeout": { CheckpointWriteDelay = "CheckpointWriteDelay", PgSleep = "PgSleep" }
 }
 
 impl WaitEvent {

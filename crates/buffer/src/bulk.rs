@@ -8,6 +8,7 @@ use std::io::IoSliceMut;
 use plimsoll_base::{BlockNo, PageId, Result, WaitEvent};
 use smallvec::SmallVec;
 
+use crate::frame::MAX_USAGE;
 use crate::guard::{Pin, WritePage};
 use crate::pool::Pool;
 use crate::seal;
@@ -48,9 +49,14 @@ impl Ring {
         self.next = (self.next + 1) % self.size;
     }
 
+    /// Whether the pass is large.
+    pub fn is_needed(&self) -> bool {
+        self.size > 0
+    }
+
     /// Itself, if the pass is large.
     pub fn if_needed(&mut self) -> Option<&mut Self> {
-        (self.size > 0).then_some(self)
+        self.is_needed().then_some(self)
     }
 }
 
@@ -68,10 +74,13 @@ impl PoolSession {
 
     /// Pins the next page of a pass that goes through a file in order.
     #[inline]
-    pub fn pin_next(&self, id: PageId, ring: &mut Ring) -> Result<Pin<'_>> {
+    pub fn pin_next(&self, id: PageId, ring: &mut Ring, read_ahead: bool) -> Result<Pin<'_>> {
         self.sample(id, ring.blocks);
-        let mut pin = self.find(id, ring.if_needed())?;
-        if !pin.frame().is_loaded() {
+        // One pass over a large table says little of what will be wanted again.
+        let max_usage =
+            if ring.is_needed() || ring.ahead.contains(&id.block.0) { 1 } else { MAX_USAGE };
+        let mut pin = self.find(id, max_usage, ring.if_needed())?;
+        if read_ahead && !pin.frame().is_loaded() {
             pin = self.read_ahead(pin, ring)?;
         }
         if ring.ahead.contains(&id.block.0) && pin.frame().is_loaded() {
@@ -85,17 +94,26 @@ impl PoolSession {
     #[inline(never)]
     fn read_ahead<'s>(&'s self, first: Pin<'s>, ring: &mut Ring) -> Result<Pin<'s>> {
         let id = first.id();
-        let most = MAX_RUN.min(if ring.size > 0 { ring.size } else { self.pool.top() as usize / 8 });
-        let later = (id.block.0 + 1..ring.blocks).map(|block| PageId { block: BlockNo(block), ..id });
-        let missing = later.take_while(|id| self.pool.table.guess(id.to_bits()).is_none()).take(most.saturating_sub(1));
-        let pins: SmallVec<[Pin<'s>; MAX_RUN]> = missing.map_while(|id| self.find(id, ring.if_needed()).ok()).collect();
+        let most =
+            MAX_RUN.min(if ring.size > 0 { ring.size } else { self.pool.top() as usize / 8 });
+        let later =
+            (id.block.0 + 1..ring.blocks).map(|block| PageId { block: BlockNo(block), ..id });
+        let missing = later
+            .take_while(|id| self.pool.table.guess(id.to_bits()).is_none())
+            .take(most.saturating_sub(1));
+        let pins: SmallVec<[Pin<'s>; MAX_RUN]> =
+            missing.map_while(|id| self.find(id, 1, ring.if_needed()).ok()).collect();
 
         let mut pages = SmallVec::<[WritePage<'s>; MAX_RUN]>::new();
         pages.push(first.write()?);
         if !pages[0].frame().is_loaded() {
-            pages.extend(pins.into_iter().map_while(|pin| pin.try_write().filter(|page| !page.frame().is_loaded())));
+            pages.extend(
+                pins.into_iter()
+                    .map_while(|pin| pin.try_write().filter(|page| !page.frame().is_loaded())),
+            );
             let _waiting = self.waiter.report(WaitEvent::DataFileRead);
-            let mut places: SmallVec<[_; MAX_RUN]> = pages.iter_mut().map(|page| IoSliceMut::new(page.hint())).collect();
+            let mut places: SmallVec<[_; MAX_RUN]> =
+                pages.iter_mut().map(|page| IoSliceMut::new(page.hint())).collect();
             let read = self.pool.files.get(id.file, id.fork)?.read_run(id.block, &mut places);
             drop(places);
             let sound = pages[..read].iter().take_while(|page| seal::is_sound(page, page.id()));

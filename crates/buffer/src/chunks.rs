@@ -51,7 +51,8 @@ impl Chunks {
     }
 
     pub(crate) fn floor_cost(&self) -> usize {
-        (self.floor * self.frames_per_chunk).min(self.capacity as usize) * FRAME_COST + self.in_service.len()
+        (self.floor * self.frames_per_chunk).min(self.capacity as usize) * FRAME_COST
+            + self.in_service.len()
     }
 
     fn frames_of(&self, chunk: usize) -> Range<u32> {
@@ -92,7 +93,8 @@ impl Pool {
     pub(crate) fn claim_unused(&self, nothing_latched: bool) -> Result<Option<u32>> {
         let Some(mut chunks) = self.chunks.try_lock() else { return Ok(None) };
         if chunks.unused.is_empty() {
-            let chunk = chunks.first_idle + chunks.in_service[chunks.first_idle..].iter().take_while(|used| **used).count();
+            let chunk = chunks.first_idle
+                + chunks.in_service[chunks.first_idle..].iter().take_while(|used| **used).count();
             chunks.first_idle = chunk;
             if chunk == chunks.in_service.len() || !chunks.pay(chunk, nothing_latched)? {
                 return Ok(None);
@@ -100,7 +102,10 @@ impl Pool {
             let frames = chunks.frames_of(chunk);
             // Not for the floor, so that a small database stays small.
             if self.huge_pages && chunk >= chunks.floor {
-                self.pages.use_huge_pages(frames.start as usize * PAGE_SIZE..frames.end as usize * PAGE_SIZE, true);
+                self.pages.use_huge_pages(
+                    frames.start as usize * PAGE_SIZE..frames.end as usize * PAGE_SIZE,
+                    true,
+                );
             }
             frames.clone().for_each(|index| self.table.frame(index).enter_service());
             self.top.fetch_max(frames.end, Ordering::Release);
@@ -115,7 +120,8 @@ impl Pool {
         if frames.clone().any(|index| self.table.frame(index).pins() > 0) {
             return false;
         }
-        let take = |index| self.table.frame(index).claim() && self.vacate(index, writer).unwrap_or(false);
+        let take =
+            |index| self.table.frame(index).claim() && self.vacate(index, writer).unwrap_or(false);
         let busy = frames.clone().find(|&index| !(0..3).any(|_| take(index)));
         match busy {
             Some(busy) => (frames.start..busy).for_each(|index| self.table.frame(index).unpin()),
@@ -132,7 +138,11 @@ impl Pool {
         let mut freed = 0;
         for chunk in (chunks.floor..chunks.in_service.len()).rev() {
             let frames = chunks.frames_of(chunk);
-            if freed < bytes && chunks.in_service[chunk] && expendable(frames.clone()) && self.drain(frames, writer) {
+            if freed < bytes
+                && chunks.in_service[chunk]
+                && expendable(frames.clone())
+                && self.drain(frames, writer)
+            {
                 freed += chunks.refund(chunk);
             }
         }
@@ -143,7 +153,9 @@ impl Pool {
 
     /// Frees the chunks that hold no page.
     pub fn release_empty_chunks(&self) {
-        self.shrink(usize::MAX, |mut frames| frames.all(|index| self.table.frame(index).tag.load(Ordering::Relaxed) == 0));
+        self.shrink(usize::MAX, |mut frames| {
+            frames.all(|index| self.table.frame(index).tag.load(Ordering::Relaxed) == 0)
+        });
     }
 }
 

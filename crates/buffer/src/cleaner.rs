@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use plimsoll_base::clock::{self, Instant};
 use plimsoll_base::sync::Ordering;
-use plimsoll_base::{PageId, Result, Waiter};
+use plimsoll_base::{PageId, Result};
 
 use crate::policy::{Observation, Round};
 use crate::pool::Pool;
@@ -25,12 +25,11 @@ pub struct Cleaner {
 impl Cleaner {
     /// One for a pool.
     pub fn new(pool: &Arc<Pool>) -> Self {
-        Self { session: pool.session(pool.cleaner.clone(), Backend::BackgroundWriter), position: 0, last: (clock::now(), 0, 0) }
-    }
-
-    /// Where to sleep between rounds: the pool wakes it when [asked to](Self::set_alarm).
-    pub fn waiter(&self) -> &Arc<Waiter> {
-        &self.session.waiter
+        Self {
+            session: pool.session(pool.cleaner.clone(), Backend::BackgroundWriter),
+            position: 0,
+            last: (clock::now(), 0, 0),
+        }
     }
 
     fn hand(&self) -> u64 {
@@ -50,11 +49,15 @@ impl Cleaner {
         }
     }
 
-    pub fn clean(&mut self, round: Round) -> Result<()> {
+    /// Carries a round out, and says whether its cap on writes ended it.
+    pub fn clean(&mut self, round: Round) -> Result<bool> {
         let (pool, stats) = (&*self.session.pool, &*self.session.stats);
         let frames = u64::from(pool.top());
         let (mut reusable, mut scanned, mut written) = (0, 0, 0);
-        while round.max_writes > 0 && (reusable < round.reusable || scanned < round.scan) && scanned < frames {
+        while round.max_writes > 0
+            && (reusable < round.reusable || scanned < round.scan)
+            && scanned < frames
+        {
             let hand = self.hand();
             self.position = self.position.max(hand);
             if self.position >= hand + frames {
@@ -62,7 +65,7 @@ impl Cleaner {
             }
             if written == round.max_writes {
                 stats.count(Context::Normal, Op::CappedRounds, 1);
-                break;
+                return Ok(true);
             }
             let index = (self.position % frames) as u32;
             let frame = pool.table.frame(index);
@@ -71,14 +74,17 @@ impl Cleaner {
             if frame.is_reusable() {
                 reusable += 1;
                 let tag = frame.tag.load(Ordering::Relaxed);
-                if let Some(id) = PageId::from_bits(tag).filter(|_| frame.is_dirty() && frame.pin(tag, 0)) {
-                    let wrote = pool.write_one(index, id, Writer { stats, context: Context::Normal });
+                if let Some(id) =
+                    PageId::from_bits(tag).filter(|_| frame.is_dirty() && frame.pin(tag, 0))
+                {
+                    let wrote =
+                        pool.write_one(index, id, Writer { stats, context: Context::Normal });
                     frame.unpin();
                     written += u64::from(wrote?);
                 }
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Whether it is a whole turn ahead of the hand, with nothing left to look at.
@@ -86,10 +92,11 @@ impl Cleaner {
         self.position >= self.hand() + u64::from(self.session.pool.top())
     }
 
-    /// Asks to be woken when the hand has used this `share` of the lead; zero means "moved at all".
-    pub fn set_alarm(&self, share: f64) {
+    /// Asks the pool to wake its [waiter](Pool::cleaner_waiter) when the hand has used this `share`
+    /// of the lead, or never. Zero means "has moved at all".
+    pub fn set_alarm(&self, share: Option<f64>) {
         let hand = self.hand();
-        let alarm = hand + (self.position.saturating_sub(hand) as f64 * share) as u64;
-        self.session.pool.clock.alarm.store(alarm, Ordering::Relaxed);
+        let alarm = |share| hand + (self.position.saturating_sub(hand) as f64 * share) as u64;
+        self.session.pool.clock.alarm.store(share.map_or(u64::MAX, alarm), Ordering::Relaxed);
     }
 }

@@ -17,7 +17,10 @@ impl PoolSession {
     #[inline(never)]
     pub(crate) fn claim_frame(&self, mut ring: Option<&mut Ring>) -> Result<u32> {
         let pool = &*self.pool;
-        let writer = Writer { stats: &self.stats, context: ring.as_ref().map_or(self.context, |ring| ring.context) };
+        let writer = Writer {
+            stats: &self.stats,
+            context: ring.as_ref().map_or(self.context, |ring| ring.context),
+        };
         let _waiting = self.waiter.report(WaitEvent::DataFileWrite);
         let take = |index, op| -> Result<bool> {
             let held_a_page = pool.table.frame(index).tag.load(Ordering::Relaxed) != 0;
@@ -75,7 +78,9 @@ impl Pool {
         let tag = frame.tag.load(Ordering::Relaxed);
         let vacated = match PageId::from_bits(tag) {
             None => Ok(true),
-            Some(id) => self.write_one(index, id, writer).map(|_| self.table.lock(tag).remove(index, false)),
+            Some(id) => {
+                self.write_one(index, id, writer).map(|_| self.table.lock(tag).remove(index, false))
+            }
         };
         if !matches!(vacated, Ok(true)) {
             frame.unpin();

@@ -53,7 +53,12 @@ fn suffix(fork: Fork) -> &'static str {
 }
 
 impl Files {
-    pub(crate) fn new(vfs: Arc<dyn Vfs>, dir: PathBuf, keeping: Keeping, health: Health) -> Result<Self> {
+    pub(crate) fn new(
+        vfs: Arc<dyn Vfs>,
+        dir: PathBuf,
+        keeping: Keeping,
+        health: Health,
+    ) -> Result<Self> {
         vfs.create_dir(&dir).map_err(|cause| Error::io(format_args!("create {dir:?}"), cause))?;
         Ok(Self { keeping, vfs, dir, health, syncing: Mutex::new(()), open: RwLock::default() })
     }
@@ -95,7 +100,8 @@ impl Files {
         let failed = |cause| Error::io(format_args!("open {path:?}"), cause);
         let mut file = self.vfs.open(&path, mode).map_err(failed)?;
         if self.keeping.direct {
-            let refused = |cause| failed(cause).hint("This file system may not support direct I/O.");
+            let refused =
+                |cause| failed(cause).hint("This file system may not support direct I/O.");
             file = self.vfs.open(&path, OpenMode::Direct).map_err(refused)?;
         }
         let blocks = file.size().map_err(failed)?.div_ceil(PAGE_SIZE as u64) as u32;
@@ -142,10 +148,14 @@ impl Files {
     pub(crate) fn sync_written(&self, only: Option<FileId>) -> Result<u64> {
         // A second thread would take a sync under way for done.
         let _alone = self.syncing.lock();
-        let wanted = |(key, file): (&(FileId, Fork), &Arc<DataFile>)| only.is_none_or(|only| only == key.0).then(|| file.clone());
+        let wanted = |(key, file): (&(FileId, Fork), &Arc<DataFile>)| {
+            only.is_none_or(|only| only == key.0).then(|| file.clone())
+        };
         let files: Vec<_> = self.open.read().iter().filter_map(wanted).collect();
-        let synced = files.iter().map(|file| self.sync(file).map(u64::from)).sum::<Result<u64>>()?;
-        let failed = |cause| self.health.poison(Error::io(format_args!("sync {:?}", self.dir), cause));
+        let synced =
+            files.iter().map(|file| self.sync(file).map(u64::from)).sum::<Result<u64>>()?;
+        let failed =
+            |cause| self.health.poison(Error::io(format_args!("sync {:?}", self.dir), cause));
         self.vfs.sync_dir(&self.dir).map_err(failed)?;
         self.health.check().map(|()| synced)
     }
@@ -189,10 +199,7 @@ impl DataFile {
     }
 
     /// Adds a block of zeroes, on which `prepare` runs before anybody else can know of it.
-    pub(crate) fn extend<T>(
-        &self,
-        prepare: impl FnOnce(BlockNo) -> Result<T>,
-    ) -> Result<T> {
+    pub(crate) fn extend<T>(&self, prepare: impl FnOnce(BlockNo) -> Result<T>) -> Result<T> {
         let mut reserved = self.reserved.lock();
         let block = BlockNo(self.blocks());
         let prepared = prepare(block)?;

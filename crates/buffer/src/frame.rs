@@ -58,7 +58,8 @@ impl<'a> Frame<'a> {
     /// Pins the frame if it holds the page `tag` (B1). Counts a use, up to `max_usage`.
     #[inline]
     pub(crate) fn pin(self, tag: u64, max_usage: u8) -> bool {
-        let one_use = |state| if state & USES < u64::from(max_usage) * ONE_USE { ONE_USE } else { 0 };
+        let one_use =
+            |state| if state & USES < u64::from(max_usage) * ONE_USE { ONE_USE } else { 0 };
         if self.change(|state| (state & MAPPED != 0).then(|| state + 1 + one_use(state))).is_none()
         {
             return false;
@@ -153,7 +154,8 @@ impl<'a> Frame<'a> {
 
     /// Takes the right to write a pinned, dirty frame out, unless somebody else has it.
     pub(crate) fn begin_write(self) -> bool {
-        self.change(|state| (state & (DIRTY | WRITING) == DIRTY).then_some(state | WRITING)).is_some()
+        self.change(|state| (state & (DIRTY | WRITING) == DIRTY).then_some(state | WRITING))
+            .is_some()
     }
 
     /// Called under the latch, as the page is copied for writing.

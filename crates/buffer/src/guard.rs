@@ -16,8 +16,8 @@ use plimsoll_base::{Error, PAGE_SIZE, PageId, Result, WaitEvent};
 use crate::frame::Frame;
 use crate::pins::Held;
 use crate::pool::Pool;
-use crate::session::PoolSession;
 use crate::seal::Page;
+use crate::session::PoolSession;
 use crate::table::DESCRIPTOR;
 
 /// About as long as a page is usually latched.

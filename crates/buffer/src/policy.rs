@@ -68,7 +68,8 @@ impl JustInTime {
         let rounds = seen.elapsed.div_duration_f64(settings.delay).max(1.0 / SMOOTHING);
         let demand = (seen.victims as f64 / rounds.min(1.0)).min(seen.frames as f64);
         // Rise at once and fall slowly: a shortfall stalls queries, a surplus only writes early.
-        self.demand = demand.max(demand + (self.demand - demand) * (1.0 - 1.0 / SMOOTHING).powf(rounds));
+        self.demand =
+            demand.max(demand + (self.demand - demand) * (1.0 - 1.0 / SMOOTHING).powf(rounds));
         if seen.victims > 0 {
             self.density += (seen.visited as f64 / seen.victims as f64 - self.density) / SMOOTHING;
         }
@@ -87,7 +88,13 @@ mod tests {
     use super::*;
 
     fn round_of(victims: u64) -> Observation {
-        Observation { elapsed: Duration::from_millis(200), victims, visited: victims * 10, frames: 60_000, lead: 0 }
+        Observation {
+            elapsed: Duration::from_millis(200),
+            victims,
+            visited: victims * 10,
+            frames: 60_000,
+            lead: 0,
+        }
     }
 
     #[test]
@@ -110,7 +117,8 @@ mod tests {
         for (millis, rounds) in [(10, 12_000), (200, 600), (10_000, 12)] {
             let delay = Duration::from_millis(millis);
             let settings = WriterSettings { delay, ..WriterSettings::default() };
-            let round = JustInTime::default().plan(Observation { elapsed: delay, ..round_of(0) }, &settings);
+            let round = JustInTime::default()
+                .plan(Observation { elapsed: delay, ..round_of(0) }, &settings);
             assert!((60_000..=60_000 + rounds).contains(&(round.scan * rounds)));
         }
     }

@@ -77,10 +77,19 @@ pub struct FrameInfo {
 }
 
 impl Pool {
-    fn new(files: Files, capacity: usize, funding: Funding, account: &Account, stats: Arc<Stats>, health: Health) -> Result<Self> {
+    fn new(
+        files: Files,
+        capacity: usize,
+        funding: Funding,
+        account: &Account,
+        stats: Arc<Stats>,
+        health: Health,
+    ) -> Result<Self> {
         let chunks = Chunks::new(capacity as u32, funding);
         Ok(Self {
-            _overhead: account.charge(size_of::<Self>() + chunks.floor_cost() + PageTable::heads_size(capacity))?,
+            _overhead: account.charge(
+                size_of::<Self>() + chunks.floor_cost() + PageTable::heads_size(capacity),
+            )?,
             table: PageTable::new(capacity)?,
             pages: Region::reserve(capacity * PAGE_SIZE)?,
             capacity: capacity as u32,
@@ -99,7 +108,14 @@ impl Pool {
     }
 
     /// A database's pool, over the files in `dir`.
-    pub fn shared(vfs: Arc<dyn Vfs>, dir: PathBuf, config: PoolConfig, fixed: &Account, log: Arc<dyn FlushLog>, health: Health) -> Result<Arc<Self>> {
+    pub fn shared(
+        vfs: Arc<dyn Vfs>,
+        dir: PathBuf,
+        config: PoolConfig,
+        fixed: &Account,
+        log: Arc<dyn FlushLog>,
+        health: Health,
+    ) -> Result<Arc<Self>> {
         let budget = fixed.budget();
         let most = (budget.limit() / PAGE_SIZE).min(u32::MAX as usize / 2);
         let keeping = Keeping { max_open: 256, durable: true, direct: config.direct_io };
@@ -109,23 +125,42 @@ impl Pool {
             huge_pages: config.huge_pages && process::has_huge_pages(),
             log: Some(log),
             working_set: Some(Mutex::new(WorkingSet::new(most, fixed)?)),
-            ..Self::new(files, config.max_pages.min(most), funding, fixed, Stats::new(budget), health)?
+            ..Self::new(
+                files,
+                config.max_pages.min(most),
+                funding,
+                fixed,
+                Stats::new(budget),
+                health,
+            )?
         });
         budget.add_cache(Arc::downgrade(&pool) as _);
         Ok(pool)
     }
 
     /// A pool of up to `max_pages` for one session's temporary files, which go in `dir`.
-    pub fn private(&self, vfs: Arc<dyn Vfs>, dir: PathBuf, max_pages: usize, session: &Account) -> Result<Arc<Self>> {
+    pub fn private(
+        &self,
+        vfs: Arc<dyn Vfs>,
+        dir: PathBuf,
+        max_pages: usize,
+        session: &Account,
+    ) -> Result<Arc<Self>> {
         let keeping = Keeping { max_open: 8, durable: false, direct: false };
         let files = Files::new(vfs, dir, keeping, self.health.clone())?;
         let capacity = max_pages.min(session.budget().limit() / PAGE_SIZE);
         let funding = Funding::Grant(Grant::new(session, None));
-        Self::new(files, capacity, funding, session, self.stats.clone(), self.health.clone()).map(Arc::new)
+        Self::new(files, capacity, funding, session, self.stats.clone(), self.health.clone())
+            .map(Arc::new)
     }
 
     pub fn files(&self) -> &Files {
         &self.files
+    }
+
+    /// Where the background writer sleeps.
+    pub fn cleaner_waiter(&self) -> &Waiter {
+        &self.cleaner
     }
 
     pub fn stats(&self) -> &Arc<Stats> {
@@ -147,7 +182,13 @@ impl Pool {
         let index = (index..self.top()).find(|&index| self.table.frame(index).is_in_service())?;
         let frame = self.table.frame(index);
         let page = PageId::from_bits(frame.tag.load(Ordering::Relaxed));
-        Some(FrameInfo { index, page, dirty: frame.is_dirty(), usage: frame.usage(), pins: frame.pins() })
+        Some(FrameInfo {
+            index,
+            page,
+            dirty: frame.is_dirty(),
+            usage: frame.usage(),
+            pins: frame.pins(),
+        })
     }
 
     /// The hit ratio that pools of other sizes would have had lately, smallest first.
@@ -161,6 +202,9 @@ impl Pool {
 
     #[inline]
     pub(crate) fn latch(&self, index: u32) -> Latch<'_> {
-        Latch { word: self.table.frame(index).latch, lounge: &self.lounges[index as usize % LOUNGES] }
+        Latch {
+            word: self.table.frame(index).latch,
+            lounge: &self.lounges[index as usize % LOUNGES],
+        }
     }
 }

@@ -31,8 +31,20 @@ impl Pool {
         self.session_with(waiter, self.stats.enrol(backend), Context::Normal)
     }
 
-    fn session_with(self: &Arc<Self>, waiter: Arc<Waiter>, stats: Arc<SessionStats>, context: Context) -> PoolSession {
-        PoolSession { pool: self.clone(), waiter, pins: RefCell::new(PinTable::new()), stats, context, sampler: RefCell::default() }
+    fn session_with(
+        self: &Arc<Self>,
+        waiter: Arc<Waiter>,
+        stats: Arc<SessionStats>,
+        context: Context,
+    ) -> PoolSession {
+        PoolSession {
+            pool: self.clone(),
+            waiter,
+            pins: RefCell::new(PinTable::new()),
+            stats,
+            context,
+            sampler: RefCell::default(),
+        }
     }
 }
 
@@ -70,10 +82,18 @@ impl PoolSession {
 
     /// Pins the frame for `id`, which may not be loaded yet.
     #[inline]
-    pub(crate) fn find(&self, id: PageId, ring: Option<&mut Ring>) -> Result<Pin<'_>> {
-        // One pass over a large table says little of what will be wanted again.
-        let max_usage = if ring.is_some() { 1 } else { MAX_USAGE };
-        match self.pool.table.guess(id.to_bits()).and_then(|index| self.pin_frame(index, id, max_usage)) {
+    pub(crate) fn find(
+        &self,
+        id: PageId,
+        max_usage: u8,
+        ring: Option<&mut Ring>,
+    ) -> Result<Pin<'_>> {
+        match self
+            .pool
+            .table
+            .guess(id.to_bits())
+            .and_then(|index| self.pin_frame(index, id, max_usage))
+        {
             Some(pin) => Ok(pin),
             None => Ok(self.map(id, self.claim_frame(ring)?)),
         }
@@ -85,7 +105,9 @@ impl PoolSession {
         let chain = self.pool.table.lock(id.to_bits());
         if let Some(index) = chain.find() {
             self.pool.table.frame(spare).unpin();
-            return self.pin_frame(index, id, 1).expect("frames are unmapped under the chain's lock");
+            return self
+                .pin_frame(index, id, 1)
+                .expect("frames are unmapped under the chain's lock");
         }
         chain.insert(spare);
         self.pins.borrow_mut().insert(spare);
@@ -103,7 +125,7 @@ impl PoolSession {
     #[inline]
     pub fn pin(&self, id: PageId) -> Result<Pin<'_>> {
         self.sample(id, 0);
-        self.loaded(self.find(id, None)?, self.context)
+        self.loaded(self.find(id, MAX_USAGE, None)?, self.context)
     }
 
     #[inline]
@@ -155,7 +177,8 @@ impl PoolSession {
         let context = ring.as_ref().map_or(self.context, |ring| ring.context);
         // Claimed first: evicting a page may have to open a file, and so to close another.
         let spare = self.claim_frame(ring)?;
-        let pin = file.extend(|block: BlockNo| Ok(Self::blank(self.map(id.page(block), spare))?.unlatch()))?;
+        let pin = file
+            .extend(|block: BlockNo| Ok(Self::blank(self.map(id.page(block), spare))?.unlatch()))?;
         self.stats.count(context, Op::Extends, 1);
         Ok(pin)
     }
@@ -172,7 +195,7 @@ impl PoolSession {
     /// A page whose stored bytes do not matter, as it is about to be overwritten whole.
     /// It is zeroes unless it was in the pool already.
     pub fn write_unread(&self, id: PageId) -> Result<WritePage<'_>> {
-        Self::blank(self.find(id, None)?)
+        Self::blank(self.find(id, 1, None)?)
     }
 }
 

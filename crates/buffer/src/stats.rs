@@ -19,7 +19,8 @@ pub enum Backend {
 }
 
 impl Backend {
-    pub const ALL: [Self; 4] = [Self::Client, Self::BackgroundWriter, Self::Checkpointer, Self::Startup];
+    pub const ALL: [Self; 4] =
+        [Self::Client, Self::BackgroundWriter, Self::Checkpointer, Self::Startup];
 }
 
 /// What for: `pg_stat_io.context`, or else a temporary relation.
@@ -33,7 +34,8 @@ pub enum Context {
 }
 
 impl Context {
-    pub const ALL: [Self; 5] = [Self::Normal, Self::BulkRead, Self::BulkWrite, Self::Vacuum, Self::Temporary];
+    pub const ALL: [Self; 5] =
+        [Self::Normal, Self::BulkRead, Self::BulkWrite, Self::Vacuum, Self::Temporary];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +118,12 @@ pub struct SessionStats {
 
 impl SessionStats {
     fn new(backend: Backend, all: Weak<Stats>) -> Self {
-        Self { backend, ops: Default::default(), files: std::array::from_fn(|_| FileTally::default()), all }
+        Self {
+            backend,
+            ops: Default::default(),
+            files: std::array::from_fn(|_| FileTally::default()),
+            all,
+        }
     }
 
     pub fn counts(&self) -> IoCounts {
@@ -158,7 +165,10 @@ impl SessionStats {
     /// Takes over the least used place, passing its counts on to the shared totals.
     #[cold]
     fn new_tally(&self, file: FileId) -> &FileTally {
-        let tally = self.places(file).min_by_key(|tally| tally.hits.get() + tally.reads.get()).expect("there are places");
+        let tally = self
+            .places(file)
+            .min_by_key(|tally| tally.hits.get() + tally.reads.get())
+            .expect("there are places");
         if let Some(all) = self.all.upgrade() {
             let mut totals = all.totals.lock();
             totals.absorb(tally);
@@ -198,24 +208,38 @@ impl Totals {
     fn absorb(&mut self, tally: &FileTally) {
         let [hits, reads] = [&tally.hits, &tally.reads].map(Counter::take);
         if let Some(counts) = self.files.get_mut(&FileId(tally.file.load(Ordering::Relaxed))) {
-            *counts = FileCounts { hits: counts.hits.wrapping_add(hits), reads: counts.reads.wrapping_add(reads) };
+            *counts = FileCounts {
+                hits: counts.hits.wrapping_add(hits),
+                reads: counts.reads.wrapping_add(reads),
+            };
         }
     }
 
     /// `counts`, with what the sessions still hold for `file` added or taken away.
     fn with_held(&self, file: FileId, counts: FileCounts, by: fn(u64, u64) -> u64) -> FileCounts {
-        self.sessions.iter().filter_map(|session| session.find(file)).fold(counts, |counts, tally| FileCounts {
-            hits: by(counts.hits, tally.hits.get()),
-            reads: by(counts.reads, tally.reads.get()),
-        })
+        self.sessions.iter().filter_map(|session| session.find(file)).fold(
+            counts,
+            |counts, tally| FileCounts {
+                hits: by(counts.hits, tally.hits.get()),
+                reads: by(counts.reads, tally.reads.get()),
+            },
+        )
     }
 }
 
 impl Stats {
     pub(crate) fn new(budget: &Arc<Budget>) -> Arc<Self> {
         let charge = Charge::new(&Account::new(budget, Consumer::Fixed));
-        let totals = Totals { sessions: Vec::new(), ended: Default::default(), files: HashMap::new(), charge };
-        Arc::new(Self { totals: Mutex::new(totals), shrinking: SessionStats::new(Backend::Client, Weak::new()) })
+        let totals = Totals {
+            sessions: Vec::new(),
+            ended: Default::default(),
+            files: HashMap::new(),
+            charge,
+        };
+        Arc::new(Self {
+            totals: Mutex::new(totals),
+            shrinking: SessionStats::new(Backend::Client, Weak::new()),
+        })
     }
 
     pub(crate) fn of_shrinking(&self) -> &SessionStats {
@@ -239,12 +263,17 @@ impl Stats {
     pub fn io(&self, backend: Backend) -> IoCounts {
         let totals = self.totals.lock();
         let live = totals.sessions.iter().map(|session| &**session).chain([&self.shrinking]);
-        live.filter(|session| session.backend == backend).fold(totals.ended[backend as usize], |sum, session| sum.plus(&session.counts()))
+        live.filter(|session| session.backend == backend)
+            .fold(totals.ended[backend as usize], |sum, session| sum.plus(&session.counts()))
     }
 
     pub fn file(&self, file: FileId) -> FileCounts {
         let totals = self.totals.lock();
-        totals.with_held(file, totals.files.get(&file).copied().unwrap_or_default(), u64::wrapping_add)
+        totals.with_held(
+            file,
+            totals.files.get(&file).copied().unwrap_or_default(),
+            u64::wrapping_add,
+        )
     }
 
     pub fn reset_file(&self, file: FileId) {

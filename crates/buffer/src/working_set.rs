@@ -86,7 +86,15 @@ impl Miniature {
     fn new(pages: u64) -> Self {
         let size = (pages / MIN_SCALE).min(MAX_MINIATURE);
         let (threshold, size) = (u64::MAX / pages * size, size as usize);
-        Self { pages, threshold, size, frames: Vec::with_capacity(size), heads: vec![NONE; 2 * size], hand: 0, misses: 0.0 }
+        Self {
+            pages,
+            threshold,
+            size,
+            frames: Vec::with_capacity(size),
+            heads: vec![NONE; 2 * size],
+            hand: 0,
+            misses: 0.0,
+        }
     }
 
     fn bucket(&self, page: u32) -> usize {
@@ -150,9 +158,18 @@ impl WorkingSet {
     /// For a pool that can have up to `most_pages`.
     pub(crate) fn new(most_pages: usize, fixed: &Account) -> Result<Self> {
         let doublings = (0..MAX_SIZES / 2).map(|step| SMALLEST_POOL << step);
-        let sizes = doublings.flat_map(|pages| [pages, pages * 3 / 2]).take_while(|&pages| pages <= most_pages as u64 * REACH);
-        let bytes = sizes.clone().count() * MAX_MINIATURE as usize * (size_of::<Frame>() + 2 * size_of::<u16>());
-        Ok(Self { _memory: fixed.charge(bytes)?, miniatures: sizes.map(Miniature::new).collect(), accesses: 0.0, faded: clock::now() })
+        let sizes = doublings
+            .flat_map(|pages| [pages, pages * 3 / 2])
+            .take_while(|&pages| pages <= most_pages as u64 * REACH);
+        let bytes = sizes.clone().count()
+            * MAX_MINIATURE as usize
+            * (size_of::<Frame>() + 2 * size_of::<u16>());
+        Ok(Self {
+            _memory: fixed.charge(bytes)?,
+            miniatures: sizes.map(Miniature::new).collect(),
+            accesses: 0.0,
+            faded: clock::now(),
+        })
     }
 
     #[inline(never)]
@@ -165,8 +182,13 @@ impl WorkingSet {
         }
         self.accesses += f64::from(accesses);
         for &(hash, scanned) in samples {
-            for miniature in self.miniatures.iter_mut().take_while(|miniature| hash <= miniature.threshold) {
-                miniature.access(hash as u32 ^ (hash >> 32) as u32, u64::from(scanned) > miniature.pages / u64::from(LARGE_SHARE));
+            for miniature in
+                self.miniatures.iter_mut().take_while(|miniature| hash <= miniature.threshold)
+            {
+                miniature.access(
+                    hash as u32 ^ (hash >> 32) as u32,
+                    u64::from(scanned) > miniature.pages / u64::from(LARGE_SHARE),
+                );
             }
         }
     }
@@ -174,7 +196,10 @@ impl WorkingSet {
     pub(crate) fn curve(&self) -> Vec<CurvePoint> {
         let point = |miniature: &Miniature| {
             let misses = miniature.misses * miniature.pages as f64 / miniature.size as f64;
-            CurvePoint { pages: miniature.pages, hit_ratio: (self.accesses > 0.0).then(|| (1.0 - misses / self.accesses).max(0.0)) }
+            CurvePoint {
+                pages: miniature.pages,
+                hit_ratio: (self.accesses > 0.0).then(|| (1.0 - misses / self.accesses).max(0.0)),
+            }
         };
         self.miniatures.iter().map(point).collect()
     }

@@ -47,7 +47,11 @@ impl Pool {
     /// Writes a pinned frame's page if it is dirty and nobody is busy with it, and says if it did.
     #[inline]
     pub(crate) fn write_one(&self, index: u32, id: PageId, writer: Writer<'_>) -> Result<bool> {
-        if self.table.frame(index).begin_write() { self.write_begun(index, id, writer) } else { Ok(false) }
+        if self.table.frame(index).begin_write() {
+            self.write_begun(index, id, writer)
+        } else {
+            Ok(false)
+        }
     }
 
     #[inline(never)]
@@ -80,8 +84,14 @@ impl Pool {
 
     /// Writes the leading dirty pages among consecutive `tags`, and returns how many there were.
     fn write_run(&self, tags: &[u64], copies: &mut [Page], writer: Writer<'_>) -> Result<usize> {
-        let taken: SmallVec<[u32; MAX_RUN]> = tags.iter().zip(&mut *copies).map_while(|(&tag, copy)| self.take_dirty(tag, copy)).collect();
-        let Some(first) = PageId::from_bits(tags[0]).filter(|_| !taken.is_empty()) else { return Ok(0) };
+        let taken: SmallVec<[u32; MAX_RUN]> = tags
+            .iter()
+            .zip(&mut *copies)
+            .map_while(|(&tag, copy)| self.take_dirty(tag, copy))
+            .collect();
+        let Some(first) = PageId::from_bits(tags[0]).filter(|_| !taken.is_empty()) else {
+            return Ok(0);
+        };
         let written = self.write_copies(first, &mut copies[..taken.len()], writer);
         for frame in taken.iter().map(|&index| self.table.frame(index)) {
             frame.end_write(written.is_ok());
@@ -108,9 +118,17 @@ impl PoolSession {
         let writer = Writer { stats: &self.stats, context: self.context };
         let (mut done, mut written) = (0, 0);
         while done < count {
-            let neighbours = tags[done..count].iter().zip(tags[done]..).take(MAX_RUN).take_while(|(tag, next)| *tag == next);
+            let neighbours = tags[done..count]
+                .iter()
+                .zip(tags[done]..)
+                .take(MAX_RUN)
+                .take_while(|(tag, next)| *tag == next);
             let waiting = self.waiter.report(WaitEvent::DataFileWrite);
-            let run = pool.write_run(&tags[done..done + neighbours.count()], copies.bytes_mut().as_chunks_mut().0, writer)?;
+            let run = pool.write_run(
+                &tags[done..done + neighbours.count()],
+                copies.bytes_mut().as_chunks_mut().0,
+                writer,
+            )?;
             drop(waiting);
             written += run as u64;
             done += run.max(1);

@@ -40,7 +40,10 @@ fn open(
     blocks: u32,
 ) -> (Arc<Pool>, Arc<Flushed>) {
     let (log, fixed) = (Arc::new(Flushed::default()), Account::new(budget, Consumer::Fixed));
-    let pool = Pool::shared(Arc::new(vfs.clone()), "d".into(), PoolConfig { max_pages, ..PoolConfig::default() },
+    let pool = Pool::shared(
+        Arc::new(vfs.clone()),
+        "d".into(),
+        PoolConfig { max_pages, ..PoolConfig::default() },
         &fixed,
         log.clone(),
         Health::default(),
@@ -199,15 +202,21 @@ fn hit_ratio(counts: IoCounts) -> f64 {
 fn a_large_scan_reads_in_runs_and_spares_the_hot_set() {
     let (pool, _) = open(&SimVfs::new(0), &Budget::new(13 * MB), 512, 5120);
     let (reader, scanner) = (session(&pool), session(&pool));
-    let read_hot = || (0..400).for_each(|block| drop(reader.read(FILE.page(BlockNo(block * 12))).unwrap()));
+    let read_hot =
+        || (0..400).for_each(|block| drop(reader.read(FILE.page(BlockNo(block * 12))).unwrap()));
     (0..2).for_each(|_| read_hot());
     let mut ring = scanner.ring(Context::BulkRead, 5120);
-    (0..5120).for_each(|block| drop(scanner.pin_next(FILE.page(BlockNo(block)), &mut ring).unwrap()));
+    (0..5120).for_each(|block| {
+        drop(scanner.pin_next(FILE.page(BlockNo(block)), &mut ring, true).unwrap())
+    });
     let before = reader.stats().counts();
     read_hot();
     assert_eq!(hit_ratio(reader.stats().counts().since(&before)), 1.0);
     let scan = scanner.stats().counts();
-    assert_eq!([Op::Hits, Op::PagesRead, Op::Reads].map(|op| scan.get(Context::BulkRead, op)), [400, 4720, 420]);
+    assert_eq!(
+        [Op::Hits, Op::PagesRead, Op::Reads].map(|op| scan.get(Context::BulkRead, op)),
+        [400, 4720, 420]
+    );
     assert_eq!(pool.stats().file(FILE), FileCounts { hits: 1200, reads: 5120 });
 }
 
@@ -215,19 +224,28 @@ fn a_large_scan_reads_in_runs_and_spares_the_hot_set() {
 fn a_flush_combines_neighbours() {
     let (pool, _) = open(&SimVfs::new(0), &Budget::new(13 * MB), 512, 100);
     let session = session(&pool);
-    (0..40).rev().chain([50]).for_each(|block| session.write(FILE.page(BlockNo(block))).unwrap().change()[99] = 1);
+    (0..40)
+        .rev()
+        .chain([50])
+        .for_each(|block| session.write(FILE.page(BlockNo(block))).unwrap().change()[99] = 1);
     session.flush(None).unwrap();
-    assert_eq!([Op::Writes, Op::PagesWritten].map(|op| session.stats().counts().total(op)), [4, 41]);
+    assert_eq!(
+        [Op::Writes, Op::PagesWritten].map(|op| session.stats().counts().total(op)),
+        [4, 41]
+    );
 }
 
 #[test]
 fn a_writer_that_keeps_up_takes_the_writes_off_the_clients() {
     let (pool, _) = open(&SimVfs::new(0), &Budget::new(13 * MB), 512, 2560);
-    let (session, mut cleaner, mut random) = (session(&pool), Cleaner::new(&pool), fastrand::Rng::with_seed(0));
+    let (session, mut cleaner, mut random) =
+        (session(&pool), Cleaner::new(&pool), fastrand::Rng::with_seed(0));
     let (mut policy, settings) = (JustInTime::default(), WriterSettings::default());
     let mut warm = IoCounts::default();
     for round in 0..200 {
-        (0..40).for_each(|_| session.write(FILE.page(BlockNo(random.u32(..2560)))).unwrap().change()[99] = 1);
+        (0..40).for_each(|_| {
+            session.write(FILE.page(BlockNo(random.u32(..2560)))).unwrap().change()[99] = 1
+        });
         let seen = Observation { elapsed: settings.delay, ..cleaner.observe() };
         cleaner.clean(policy.plan(seen, &settings)).unwrap();
         if round == 50 {
@@ -252,14 +270,20 @@ fn the_working_set_curve_predicts_the_hit_ratio_at_another_size() {
         let run = |pages| {
             let (pool, _) = open(&SimVfs::new(0), &Budget::new(32 * MB), pages, BLOCKS);
             let (session, mut random) = (session(&pool), fastrand::Rng::with_seed(0));
-            (0..40_000).for_each(|step| drop(session.read(FILE.page(BlockNo(load(step, &mut random)))).unwrap()));
+            (0..40_000).for_each(|step| {
+                drop(session.read(FILE.page(BlockNo(load(step, &mut random)))).unwrap())
+            });
             (hit_ratio(session.stats().counts()), pool.working_set())
         };
         let curve = run(1024).1;
         for pages in [512, 1536, 2048] {
-            let predicted = curve.iter().find(|point| point.pages == pages as u64).unwrap().hit_ratio.unwrap();
+            let predicted =
+                curve.iter().find(|point| point.pages == pages as u64).unwrap().hit_ratio.unwrap();
             let measured = run(pages).0;
-            assert!((predicted - measured).abs() < 0.03, "at {pages} pages: {predicted} against {measured}");
+            assert!(
+                (predicted - measured).abs() < 0.03,
+                "at {pages} pages: {predicted} against {measured}"
+            );
         }
     }
 }
@@ -268,10 +292,14 @@ fn the_working_set_curve_predicts_the_hit_ratio_at_another_size() {
 fn a_private_pool_is_charged_as_it_grows_and_gives_all_back() {
     let (vfs, budget) = (SimVfs::new(0), Budget::new(13 * MB));
     let (pool, _) = open(&vfs, &budget, 16, 1);
-    let private = pool.private(Arc::new(vfs), "t".into(), 128, &Account::new(&budget, Consumer::Sessions)).unwrap();
+    let private = pool
+        .private(Arc::new(vfs), "t".into(), 128, &Account::new(&budget, Consumer::Sessions))
+        .unwrap();
     let (shared, file) = (session(&pool), private.files().get_or_create(FILE, Fork::Main).unwrap());
     let session = shared.beside(&private);
-    (0..400).for_each(|value: u32| value.set(session.extend(&file, FILE, None).unwrap().write().unwrap().change(), 100));
+    (0..400).for_each(|value: u32| {
+        value.set(session.extend(&file, FILE, None).unwrap().write().unwrap().change(), 100)
+    });
     assert!((0..400).all(|block| u32::get(&*session.read(FILE.page(BlockNo(block))).unwrap(), 100) == block));
     assert_eq!((private.frames(), budget.held_by(Consumer::Grants) / MB), (128, 1));
     private.remove_file(FILE).unwrap();

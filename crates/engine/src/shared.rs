@@ -10,7 +10,8 @@ use plimsoll_base::{Error, PAGE_SIZE, Result, SessionId, SqlState, Waiter, clock
 use plimsoll_catalog::Catalog;
 use plimsoll_memory::process::{MINIMUM_LIMIT, default_limit};
 use plimsoll_memory::{Account, Budget, ByteSize, Charge, Consumer, KB};
-use plimsoll_storage::{Config, Storage};
+use plimsoll_storage::buffer::PoolConfig;
+use plimsoll_storage::{Config, Storage, Tuning};
 use plimsoll_txn::{SlruKind, TxnConfig};
 use plimsoll_types::Locals;
 
@@ -75,14 +76,23 @@ fn storage_config(settings: &mut Settings, limit: usize, options: &Options) -> C
         pages
     });
     let usual = Config::default();
-    let max_wal_size = settings.get(setting::MAX_WAL_SIZE).map_or(usual.max_wal_size, |n| n as u64);
+    let max_wal_size =
+        settings.get(setting::MAX_WAL_SIZE).map_or(usual.tuning.max_wal_size, |n| n as u64);
     Config {
         create: !options.must_exist,
-        max_pool_pages: settings.get(setting::SHARED_BUFFERS).map(|bytes| bytes / PAGE_SIZE),
-        max_wal_size,
-        checkpoint_timeout: settings
-            .get(setting::CHECKPOINT_TIMEOUT)
-            .unwrap_or(usual.checkpoint_timeout),
+        pool: PoolConfig {
+            max_pages: settings
+                .get(setting::SHARED_BUFFERS)
+                .map_or(usize::MAX, |bytes| bytes / PAGE_SIZE),
+            ..usual.pool
+        },
+        tuning: Tuning {
+            max_wal_size,
+            checkpoint_timeout: settings
+                .get(setting::CHECKPOINT_TIMEOUT)
+                .unwrap_or(usual.tuning.checkpoint_timeout),
+            ..usual.tuning
+        },
         wal_segment_size: usual
             .wal_segment_size
             .min((max_wal_size / MIN_SEGMENTS).next_power_of_two()),

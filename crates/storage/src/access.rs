@@ -3,11 +3,11 @@
 //! A file is created before its creation is logged, and deleted only after the commit that dropped
 //! it is durable. Whatever a crash leaves between is an orphan, for [`Access::remove_orphans`].
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
-use plimsoll_base::{BlockNo, Error, FileId, Fork, Oid, Result, SqlState, Waiter};
-use plimsoll_buffer::PoolSession;
+use plimsoll_base::{BlockNo, Error, FileId, Fork, Oid, Result, SqlState, WaitEvent, Waiter};
+use plimsoll_buffer::{Backend, Context, Pin, PoolSession, Ring, SessionStats};
 use plimsoll_memory::{Account, ChargedVec, KB};
 use plimsoll_spill::SpillSpace;
 use plimsoll_txn::{Counter, Durability, Oldest, Txn};
@@ -24,7 +24,13 @@ struct Pending {
 
 pub struct Access {
     pub(crate) storage: Arc<Storage>,
-    pub(crate) pages: PoolSession,
+    shared: PoolSession,
+    /// Made when the first temporary table is.
+    private: OnceCell<PoolSession>,
+    /// The session's temporary files that exist.
+    temporaries: RefCell<ChargedVec<FileId>>,
+    /// The ring for the file that the session last filled in bulk, once that is large.
+    bulk: RefCell<Option<(FileId, Ring)>>,
     txn: Txn,
     account: Account,
     /// Where the session last inserted into a few heaps, placed by their ids.
@@ -54,7 +60,10 @@ impl Access {
         tenancy.sessions += 1;
         Ok(Self {
             storage: storage.clone(),
-            pages: storage.pool.session(waiter),
+            shared: storage.pool.session(waiter, Backend::Client),
+            private: OnceCell::new(),
+            temporaries: RefCell::new(ChargedVec::new(account)),
+            bulk: RefCell::new(None),
             txn,
             account: account.clone(),
             targets: Default::default(),
@@ -81,12 +90,38 @@ impl Access {
         &self.account
     }
 
+    /// The pool that caches `file`.
+    #[inline]
+    pub(crate) fn pages(&self, file: FileId) -> &PoolSession {
+        self.private.get().filter(|_| file.is_temporary()).unwrap_or(&self.shared)
+    }
+
+    /// The session's page traffic so far.
+    pub fn io_stats(&self) -> &Arc<SessionStats> {
+        self.shared.stats()
+    }
+
+    /// Adds a blank page to `id`. A `bulk` load of a large file leaves the rest of the cache alone.
+    pub(crate) fn extend(&self, id: FileId, bulk: bool) -> Result<Pin<'_>> {
+        let pages = self.pages(id);
+        let file = pages.files().get(id, Fork::Main)?;
+        if !bulk {
+            return pages.extend(&file, id, None);
+        }
+        let mut last = self.bulk.borrow_mut();
+        let kept = last.take().filter(|(of, ring)| *of == id && ring.is_needed());
+        let (_, ring) = last
+            .insert(kept.unwrap_or_else(|| (id, pages.ring(Context::BulkWrite, file.blocks()))));
+        pages.extend(&file, id, ring.if_needed())
+    }
+
     pub fn spill_space(&self) -> SpillSpace {
         SpillSpace::new(self.storage.vfs.clone(), self.storage.spill_dir(), self.waiter().clone())
     }
 
     pub fn checkpoint(&self) -> Result<()> {
-        self.storage.checkpoint(self.txn.slru_session())
+        let _waiting = self.waiter().report(WaitEvent::CheckpointDone);
+        self.storage.checkpoint_now()
     }
 
     pub fn next_oid(&self) -> Result<Oid> {
@@ -105,15 +140,39 @@ impl Access {
 
     /// How many pages a table or index has.
     pub fn blocks(&self, file: FileId) -> Result<u32> {
-        Ok(self.storage.pool.files().get(file, Fork::Main)?.blocks())
+        Ok(self.pages(file).files().get(file, Fork::Main)?.blocks())
+    }
+
+    /// The bytes in one fork of a table or index.
+    pub fn fork_size(&self, file: FileId, fork: Fork) -> Result<u64> {
+        match self.pages(file).files().get(file, fork) {
+            Err(error) if error.state == SqlState::UNDEFINED_FILE => Ok(0),
+            found => Ok(BlockNo(found?.blocks()).byte_offset()),
+        }
+    }
+
+    /// As [`create_heap`](Self::create_heap), for a heap that only this session may use, and whose
+    /// changes and indexes are not logged. The first call fixes `temp_buffers`, in pages.
+    pub fn create_temporary_heap(&self, temp_buffers: usize) -> Result<FileId> {
+        if self.private.get().is_none() {
+            let storage = &self.storage;
+            let pool = storage.pool.private(
+                storage.vfs.clone(),
+                storage.spill_dir(),
+                temp_buffers,
+                &self.account,
+            )?;
+            self.private.get_or_init(|| self.shared.beside(&pool));
+        }
+        self.create_file(true)
     }
 
     /// Makes the file for an empty heap. It goes again unless the transaction commits.
     pub fn create_heap(&self) -> Result<FileId> {
-        self.create_file()
+        self.create_file(false)
     }
 
-    pub(crate) fn create_file(&self) -> Result<FileId> {
+    pub(crate) fn create_file(&self, temporary: bool) -> Result<FileId> {
         self.storage.log.check_room()?;
         let number = self.storage.txns().take_number(Counter::File)?;
         let file = FileId(
@@ -122,9 +181,15 @@ impl Access {
                 .filter(|&id| id <= FileId::MAX.0)
                 .ok_or_else(|| exhausted("file"))?,
         );
+        let file = if temporary { file.temporary() } else { file };
         self.note(file, true)?;
-        self.storage.pool.files().get_or_create(file, Fork::Main)?;
-        self.txn.note_write(self.log(Action::CreateFile, Oid(file.0), &mut [])?);
+        if temporary {
+            self.temporaries.borrow_mut().push(file)?;
+        }
+        self.pages(file).files().get_or_create(file, Fork::Main)?;
+        if !temporary {
+            self.txn.note_write(self.log(Action::CreateFile, Oid(file.0), &mut [])?);
+        }
         Ok(file)
     }
 
@@ -152,15 +217,24 @@ impl Access {
     fn settle_files(&self, depth: usize, created: bool) {
         let mut pending = self.pending.borrow_mut();
         while let Some(last) = pending.last().filter(|last| last.depth >= depth) {
-            if last.created == created
-                && let Err(error) = self.storage.pool.remove_file(last.file)
-            {
-                tracing::warn!("a file is left until the database is next opened: {error}");
+            if last.created == created {
+                self.remove_file(last.file);
             }
             pending.pop();
         }
         if depth == 0 {
             pending.reset(KB);
+        }
+    }
+
+    fn remove_file(&self, file: FileId) {
+        let pool = self.pages(file).pool();
+        if let Err(error) = pool.remove_file(file) {
+            tracing::warn!("a file is left until the database is next opened: {error}");
+        }
+        if file.is_temporary() {
+            self.temporaries.borrow_mut().retain(|&other| other != file);
+            pool.release_empty_chunks();
         }
     }
 
@@ -173,7 +247,7 @@ impl Access {
         }
         orphans.try_for_each(|file| self.storage.pool.remove_file(file))?;
         // The id of one whose creation was never logged will be used again.
-        self.storage.pool.flush(None)
+        self.shared.sync(None)
     }
 
     /// See [`Txn::commit`].
@@ -218,6 +292,8 @@ impl Access {
 impl Drop for Access {
     fn drop(&mut self) {
         self.abort(|| ());
+        let temporaries = self.temporaries.get_mut().take();
+        temporaries.iter().for_each(|&file| self.remove_file(file));
         self.storage.tenancy.lock().sessions -= 1;
     }
 }

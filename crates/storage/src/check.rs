@@ -4,10 +4,10 @@
 
 use plimsoll_base::{BlockNo, Result, RowId, SqlState};
 use plimsoll_buffer::{Page, page_lsn};
-use plimsoll_memory::{Buffer, ChargedVec};
+use plimsoll_memory::Buffer;
 
 use crate::access::Access;
-use crate::heap::{Chain, Fate, HEADER, Header, Heap, RowBatch, RowRef, flag, index_of, row_id};
+use crate::heap::{Chain, Fate, HEADER, Header, Heap, RowRef, Survey, flag, index_of, row_id};
 use crate::page::{Slotted, State};
 use crate::tree::{FIRST, KeyOf, Keyed, Node, ROOT, Seek, Tree};
 
@@ -244,13 +244,11 @@ impl Access {
         keys: &mut Keys<'_, '_>,
         report: Report<'_>,
     ) -> Result<u64> {
-        let (mut batch, mut facts) =
-            (RowBatch::new(self.account()), ChargedVec::new(self.account()));
+        let mut survey = Survey::new(self, heap)?;
         let mut count = 0;
-        for block in (0..self.blocks(heap.file)?).map(BlockNo) {
-            self.survey(heap, block, &mut batch, &mut facts)?;
-            for (row, fact) in batch.rows.iter().zip(facts.iter()) {
-                if fact.fate == Fate::Live && keys.of(row, batch.bytes(row))? != Keyed::Skip {
+        while survey.next_page(self)? {
+            for (row, bytes, fact) in survey.versions() {
+                if fact.fate == Fate::Live && keys.of(row, bytes)? != Keyed::Skip {
                     count += 1;
                     if let Some(tree) = tree
                         && !self.has_entry(tree, &mut keys.key, fact.root)?

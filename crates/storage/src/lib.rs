@@ -13,6 +13,7 @@
 
 mod access;
 mod check;
+mod checkpoint;
 mod control;
 mod daemons;
 mod edit;
@@ -23,10 +24,12 @@ mod storage;
 mod tree;
 mod vacuum;
 
+pub use plimsoll_buffer as buffer;
 pub use plimsoll_txn::{Durability, Oldest};
 
 pub use access::Access;
-pub use daemons::Daemons;
+pub use checkpoint::CheckpointStats;
+pub use daemons::{Daemons, Tuning};
 pub use heap::{
     Change, Heap, HeapScan, LockOptions, MAX_ROW, NewVersion, Outcome, RowBatch, RowRef,
 };

@@ -34,9 +34,9 @@ fn decode(page: &Page, file: FileId) -> Result<(i64, bool)> {
 
 impl Access {
     pub fn create_sequence(&self, start: i64) -> Result<FileId> {
-        let file = self.create_file()?;
-        self.storage.pool.files().get(file, Fork::Main)?.extend_to(BLOCK)?;
-        let mut page = self.pages.write_unread(file.page(BLOCK))?;
+        let file = self.create_file(false)?;
+        self.pages(file).files().get(file, Fork::Main)?.extend_to(BLOCK)?;
+        let mut page = self.pages(file).write_unread(file.page(BLOCK))?;
         let mut edit = Edit::afresh(&mut page, Kind::Sequence);
         edit.insert(0, &[&encode(start, false)]);
         self.txn().note_write(self.log(Action::Sequence, Oid::NONE, &mut [&mut edit])?);
@@ -47,7 +47,7 @@ impl Access {
     pub fn next_value(&self, sequence: &Sequence) -> Result<Option<i64>> {
         let Sequence { file, increment, min, max, cycle } = *sequence;
         self.storage.log.check_room()?;
-        let mut page = self.pages.write(file.page(BLOCK))?;
+        let mut page = self.pages(file).write(file.page(BLOCK))?;
         let next = match decode(&page, file)? {
             (first, false) => Some(first),
             (last, true) => (last.checked_add(increment))
@@ -60,13 +60,13 @@ impl Access {
     /// Sets the last value if it was `called` for, and otherwise the next.
     pub fn set_value(&self, file: FileId, value: i64, called: bool) -> Result<()> {
         self.storage.log.check_room()?;
-        let mut page = self.pages.write(file.page(BLOCK))?;
+        let mut page = self.pages(file).write(file.page(BLOCK))?;
         decode(&page, file)?;
         self.store_value(&mut page, value, called)
     }
 
     pub fn read_value(&self, file: FileId) -> Result<(i64, bool)> {
-        decode(&*self.pages.read(file.page(BLOCK))?, file)
+        decode(&*self.pages(file).read(file.page(BLOCK))?, file)
     }
 
     fn store_value(&self, page: &mut WritePage<'_>, value: i64, called: bool) -> Result<()> {

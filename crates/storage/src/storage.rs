@@ -1,14 +1,14 @@
-//! An open data directory: its creation, recovery, checkpoints and closing.
+//! An open data directory: its creation, recovery and closing.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plimsoll_base::clock::{self, Duration};
-use plimsoll_base::sync::{AtomicU64, Mutex, Ordering};
+use plimsoll_base::clock;
+use plimsoll_base::sync::Mutex;
 use plimsoll_base::vfs::{DirectoryLock, Vfs};
-use plimsoll_base::{Error, FlushLog, Health, Lsn, Result, SessionId, SqlState, Waiter};
-use plimsoll_buffer::Pool;
+use plimsoll_base::{Error, Health, Lsn, Result, SessionId, SqlState, Waiter};
+use plimsoll_buffer::{Backend, Pool, PoolConfig};
 use plimsoll_memory::{Account, Budget, Consumer, MB};
 use plimsoll_txn::{
     Counts, FIRST_FOREIGN_KIND, Oldest, SlruKind, SlruSession, TxnConfig, TxnManager,
@@ -16,7 +16,9 @@ use plimsoll_txn::{
 use plimsoll_wal::{Layout, Log};
 
 use crate::access::Access;
+use crate::checkpoint::{Checkpoints, Occasion};
 use crate::control::{self, Control};
+use crate::daemons::Tuning;
 use crate::edit;
 
 const PAGES: &str = "pages";
@@ -27,11 +29,8 @@ const SPILL: &str = "spill";
 pub struct Config {
     /// Whether to make a database where there is none.
     pub create: bool,
-    /// A cap on the pool, in pages: `shared_buffers`.
-    pub max_pool_pages: Option<usize>,
-    /// About the most log, in bytes, that is kept and that recovery replays.
-    pub max_wal_size: u64,
-    pub checkpoint_timeout: Duration,
+    pub pool: PoolConfig,
+    pub tuning: Tuning,
     /// The size of a new database's log files.
     pub wal_segment_size: u64,
     pub txn: TxnConfig,
@@ -41,9 +40,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             create: true,
-            max_pool_pages: None,
-            max_wal_size: 1024 * MB as u64,
-            checkpoint_timeout: Duration::from_secs(300),
+            pool: PoolConfig::default(),
+            tuning: Tuning::default(),
             wal_segment_size: 4 * MB as u64,
             txn: TxnConfig::default(),
         }
@@ -53,15 +51,14 @@ impl Default for Config {
 pub struct Storage {
     pub(crate) vfs: Arc<dyn Vfs>,
     dir: PathBuf,
-    pub(crate) config: Config,
+    pub(crate) tuning: Mutex<Tuning>,
     health: Health,
     pub(crate) log: Arc<Log>,
     pub(crate) pool: Arc<Pool>,
     txns: Arc<TxnManager>,
-    /// What the control file holds. Locked for the whole of a checkpoint.
-    control: Mutex<Control>,
-    /// `control.redo`, for those who cannot wait for a checkpoint.
-    redo: AtomicU64,
+    /// What the control file holds.
+    pub(crate) control: Mutex<Control>,
+    pub(crate) checkpoints: Checkpoints,
     pub(crate) tenancy: Mutex<Tenancy>,
 }
 
@@ -69,10 +66,6 @@ pub(crate) struct Tenancy {
     pub(crate) sessions: usize,
     pub(crate) closed: bool,
     lock: Option<DirectoryLock>,
-}
-
-pub(crate) fn background_session() -> SlruSession {
-    SlruSession::new(Arc::new(Waiter::new(SessionId(0))))
 }
 
 fn lock_directory(vfs: &dyn Vfs, dir: &Path) -> Result<DirectoryLock> {
@@ -163,24 +156,25 @@ impl Storage {
             health.clone(),
         )?;
         txns.set_floor(control.oldest);
-        let max_pages = config.max_pool_pages.unwrap_or(usize::MAX);
+        let pool = Pool::shared(
+            vfs.clone(),
+            dir.join(PAGES),
+            config.pool,
+            &fixed,
+            log.clone(),
+            health.clone(),
+        )?;
         let storage = Self {
-            pool: Pool::open(
-                vfs.clone(),
-                dir.join(PAGES),
-                max_pages,
-                &fixed,
-                log.clone(),
-                health.clone(),
-            )?,
+            checkpoints: Checkpoints::new(&pool),
+            pool,
             vfs,
             dir: dir.into(),
-            config,
+            tuning: Mutex::new(config.tuning),
             health,
             log,
             txns,
             control: Mutex::new(control),
-            redo: AtomicU64::new(control.redo.0),
+
             tenancy: Mutex::new(Tenancy { sessions: 0, closed: false, lock: Some(lock) }),
         };
         storage.recover(control.redo, &fixed)?;
@@ -192,8 +186,8 @@ impl Storage {
             return Ok(());
         }
         tracing::info!("recovering: replaying the log from {redo} to {}", self.log.end());
-        let session = background_session();
-        let pages = self.pool.session(session.waiter().clone());
+        let session = SlruSession::new(Arc::new(Waiter::new(SessionId(0))));
+        let pages = self.pool.session(session.waiter().clone(), Backend::Startup);
         let mut reader = self.log.reader(redo, fixed)?;
         while let Some(record) = reader.next_record()? {
             if record.body[0] < FIRST_FOREIGN_KIND {
@@ -202,7 +196,7 @@ impl Storage {
                 edit::redo(&pages, &record)?;
             }
         }
-        self.checkpoint(&session)
+        self.checkpoint_now()
     }
 
     pub fn health(&self) -> &Health {
@@ -211,6 +205,11 @@ impl Storage {
 
     pub fn txns(&self) -> &Arc<TxnManager> {
         &self.txns
+    }
+
+    /// The shared pool, to look into.
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.pool
     }
 
     pub(crate) fn spill_dir(&self) -> PathBuf {
@@ -235,39 +234,12 @@ impl Storage {
         self.save(&mut control, marked)
     }
 
-    fn save(&self, control: &mut Control, new: Control) -> Result<()> {
+    pub(crate) fn save(&self, control: &mut Control, new: Control) -> Result<()> {
         self.health.check()?;
         new.write(&*self.vfs, &self.dir).map_err(|error| self.health.poison(error))?;
         *control = new;
-        self.redo.store(new.redo.0, Ordering::Relaxed);
+
         Ok(())
-    }
-
-    /// Bytes of log that a recovery would replay now.
-    pub(crate) fn backlog(&self) -> u64 {
-        self.log.end().bytes_since(Lsn(self.redo.load(Ordering::Relaxed)))
-    }
-
-    pub(crate) fn checkpoint(&self, session: &SlruSession) -> Result<()> {
-        self.write_checkpoint(session, false)
-    }
-
-    /// Puts every change logged so far in its file, so that recovery can start from here. The
-    /// `last` one before closing saves the counters as they are, rather than their limits.
-    fn write_checkpoint(&self, session: &SlruSession, last: bool) -> Result<()> {
-        let mut control = self.control.lock();
-        let backlog = self.backlog();
-        if backlog == 0 {
-            return self.health.check();
-        }
-        let redo = self.log.begin_checkpoint()?;
-        let counts = self.txns.checkpoint(session, last)?;
-        self.pool.flush(None)?;
-        self.log.flush_through(redo)?;
-        let moved = Control { redo, counts, ..*control };
-        self.save(&mut control, moved)?;
-        // The next interval will probably need about as much log as this one did.
-        self.log.recycle(redo, if last { 0 } else { backlog.min(self.config.max_wal_size) })
     }
 
     pub(crate) fn truncate_logs(&self, session: &SlruSession, oldest: Oldest) -> Result<()> {
@@ -295,7 +267,7 @@ impl Storage {
         if alone && lock.is_none() {
             return Ok(());
         }
-        self.write_checkpoint(&background_session(), alone)?;
+        self.checkpoint(if alone { Occasion::Closing } else { Occasion::Asked })?;
         self.pool.files().settle_all()
     }
 }

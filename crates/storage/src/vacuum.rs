@@ -1,12 +1,13 @@
 //! Vacuum's steps: prune and freeze each page, then free the slots that every index has forgotten.
 
-use plimsoll_base::{BlockNo, Result, RowId};
+use plimsoll_base::{Result, RowId};
+use plimsoll_buffer::Context;
 use plimsoll_memory::Grant;
 use plimsoll_txn::Oldest;
 
 use crate::access::Access;
 use crate::edit::{Action, Edit};
-use crate::heap::{self, Freeze, Heap, index_of, row_id};
+use crate::heap::{self, Freeze, Heap, Pass, index_of, row_id};
 use crate::page::{Slotted, State};
 use crate::tree::Tree;
 
@@ -76,15 +77,15 @@ impl Access {
     ) -> Result<VacuumReport> {
         // Before the pages are counted: whatever is written to later ones is no older than this.
         let oldest = self.oldest_for_new_table();
-        let pages = self.blocks(heap.file)?;
+        let mut pass = Pass::new(self, heap, Context::Vacuum)?;
+        let pages = pass.blocks();
         let before = oldest.xid.saturating_sub(if options.freeze { 0 } else { FREEZE_MIN_AGE });
         let mut freeze = Freeze { before, oldest, live: 0, removed: 0, kept_dead: 0 };
         let (mut dead, mut on_page, mut rounds) =
             (DeadRows { blocks: Vec::new(), grant }, Vec::new(), 0);
-        for block in (0..pages).map(BlockNo) {
-            self.waiter().poll()?;
-            self.storage.log.check_room()?;
-            let mut page = self.read_heap(heap, block)?.unlatch().write()?;
+        while let Some(page) = self.storage.log.check_room().and_then(|()| pass.next_page(self))? {
+            let block = page.id().block;
+            let mut page = page.unlatch().write()?;
             if !page.is_blank() {
                 self.prune(heap, &mut page, Some(&mut freeze))?;
             }
@@ -123,7 +124,7 @@ impl Access {
         for ids in dead.blocks.iter().flat_map(|ids| ids.chunk_by(|a, b| a.block == b.block)) {
             self.waiter().poll()?;
             self.storage.log.check_room()?;
-            let mut page = self.pages.write(heap.page(ids[0].block))?;
+            let mut page = self.pages(heap.file).write(heap.page(ids[0].block))?;
             let mut edit = Edit::new(&mut page);
             ids.iter().for_each(|&id| edit.retire(index_of(id), State::Unused, 0));
             self.log(Action::Prune, heap.table, &mut [&mut edit])?;

@@ -308,7 +308,7 @@ impl Txn {
     /// Says that a commit must wait for the log through `lsn`.
     #[inline]
     pub fn note_write(&self, lsn: Lsn) {
-        self.wrote_through.set(lsn);
+        self.wrote_through.set(lsn.max(self.wrote_through.get()));
     }
 
     pub fn savepoint_depth(&self) -> usize {

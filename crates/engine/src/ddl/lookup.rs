@@ -251,7 +251,8 @@ impl Editor<'_> {
     /// The present definition of a table that is locked.
     pub(super) fn table(self, oid: Oid) -> Result<Arc<Table>> {
         let table = self.objects.table(oid)?;
-        let table = table.ok_or_else(|| Error::internal(format!("could not open relation with OID {oid}")))?;
+        let table = table
+            .ok_or_else(|| Error::internal(format!("could not open relation with OID {oid}")))?;
         self.make_room(&table).map(|()| table)
     }
 

@@ -6,7 +6,7 @@ use plimsoll_txn::Snapshot;
 use plimsoll_txn::ssi::Target;
 
 use super::header::{FLAGS, Header, flag, index_of, row_id};
-use super::space::room;
+use super::space::{Purpose, room};
 use super::{Heap, MAX_ROW, RowBatch};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
@@ -39,7 +39,7 @@ impl Access {
         check_size(row)?;
         self.storage.log.check_room()?;
         let xid = self.txn().xid_for_write()?;
-        let mut page = self.page_with_room(heap, heap.room_wanted(row.len()), None)?;
+        let mut page = self.page_with_room(heap, heap.room_wanted(row.len()), Purpose::Insert)?;
         self.report_write(Target::whole(heap.table))?;
         let id = next_id(&page);
         let mut edit = edit(&mut page);
@@ -66,7 +66,7 @@ impl Access {
         while let Some(first) = wanted(batch, next) {
             self.storage.log.check_room()?;
             let xid = self.txn().xid_for_write()?;
-            let mut page = self.page_with_room(heap, first, None)?;
+            let mut page = self.page_with_room(heap, first, Purpose::Load)?;
             self.report_write(Target::whole(heap.table))?;
             let block = page.id().block;
             let mut edit = edit(&mut page);
@@ -84,7 +84,7 @@ impl Access {
 
     /// Takes back a row that this command has just inserted, as if it had never been.
     pub fn abandon_row(&self, heap: &Heap, id: RowId) -> Result<()> {
-        let mut page = self.pages.write(heap.page(id.block))?;
+        let mut page = self.pages(heap.file).write(heap.page(id.block))?;
         let header =
             Header::at(&*page, index_of(id)).filter(|header| self.txn().is_mine(header.xmin));
         let header =

@@ -99,7 +99,7 @@ impl Access {
         let txn = self.txn();
         let mut turn = None;
         loop {
-            let page = self.pages.write(heap.page(request.id.block))?;
+            let page = self.pages(heap.file).write(heap.page(request.id.block))?;
             let header = Header::at(&*page, index_of(request.id));
             let Some(header) =
                 header.filter(|header| request.maker.is_none_or(|maker| maker == header.xmin))

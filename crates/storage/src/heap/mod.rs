@@ -15,6 +15,7 @@ mod lock;
 mod modify;
 mod prune;
 mod read;
+mod scan;
 mod serializable;
 mod space;
 mod visibility;
@@ -27,7 +28,8 @@ pub use lock::LockOptions;
 pub use modify::{Change, NewVersion};
 pub(crate) use prune::Freeze;
 pub(crate) use read::Found;
-pub use read::HeapScan;
+pub use scan::HeapScan;
+pub(crate) use scan::{Pass, Survey};
 pub(crate) use space::room;
 pub(crate) use visibility::Fate;
 

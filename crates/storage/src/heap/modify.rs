@@ -8,7 +8,7 @@ use super::header::{Header, XMAX, flag, index_of};
 use super::insert::{self, check_size, next_id};
 use super::lock::{Cleared, Request};
 use super::prune::expect_garbage;
-use super::space::{footprint, room};
+use super::space::{Purpose, footprint, room};
 use super::{Heap, Outcome};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
@@ -87,7 +87,13 @@ impl Access {
                 self.prune(heap, &mut page, None)?;
             }
             let mut other = (room(&page) < footprint(row.len()))
-                .then(|| self.page_with_room(heap, heap.room_wanted(row.len()), Some(id.block)))
+                .then(|| {
+                    self.page_with_room(
+                        heap,
+                        heap.room_wanted(row.len()),
+                        Purpose::Update(id.block),
+                    )
+                })
                 .transpose()?;
             let chained = other.is_none() && !change.indexed;
             let new_id = next_id(other.as_ref().unwrap_or(&page));

@@ -1,10 +1,9 @@
 //! Copying visible rows out of pages.
 
-use plimsoll_base::{BlockNo, Error, PAGE_SIZE, Result, RowId};
+use plimsoll_base::{BlockNo, Error, Result, RowId};
 use plimsoll_buffer::{Page, ReadPage, page_lsn};
-use plimsoll_memory::ChargedVec;
+
 use plimsoll_txn::Snapshot;
-use plimsoll_txn::ssi::Target;
 
 use super::header::{Chain, HEADER, Header, index_of, row_id};
 use super::visibility::{Fate, Hints, Sight};
@@ -15,14 +14,6 @@ use crate::page::{Kind, Slotted};
 /// A reader who walks a chain this long prunes its page.
 const LONG_CHAIN: usize = 12;
 
-/// Reads a table a page at a time.
-pub struct HeapScan {
-    heap: Heap,
-    next: u32,
-    /// Later pages hold only rows that the snapshot cannot see.
-    end: u32,
-}
-
 /// What an index entry led to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Found {
@@ -32,19 +23,10 @@ pub(crate) enum Found {
     Dead,
 }
 
-/// A version that some snapshot may see, as an index must know it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Surveyed {
-    pub(crate) root: RowId,
-    pub(crate) fate: Fate,
-    /// No later version in its chain follows.
-    pub(crate) newest: bool,
-}
-
 impl RowBatch {
     /// Whether `rows` more, of `bytes` together, fit without a charge, as they must under a latch.
     #[inline]
-    fn has_room(&self, rows: usize, bytes: usize) -> bool {
+    pub(super) fn has_room(&self, rows: usize, bytes: usize) -> bool {
         self.rows.len() + rows <= self.rows.capacity()
             && self.data.len() + bytes <= self.data.capacity()
     }
@@ -75,54 +57,6 @@ impl RowBatch {
     }
 }
 
-impl HeapScan {
-    pub fn new(access: &Access, heap: &Heap, _snapshot: &Snapshot) -> Result<Self> {
-        // First, so that a page added after the count is added by someone who sees the lock.
-        access.txn().serializable().lock(Target::whole(heap.table))?;
-        Ok(Self { heap: *heap, next: 0, end: access.blocks(heap.file)? })
-    }
-
-    /// Goes on from `block`.
-    pub fn seek(&mut self, block: BlockNo) {
-        self.next = block.0;
-    }
-
-    /// Replaces `out` by the next page's visible rows, which may be none. False at the end.
-    pub fn next_page(
-        &mut self,
-        access: &Access,
-        snapshot: &Snapshot,
-        out: &mut RowBatch,
-    ) -> Result<bool> {
-        out.clear();
-        if self.next >= self.end {
-            return Ok(false);
-        }
-        access.waiter().poll()?;
-        let block = BlockNo(self.next);
-        let page = access.read_whole(&self.heap, block, out)?;
-        let (mut hints, reported) = (Hints::default(), access.reports_reads(&self.heap));
-        for index in 0..page.count() {
-            let Some(header) = Header::at(&*page, index) else { continue };
-            let visible =
-                header.sight(index, access.txn(), snapshot, &mut hints)? == Sight::Visible;
-            if reported {
-                access.report_read(&header, visible, snapshot)?;
-            }
-            if visible {
-                out.copy(&page, block, index, &header)?;
-            }
-        }
-        if access.is_worth_pruning(&page) && page.free() < PAGE_SIZE / 10 {
-            access.try_prune(&self.heap, page)?;
-        } else {
-            hints.note(page);
-        }
-        self.next += 1;
-        Ok(true)
-    }
-}
-
 /// Fails unless `page` is a heap's, or has not been used yet.
 #[inline]
 pub(super) fn expect_heap(page: &Page, heap: &Heap, block: BlockNo) -> Result<()> {
@@ -135,23 +69,9 @@ pub(super) fn expect_heap(page: &Page, heap: &Heap, block: BlockNo) -> Result<()
 impl Access {
     #[inline]
     pub(crate) fn read_heap(&self, heap: &Heap, block: BlockNo) -> Result<ReadPage<'_>> {
-        let page = self.pages.read(heap.page(block))?;
+        let page = self.pages(heap.file).read(heap.page(block))?;
         expect_heap(&page, heap, block)?;
         Ok(page)
-    }
-
-    /// Latches a page, with room in `out` for everything on it.
-    fn read_whole(&self, heap: &Heap, block: BlockNo, out: &mut RowBatch) -> Result<ReadPage<'_>> {
-        loop {
-            let page = self.read_heap(heap, block)?;
-            let (rows, bytes) = (page.count(), PAGE_SIZE - page.free());
-            if out.has_room(rows, bytes) {
-                return Ok(page);
-            }
-            drop(page);
-            out.rows.reserve(rows)?;
-            out.data.reserve(bytes.next_multiple_of(1024))?;
-        }
     }
 
     /// Replaces `out` by the version at `id`, if there is one that `snapshot` sees.
@@ -259,39 +179,5 @@ impl Access {
             Some((_, Fate::Dead(deleter))) => manager.is_durable(deleter.number()),
             Some(_) => false,
         }
-    }
-
-    /// Replaces `out` by every version on a page that some snapshot may see, chain by chain, and
-    /// `facts` by what is known of each.
-    pub(crate) fn survey(
-        &self,
-        heap: &Heap,
-        block: BlockNo,
-        out: &mut RowBatch,
-        facts: &mut ChargedVec<Surveyed>,
-    ) -> Result<()> {
-        self.waiter().poll()?;
-        out.clear();
-        facts.clear();
-        facts.reserve(super::header::MAX_SLOTS)?;
-        let page = self.read_whole(heap, block, out)?;
-        for root in 0..page.count() {
-            let before = facts.len();
-            for (index, header) in Chain::from(&*page, root).versions(&*page).rev() {
-                match header.fate(self.txn())? {
-                    Fate::Stillborn => {}
-                    Fate::Dead(_) => break,
-                    fate => {
-                        out.copy(&page, block, index, &header)?;
-                        facts.push(Surveyed {
-                            root: row_id(block, root),
-                            fate,
-                            newest: facts.len() == before,
-                        })?;
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -20,6 +20,16 @@ const ENTRIES: u32 = (PAGE_SIZE - PAGE_HEADER) as u32;
 /// How often an updater tries a busy page before it looks elsewhere.
 const TRIES: usize = 4;
 
+/// Why room is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Insert,
+    /// Many inserts in a row.
+    Load,
+    /// For the next version of a row on this block, which is latched.
+    Update(BlockNo),
+}
+
 /// Bytes that `page` can give to a new version and its slot.
 #[inline]
 pub(crate) fn room(page: &Page) -> usize {
@@ -56,14 +66,17 @@ impl Heap {
 
 impl Access {
     fn heap_file(&self, heap: &Heap) -> Result<Arc<DataFile>> {
-        self.storage.pool.files().get(heap.file, Fork::Main)
+        self.pages(heap.file).files().get(heap.file, Fork::Main)
     }
 
     /// Notes in the map that `block` has `room`.
     pub(crate) fn record_room(&self, heap: &Heap, block: BlockNo, room: usize) -> Result<()> {
         let (id, place) = heap.map_entry(block);
-        self.storage.pool.files().get_or_create(heap.file, Fork::FreeSpace)?.extend_to(id.block)?;
-        let (mut page, units) = (self.pages.write(id)?, (room / UNIT) as u8);
+        self.pages(heap.file)
+            .files()
+            .get_or_create(heap.file, Fork::FreeSpace)?
+            .extend_to(id.block)?;
+        let (mut page, units) = (self.pages(id.file).write(id)?, (room / UNIT) as u8);
         if page[place] != units {
             page.change()[place] = units;
         }
@@ -86,11 +99,11 @@ impl Access {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let map = self.storage.pool.files().get_or_create(heap.file, Fork::FreeSpace)?;
+        let map = self.pages(heap.file).files().get_or_create(heap.file, Fork::FreeSpace)?;
         let (mut next, end) = (blocks.start, blocks.end.min(map.blocks().saturating_mul(ENTRIES)));
         while next < end {
             let (id, place) = heap.map_entry(BlockNo(next));
-            let page = self.pages.read(id)?;
+            let page = self.pages(id.file).read(id)?;
             let entries = &page[place..PAGE_SIZE.min(place + (end - next) as usize)];
             if let Some(found) =
                 entries.iter().position(|&units| usize::from(units) * UNIT >= wanted)
@@ -102,22 +115,24 @@ impl Access {
         Ok(None)
     }
 
-    /// Latches `block` if it has `wanted` bytes. An updater, who is `holding` a page, does not wait.
+    /// Latches `block` if it has `wanted` bytes. An updater does not wait.
     #[inline]
     fn try_page(
         &self,
         heap: &Heap,
         block: BlockNo,
         wanted: usize,
-        holding: Option<BlockNo>,
+        purpose: Purpose,
     ) -> Result<Result<WritePage<'_>, Option<usize>>> {
         let mut page = None;
-        match holding {
-            None => page = Some(self.pages.write(heap.page(block))?),
-            Some(held) if held == block => {}
-            Some(_) => {
+        match purpose {
+            Purpose::Insert | Purpose::Load => {
+                page = Some(self.pages(heap.file).write(heap.page(block))?)
+            }
+            Purpose::Update(held) if held == block => {}
+            Purpose::Update(_) => {
                 for _ in 0..TRIES {
-                    page = self.pages.pin(heap.page(block))?.try_write();
+                    page = self.pages(heap.file).pin(heap.page(block))?.try_write();
                     if page.is_some() {
                         break;
                     }
@@ -139,15 +154,15 @@ impl Access {
         &self,
         heap: &Heap,
         wanted: usize,
-        holding: Option<BlockNo>,
+        purpose: Purpose,
     ) -> Result<WritePage<'_>> {
         let target = &self.targets[heap.file.0 as usize % self.targets.len()];
         if let Some((_, block)) = target.get().filter(|(file, _)| *file == heap.file)
-            && let Ok(page) = self.try_page(heap, block, wanted, holding)?
+            && let Ok(page) = self.try_page(heap, block, wanted, purpose)?
         {
             return Ok(page);
         }
-        let page = self.search_for_room(heap, wanted, holding)?;
+        let page = self.search_for_room(heap, wanted, purpose)?;
         target.set(Some((heap.file, page.id().block)));
         Ok(page)
     }
@@ -159,7 +174,7 @@ impl Access {
         &'s self,
         heap: &Heap,
         wanted: usize,
-        holding: Option<BlockNo>,
+        purpose: Purpose,
     ) -> Result<WritePage<'s>> {
         let file = self.heap_file(heap)?;
         let (start, blocks) = (file.room_hint.load(Ordering::Relaxed), file.blocks());
@@ -178,7 +193,7 @@ impl Access {
         let last = blocks.checked_sub(1).map(BlockNo);
         let mut from = start;
         while let Some(block) = self.search_map(heap, from..blocks.saturating_sub(1), wanted)? {
-            match self.try_page(heap, block, wanted, holding)? {
+            match self.try_page(heap, block, wanted, purpose)? {
                 Ok(page) => return Ok(found(page)),
                 Err(Some(room)) => self.record_room(heap, block, room)?,
                 Err(None) => {}
@@ -186,14 +201,14 @@ impl Access {
             from = block.0 + 1;
         }
         if let Some(last) = last
-            && let Ok(page) = self.try_page(heap, last, wanted, holding)?
+            && let Ok(page) = self.try_page(heap, last, wanted, purpose)?
         {
             return Ok(found(page));
         }
         loop {
             // Others can find the new page as soon as it exists, and may be there first.
-            let (block, _pin) = self.pages.extend(&file, heap.file)?;
-            if let Ok(page) = self.try_page(heap, block, wanted, holding)? {
+            let pin = self.extend(heap.file, purpose == Purpose::Load)?;
+            if let Ok(page) = self.try_page(heap, pin.id().block, wanted, purpose)? {
                 return Ok(found(page));
             }
         }

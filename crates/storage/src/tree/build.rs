@@ -9,7 +9,7 @@ use super::node::{self, Entry, FIRST, MAX_ENTRY, Node, OVERHEAD, check_size, com
 use super::{ROOT, Tree};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
-use crate::heap::{Fate, Heap, RowBatch, RowRef};
+use crate::heap::{Fate, Heap, RowRef, Survey};
 use crate::page::{CAPACITY, Slotted};
 
 /// What an index makes of a row.
@@ -59,7 +59,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn allocate(&self) -> Result<BlockNo> {
-        Ok(self.access.new_node(&self.tree)?.id().block)
+        Ok(self.access.extend(self.tree.file, true)?.id().block)
     }
 
     fn start_level(&mut self) -> Result<()> {
@@ -122,7 +122,7 @@ impl Builder<'_> {
             (FIRST..filled.count()).map(|index| filled.entry(index)),
         );
         access.storage.log.check_room()?;
-        let mut page = access.pages.write_unread(self.tree.page(block))?;
+        let mut page = access.pages(self.tree.file).write_unread(self.tree.page(block))?;
         self.written += 1;
         if self.written <= LOGGED_PAGES {
             let logged = access.log(
@@ -143,11 +143,11 @@ impl Builder<'_> {
         for level in 0..self.levels.len() {
             self.write(level, self.levels[level].block.unwrap_or(ROOT), None)?;
         }
-        if self.written > LOGGED_PAGES {
-            self.access.storage.pool.flush(Some(self.tree.file))
-        } else {
-            Ok(())
+        let file = self.tree.file;
+        if self.written <= LOGGED_PAGES || file.is_temporary() {
+            return Ok(());
         }
+        self.access.pages(file).flush(Some(file))
     }
 }
 
@@ -161,7 +161,7 @@ impl Access {
         grant: Grant,
         key_of: &mut KeyOf<'_>,
     ) -> Result<Built> {
-        let tree = Tree { index, file: self.create_file()? };
+        let tree = Tree { index, file: self.create_file(heap.file.is_temporary())? };
         let mut built = Built {
             file: tree.file,
             entries: 0,
@@ -205,15 +205,13 @@ impl Access {
         sorter: &mut Sorter,
         built: &mut Built,
     ) -> Result<()> {
-        let (mut batch, mut facts) =
-            (RowBatch::new(self.account()), ChargedVec::new(self.account()));
+        let mut survey = Survey::new(self, heap)?;
         let [mut key, mut included, mut old_key, mut old_included] =
             [(); 4].map(|()| Buffer::new(self.account()));
         self.txn().manager().horizon();
-        for block in (0..self.blocks(heap.file)?).map(BlockNo) {
-            self.survey(heap, block, &mut batch, &mut facts)?;
+        while survey.next_page(self)? {
             let mut keyed = Keyed::Skip;
-            for (row, fact) in batch.rows.iter().zip(facts.iter()) {
+            for (row, bytes, fact) in survey.versions() {
                 let (to_key, to_included) = if fact.newest {
                     (&mut key, &mut included)
                 } else {
@@ -221,7 +219,7 @@ impl Access {
                 };
                 to_key.clear();
                 to_included.clear();
-                let this = key_of(row, batch.bytes(row), to_key, to_included)?;
+                let this = key_of(row, bytes, to_key, to_included)?;
                 if !fact.newest {
                     let same = this == keyed
                         && (this == Keyed::Skip
@@ -247,13 +245,10 @@ impl Access {
     }
 
     fn newest_row(&self, heap: &Heap, root: RowId) -> Result<Vec<u8>> {
-        let (mut batch, mut facts) =
-            (RowBatch::new(self.account()), ChargedVec::new(self.account()));
-        self.survey(heap, root.block, &mut batch, &mut facts)?;
-        let row = facts
-            .iter()
-            .position(|fact| fact.root == root)
-            .map(|place| batch.bytes(&batch.rows[place]));
-        Ok(row.expect("nobody else writes the table").to_vec())
+        let mut survey = Survey::new(self, heap)?;
+        survey.seek(root.block);
+        survey.next_page(self)?;
+        let newest = survey.versions().find(|(_, _, fact)| fact.root == root);
+        Ok(newest.expect("nobody else writes the table").1.to_vec())
     }
 }

@@ -184,7 +184,7 @@ impl TreeScan {
     #[inline(never)]
     fn mark_dead(&self, access: &Access, slot: u16) -> Result<()> {
         if let Some((tree, block, lsn)) = self.leaf
-            && let Some(mut leaf) = access.pages.pin(tree.page(block))?.try_write()
+            && let Some(mut leaf) = access.pages(tree.file).pin(tree.page(block))?.try_write()
             && page_lsn(&leaf) == lsn
         {
             mark_dead(&mut leaf, slot.into());

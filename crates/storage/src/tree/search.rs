@@ -57,7 +57,7 @@ impl Access {
         block: BlockNo,
         level: Option<u16>,
     ) -> Result<ReadPage<'_>> {
-        let page = self.pages.read(tree.page(block))?;
+        let page = self.pages(tree.file).read(tree.page(block))?;
         tree.expect(&page, block, level)?;
         Ok(page)
     }
@@ -69,7 +69,7 @@ impl Access {
         block: BlockNo,
         level: u16,
     ) -> Result<WritePage<'_>> {
-        let page = self.pages.write(tree.page(block))?;
+        let page = self.pages(tree.file).write(tree.page(block))?;
         tree.expect(&page, block, Some(level))?;
         Ok(page)
     }

@@ -1,6 +1,6 @@
 //! Making room by splitting a page in two.
 
-use plimsoll_base::{Fork, PAGE_SIZE, Result};
+use plimsoll_base::{PAGE_SIZE, Result};
 use plimsoll_buffer::{Page, WritePage};
 use smallvec::SmallVec;
 
@@ -58,12 +58,6 @@ impl<'a> Crowd<'a> {
 }
 
 impl Access {
-    /// A blank page that nothing links to yet.
-    pub(super) fn new_node(&self, tree: &Tree) -> Result<WritePage<'_>> {
-        let file = self.storage.pool.files().get(tree.file, Fork::Main)?;
-        self.pages.extend(&file, tree.file)?.1.write()
-    }
-
     /// Splits `page` to put `entry` in slot `index`.
     #[inline(never)]
     pub(super) fn split<'s>(
@@ -74,8 +68,9 @@ impl Access {
         entry: Entry<'_>,
         mut child: Option<WritePage<'s>>,
     ) -> Result<()> {
-        let mut new_left = (page.id().block == ROOT).then(|| self.new_node(tree)).transpose()?;
-        let mut right = self.new_node(tree)?;
+        let new_node = || self.extend(tree.file, false)?.write();
+        let mut new_left = (page.id().block == ROOT).then(new_node).transpose()?;
+        let mut right = new_node()?;
         let (level, right_block) = (page.level(), right.id().block);
         {
             // Boxed, as this recurs once for each level.

@@ -6,7 +6,7 @@ use plimsoll_base::SqlState;
 use plimsoll_storage::*;
 use plimsoll_txn::{RowLock, Status};
 
-use crate::rig::{HEAP, Rig};
+use crate::rig::{HEAP, Rig, TREE, key_of};
 
 #[test]
 fn every_snapshot_sees_what_a_model_held_when_it_was_taken() {
@@ -192,4 +192,30 @@ fn frozen_rows_outlive_the_logs_that_spoke_of_them() {
     assert_eq!(session.vacuum().unwrap().oldest, session.0.oldest_for_new_table());
     assert_eq!(session.0.txn().outcome(first).unwrap(), None);
     assert_eq!(session.rows(&session.snapshot().unwrap()).unwrap(), [(1, 10)]);
+}
+
+#[test]
+fn a_temporary_table_larger_than_its_buffers_logs_nothing_and_leaves_nothing() {
+    let rig = Rig::new();
+    let session = rig.session();
+    let access = &session.0;
+    let heap = Heap { file: access.create_temporary_heap(32).unwrap(), ..HEAP };
+    let (snapshot, charged) = (session.snapshot().unwrap(), access.account().budget().used());
+    for key in 0..20_000u32 {
+        access
+            .insert(&heap, &[&(key * 7 + 1).to_le_bytes()[..], &[0; 8]].concat(), &snapshot)
+            .unwrap();
+    }
+    let built = access.build_tree(TREE.index, &heap, session.grant(), &mut key_of).unwrap();
+    assert!(built.file.is_temporary() && built.entries == 20_000);
+    access
+        .check_tree(&Tree { file: built.file, ..TREE }, &heap, &mut key_of, &mut |fault| {
+            panic!("{fault}")
+        })
+        .unwrap();
+    let io = access.io_stats().counts();
+    assert!(io.get(buffer::Context::Temporary, buffer::Op::Writes) > 100);
+    assert_eq!(io.get(buffer::Context::Normal, buffer::Op::Writes), 0);
+    session.abort();
+    assert!(access.account().budget().used() < charged + 32 * 1024);
 }

@@ -54,8 +54,11 @@ impl Rig {
     /// With a pool and log files so small that every test evicts and recycles.
     pub fn open(vfs: &SimVfs) -> Result<Self> {
         let budget = Budget::new(32 * MB);
-        let config =
-            Config { max_pool_pages: Some(48), wal_segment_size: 256 * 1024, ..Config::default() };
+        let config = Config {
+            pool: buffer::PoolConfig { max_pages: 48, ..Default::default() },
+            wal_segment_size: 256 * 1024,
+            ..Config::default()
+        };
         let storage = Storage::open(Arc::new(vfs.clone()), Path::new("db"), &budget, config)?;
         let rig = Self { storage, budget, sessions: AtomicI32::new(1) };
         let session = rig.connect()?;
