@@ -5,13 +5,21 @@
 
 #![forbid(unsafe_code)]
 
+mod bind;
+mod deparse;
+mod explain;
 mod expr;
+mod keys;
+mod logical;
 mod modify;
 mod node;
+mod optimize;
 mod plan;
 mod planner;
 mod schema;
+mod walk;
 mod window;
+mod workspace;
 
 pub use expr::*;
 pub use modify::*;

@@ -162,6 +162,8 @@ pub struct IndexScan {
     pub single: bool,
     /// The conditions that `prefix` and `range` stand for, as EXPLAIN prints them.
     pub(crate) conditions: Vec<Expr>,
+    /// The columns that `conditions` name, which the scan need not read.
+    pub(crate) key_columns: Vec<(usize, Slot)>,
 }
 
 #[derive(Debug)]
@@ -316,6 +318,7 @@ pub struct Cte {
     pub name: String,
     pub node: Node,
     pub columns: Vec<Slot>,
+    pub(crate) column_names: Vec<String>,
     /// It changes rows, so it must be run to its end after the main query, read or not.
     pub modifies: bool,
 }

@@ -3,12 +3,20 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Result};
-use plimsoll_catalog::{ColumnId, StoredExpr, Table};
-use plimsoll_memory::Account;
+use plimsoll_catalog::{ColumnId, Relation, StoredExpr, Table};
+use plimsoll_memory::{Account, Arena};
 use plimsoll_syntax::ast;
 use plimsoll_types::{Type, Typmod, Volatility};
 
-use crate::{Expr, ForeignKey, KeyQuery, Methods, Plan, Schema, Slot, Target};
+use crate::{
+    Command, Expr, ForeignKey, KeyColumns, KeyQuery, Methods, Plan, Schema, Slot, Source,
+    TableLock, Target,
+    bind::{Binder, Query, Writes, resolve_type},
+    deparse::Printer,
+    explain::explain,
+    keys::key_statement,
+    optimize::{Optimized, lift, optimize},
+};
 
 /// What every request needs. The caller has called [`Account::mark_stack`].
 #[derive(Clone, Copy)]
@@ -88,76 +96,182 @@ pub struct ExplainOptions {
 }
 
 impl Planner<'_> {
-    /// Plans a query, INSERT, UPDATE or DELETE.
-    pub fn statement(&self, _: &ast::Statement<'_>, _: Parameters<'_>) -> Result<Plan> {
-        Err(Error::unsupported("planning"))
+    /// Plans a query, INSERT, UPDATE, DELETE or MERGE.
+    pub fn statement(
+        &self,
+        statement: &ast::Statement<'_>,
+        parameters: Parameters<'_>,
+    ) -> Result<Plan> {
+        let mut binder = Binder::new(*self, parameters);
+        let (command, query, returns_rows) = binder.statement(statement)?;
+        finish(binder, command, query, returns_rows)
     }
 
     /// Plans the query of a new view, and reports [`Plan::sources`].
-    pub fn view(&self, _: &ast::Query<'_>) -> Result<Plan> {
-        Err(Error::unsupported("planning"))
+    pub fn view(&self, query: &ast::Query<'_>) -> Result<Plan> {
+        let mut binder = Binder::new(*self, Parameters::None);
+        binder.record_sources();
+        let query = binder.query(query)?;
+        finish(binder, Command::Select, query, true)
     }
 
     /// Plans the insertion of a query's rows into a table that was made for them.
-    pub fn fill(&self, _: &Arc<Table>, _: &ast::Query<'_>, _: Parameters<'_>) -> Result<Plan> {
-        Err(Error::unsupported("planning"))
+    pub fn fill(
+        &self,
+        table: &Arc<Table>,
+        query: &ast::Query<'_>,
+        parameters: Parameters<'_>,
+    ) -> Result<Plan> {
+        let mut binder = Binder::new(*self, parameters);
+        let query = binder.fill(table, query)?;
+        finish(binder, Command::Insert, query, false)
     }
 
     /// Plans COPY FROM as an INSERT over a [`Feed`](crate::NodeKind::Feed) of these columns,
     /// whose values already fit their modifiers. The other columns get their defaults.
     pub fn copy_from(
         &self,
-        _table: &Arc<Table>,
-        _columns: &[ColumnId],
-        _filter: Option<&ast::Expr<'_>>,
+        table: &Arc<Table>,
+        columns: &[ColumnId],
+        filter: Option<&ast::Expr<'_>>,
     ) -> Result<Plan> {
-        Err(Error::unsupported("planning"))
+        let mut binder = Binder::new(*self, Parameters::None);
+        let query = binder.copy_from(table, columns, filter)?;
+        finish(binder, Command::Insert, query, false)
     }
 
     /// Plans the one row that holds EXECUTE's arguments, each assigned to its type.
-    pub fn arguments(&self, _: &[ast::Expr<'_>], _: &[Type]) -> Result<Plan> {
-        Err(Error::unsupported("planning"))
+    pub fn arguments(&self, arguments: &[ast::Expr<'_>], types: &[Type]) -> Result<Plan> {
+        let mut binder = Binder::new(*self, Parameters::None);
+        let query = binder.arguments(arguments, types)?;
+        finish(binder, Command::Select, query, true)
     }
 
     /// Plans one of the statements that keep a foreign key.
-    pub fn key_query(&self, _: &ForeignKey, _: KeyQuery) -> Result<Plan> {
-        Err(Error::unsupported("planning"))
+    pub fn key_query(&self, key: &ForeignKey, query: KeyQuery) -> Result<Plan> {
+        let current =
+            |end: &KeyColumns, lock| match self.schema.relation_by_oid(end.table.oid, lock)? {
+                Some(Source::Stored(Relation::Table(table))) => Ok(table),
+                _ => Err(Error::internal(format!(
+                    "could not open relation with OID {}",
+                    end.table.oid
+                ))),
+            };
+        // The lock that the statement takes anyway keeps the table's name from changing.
+        let (child, parent) = match query {
+            KeyQuery::LockParent | KeyQuery::LockReplacement => (None, Some(TableLock::RowShare)),
+            KeyQuery::LockChildren => (Some(TableLock::RowShare), None),
+            KeyQuery::OnDelete | KeyQuery::OnUpdate => (Some(TableLock::RowExclusive), None),
+            KeyQuery::Violations => (Some(TableLock::AccessShare), Some(TableLock::AccessShare)),
+        };
+        let (child, parent) = (current(&key.child, child)?, current(&key.parent, parent)?);
+        let (sql, types) = key_statement(key, query, &child, &parent);
+        let arena = Arena::new(self.account);
+        let [parsed] = plimsoll_syntax::parse(&sql, &arena, &mut Vec::new())? else {
+            return Err(Error::internal("a foreign key's query is not one statement"));
+        };
+        self.statement(&parsed.statement, Parameters::Declared(&types)).map_err(|mut error| {
+            error.report_mut().position = None;
+            error
+        })
     }
 
     /// Binds all that a write to the table must keep.
-    pub fn table(&self, _: &Arc<Table>) -> Result<TablePlan> {
-        Err(Error::unsupported("planning"))
+    pub fn table(&self, table: &Arc<Table>) -> Result<TablePlan> {
+        let mut binder = Binder::new(*self, Parameters::None);
+        let target = binder.target(table, Writes { new_rows: true, old_rows: true })?;
+        Ok(TablePlan { target, slots: binder.work.slots })
     }
 
     /// Binds an expression of a definition.
-    pub fn row_expr(&self, _: &ast::Expr<'_>, _: Option<&Table>, _: Purpose) -> Result<RowExpr> {
-        Err(Error::unsupported("planning"))
+    pub fn row_expr(
+        &self,
+        expr: &ast::Expr<'_>,
+        table: Option<&Table>,
+        purpose: Purpose,
+    ) -> Result<RowExpr> {
+        self.over_row(table, |binder, row| binder.definition(expr, row, purpose))
     }
 
     /// Binds an expression from the catalog. A default or generated value gets its column's type
     /// only if `column` is given: the text leaves implicit casts out.
     pub fn stored_expr(
         &self,
-        _stored: &StoredExpr,
-        _table: Option<&Table>,
-        _column: Option<ColumnType<'_>>,
+        stored: &StoredExpr,
+        table: Option<&Table>,
+        column: Option<ColumnType<'_>>,
     ) -> Result<RowExpr> {
-        Err(Error::unsupported("planning"))
+        self.over_row(table, |binder, row| binder.stored_over(stored, row, column))
+    }
+
+    fn over_row(
+        &self,
+        table: Option<&Table>,
+        bind: impl FnOnce(&mut Binder<'_>, Option<(&Table, &[(usize, Slot)])>) -> Result<Expr>,
+    ) -> Result<RowExpr> {
+        let mut binder = Binder::new(*self, Parameters::None);
+        let slots = table.map_or(Ok(Vec::new()), |table| binder.row_slots(table))?;
+        let expr = bind(&mut binder, table.map(|table| (table, &slots[..])))?;
+        let mut stored = StoredExpr { relations: binder.facts.mentions, ..Default::default() };
+        stored.relations.sort_unstable();
+        stored.relations.dedup();
+        expr.each_slot(&mut |slot| {
+            let column = ColumnId(slot.0 as u16);
+            if !stored.columns.contains(&column) {
+                stored.columns.push(column);
+            }
+        });
+        let mut bound =
+            RowExpr { volatility: expr.volatility(), expr, slots: binder.work.slots, stored };
+        bound.stored.sql = self.deparse(&bound, table, Style::Stored)?;
+        Ok(bound)
     }
 
     /// Prints an expression with the column names of `table`.
-    pub fn deparse(&self, _: &RowExpr, _table: Option<&Table>, _: Style) -> Result<String> {
-        Err(Error::unsupported("planning"))
+    pub fn deparse(&self, bound: &RowExpr, table: Option<&Table>, style: Style) -> Result<String> {
+        let mut printer = Printer::new(*self, style);
+        if let Some(table) = table {
+            printer.name_columns(table, bound.columns(), None);
+        }
+        printer.whole(&bound.expr)
     }
 
-    pub fn type_name(&self, _: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
-        Err(Error::unsupported("planning"))
+    pub fn type_name(&self, name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
+        resolve_type(name)
     }
 
     /// The lines of EXPLAIN.
-    pub fn explain(&self, _: &Plan, _: ExplainOptions) -> Result<Vec<String>> {
-        Err(Error::unsupported("planning"))
+    pub fn explain(&self, plan: &Plan, options: ExplainOptions) -> Result<Vec<String>> {
+        explain(*self, plan, options)
     }
+}
+
+/// Optimises what was bound.
+fn finish(binder: Binder<'_>, command: Command, query: Query, returns_rows: bool) -> Result<Plan> {
+    binder.check_parameters()?;
+    let (mut work, facts, mut rel) = (binder.work, binder.facts, query.rel);
+    let columns: Vec<_> = query.columns.into_iter().map(|output| output.column).collect();
+    let outputs: Vec<_> = columns.iter().map(|column| column.slot).collect();
+    let lifted = lift(&mut work, &mut rel, facts.literals)?;
+    let Optimized { root, subqueries, ctes } = optimize(&mut work, rel, &outputs, facts.ctes)?;
+    Ok(Plan {
+        command,
+        root,
+        columns: returns_rows.then_some(columns),
+        setup: lifted.setup,
+        subqueries,
+        ctes,
+        parameters: facts.parameters,
+        lifted: lifted.literals,
+        relations: facts.relations,
+        mentions: facts.mentions,
+        writes: facts.writes,
+        row_locks: facts.row_locks,
+        shareable: facts.session_literals.iter().all(|at| lifted.positions.contains(at)),
+        sources: facts.sources,
+        bytes: size_of::<Plan>() + work.spent(),
+        slots: work.slots,
+    })
 }
 
 impl RowExpr {

@@ -1,0 +1,117 @@
+//! ON CONFLICT.
+
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_syntax::ast::{self, ConflictAction, ConflictTarget};
+
+use super::{Binder, Clause, fail, relation::row_item, scope::Sight, start_of, syntax_error};
+use crate::{
+    ConflictUpdate, Expr, LockStrength, OnConflict, Target,
+    optimize::{fold, implies},
+};
+
+impl Binder<'_> {
+    pub(super) fn on_conflict(
+        &mut self,
+        clause: &ast::OnConflict<'_>,
+        target: &Target,
+        alias: &str,
+    ) -> Result<Box<OnConflict>> {
+        let table = &target.table;
+        let arbiters = match clause.target {
+            ConflictTarget::Any if matches!(clause.action, ConflictAction::Nothing) => {
+                (0..table.indexes.len()).filter(|&index| table.indexes[index].unique).collect()
+            }
+            ConflictTarget::Any => {
+                let message =
+                    "ON CONFLICT DO UPDATE requires inference specification or constraint name";
+                return Err(syntax_error(message, clause.pos)
+                    .hint("For example, ON CONFLICT (column_name)."));
+            }
+            ConflictTarget::Constraint(name) => vec![named_arbiter(target, &name)?],
+            ConflictTarget::Keys { keys, predicate, .. } => {
+                self.level().items.push(row_item(
+                    table,
+                    alias,
+                    target.row.iter().copied().enumerate(),
+                ));
+                let arbiters = self.infer_arbiters(target, keys, predicate)?;
+                self.level().items.clear();
+                arbiters
+            }
+        };
+        if arbiters.iter().any(|&index| table.indexes[index].timing.is_deferrable()) {
+            let message = "ON CONFLICT does not support deferrable unique constraints/exclusion \
+                           constraints as arbiters";
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
+        }
+        let ConflictAction::Update { assignments, filter } = clause.action else {
+            return Ok(Box::new(OnConflict { arbiters, update: None }));
+        };
+        let (existing, item) = self.table_item(table, alias)?;
+        let excluded = self.row_slots(table)?;
+        self.level().items.extend([item, row_item(table, "excluded", excluded.iter().copied())]);
+        let set = self.set_list(table, assignments)?;
+        let condition = self.where_clause(filter)?;
+        self.set_sight(1, Sight::Never);
+        let strength = match set.iter().any(|it| target.key_columns.contains(&it.0)) {
+            true => LockStrength::Update,
+            false => LockStrength::NoKeyUpdate,
+        };
+        let update = Some(ConflictUpdate { existing, excluded, condition, set, strength });
+        Ok(Box::new(OnConflict { arbiters, update }))
+    }
+
+    /// The unique indexes with exactly these keys, whose predicates follow from `predicate`.
+    fn infer_arbiters(
+        &mut self,
+        target: &Target,
+        keys: &[ast::IndexKey<'_>],
+        predicate: Option<&ast::Expr<'_>>,
+    ) -> Result<Vec<usize>> {
+        let mut wanted = Vec::new();
+        for key in keys {
+            let order =
+                key.descending.map(|_| "ASC/DESC").or(key.nulls_first.map(|_| "NULLS FIRST/LAST"));
+            if let Some(order) = order {
+                let message = format!("{order} is not allowed in ON CONFLICT clause");
+                return Err(fail(SqlState::INVALID_COLUMN_REFERENCE, message, start_of(&key.expr)));
+            }
+            wanted.push(self.within(Clause::IndexKey, |this| this.expr(&key.expr))?);
+        }
+        let mut given = self.within(Clause::IndexPredicate, |this| {
+            predicate.map_or(Ok(Expr::boolean(true)), |it| this.condition(it, "WHERE"))
+        })?;
+        fold(&mut self.work, &mut given)?;
+        let covers = |a: &[Expr], b: &[Expr]| a.iter().all(|a| b.iter().any(|b| a.same(b)));
+        let mut arbiters = Vec::new();
+        for (position, (index, bound)) in
+            target.table.indexes.iter().zip(&target.indexes).enumerate()
+        {
+            if index.unique && covers(&wanted, &bound.keys) && covers(&bound.keys, &wanted) {
+                let mut needed = bound.predicate.clone().unwrap_or_else(|| Expr::boolean(true));
+                fold(&mut self.work, &mut needed)?;
+                arbiters.extend(implies(&given.terms(), &needed).then_some(position));
+            }
+        }
+        if arbiters.is_empty() {
+            let message =
+                "there is no unique or exclusion constraint matching the ON CONFLICT specification";
+            return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message));
+        }
+        Ok(arbiters)
+    }
+}
+
+fn named_arbiter(target: &Target, name: &str) -> Result<usize> {
+    let table = &target.table;
+    let constraint = table.find_constraint(name).ok_or_else(|| {
+        let message = format!("constraint \"{name}\" for table \"{}\" does not exist", table.name);
+        Error::new(SqlState::UNDEFINED_OBJECT, message)
+    })?;
+    table.indexes.iter().position(|index| Some(index.oid) == constraint.own_index()).ok_or_else(
+        || {
+            let message = "constraint in ON CONFLICT clause has no associated index";
+            Error::new(SqlState::WRONG_OBJECT_TYPE, message)
+        },
+    )
+}

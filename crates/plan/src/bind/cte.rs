@@ -1,0 +1,325 @@
+//! WITH.
+
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_syntax::ast::{self, QueryBody, SetOperator};
+use plimsoll_types::{Type, format_type};
+
+use super::{
+    Binder, Output, Query, fail,
+    from::item_column,
+    not_allowed,
+    scope::{Item, ItemKind},
+    set::is_bare,
+};
+use crate::{
+    Command, CteId, JoinKind,
+    logical::{CteQuery, Rel, Set, SetKind, Step},
+};
+
+pub(super) struct CteName {
+    name: String,
+    id: CteId,
+    state: State,
+    columns: Vec<Output>,
+    /// Where it is referred to.
+    uses: Vec<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Later in a list that is not recursive, so the name does not mean it yet.
+    Hidden,
+    /// Later in a recursive list.
+    Ahead,
+    /// Being bound, in a form that cannot recurse.
+    NotUnion,
+    Modifying,
+    InitialTerm,
+    RecursiveTerm,
+    Ready {
+        correlated: bool,
+    },
+    NoRows,
+}
+
+impl Binder<'_> {
+    /// Binds a WITH list, then `body` with its names in sight.
+    pub(super) fn with(
+        &mut self,
+        with: Option<&ast::With<'_>>,
+        body: impl FnOnce(&mut Self) -> Result<Query>,
+    ) -> Result<Query> {
+        let Some(with) = with else { return body(self) };
+        let mut ctes = self.with_list(with)?;
+        let mut query = body(self)?;
+        let names = std::mem::take(&mut self.level().ctes);
+        let mut used = names.iter().map(|name| !name.uses.is_empty());
+        ctes.retain(|cte| used.next() == Some(true) || cte.modifies);
+        query.rel = query.rel.then(Step::With(ctes));
+        Ok(query)
+    }
+
+    #[inline(never)]
+    fn with_list(&mut self, with: &ast::With<'_>) -> Result<Vec<CteQuery>> {
+        self.count_range_items(with.ctes.len())?;
+        for cte in with.ctes {
+            if self.level().ctes.iter().any(|earlier| earlier.name == cte.name.text) {
+                let message = format!("WITH query name \"{}\" specified more than once", cte.name);
+                return Err(fail(SqlState::DUPLICATE_ALIAS, message, cte.name.pos));
+            }
+            self.work.spend(4 * size_of::<CteQuery>())?;
+            let (name, id) = (cte.name.text.to_owned(), CteId(self.facts.ctes as u32));
+            let state = if with.recursive { State::Ahead } else { State::Hidden };
+            self.facts.ctes += 1;
+            self.level().ctes.push(CteName {
+                name,
+                id,
+                state,
+                columns: Vec::new(),
+                uses: Vec::new(),
+            });
+        }
+        (0..).zip(with.ctes).map(|(index, cte)| self.cte(index, cte, with.recursive)).collect()
+    }
+
+    fn cte(&mut self, index: usize, cte: &ast::Cte<'_>, recursive: bool) -> Result<CteQuery> {
+        let scans = self.correlated_scans;
+        let modifies = !matches!(cte.statement, ast::Statement::Query(_));
+        if modifies && (self.levels.len() > 1 || self.stored_depth > 0) {
+            let message =
+                "WITH clause containing a data-modifying statement must be at the top level";
+            return Err(not_allowed(message, cte.name.pos));
+        }
+        let (mut query, returns_rows) = match cte.statement {
+            ast::Statement::Query(query) if recursive && is_union(query) => {
+                (self.recursive_union(index, cte, query)?, true)
+            }
+            _ => {
+                if recursive {
+                    self.level().ctes[index].state =
+                        if modifies { State::Modifying } else { State::NotUnion };
+                }
+                let (_, query, returns_rows): (Command, _, _) =
+                    self.nested(|this| this.statement(&cte.statement))?;
+                (query, returns_rows)
+            }
+        };
+        let correlated =
+            !modifies && (scans != self.correlated_scans || !query.rel.free_slots().is_empty());
+        let columns = query.slots();
+        let name = &mut self.level().ctes[index];
+        name.columns = named(query.columns, cte)?;
+        name.state = if returns_rows { State::Ready { correlated } } else { State::NoRows };
+        let column_names = name.columns.iter().map(|it| it.column.name.clone()).collect();
+        Ok(CteQuery {
+            id: name.id,
+            name: name.name.clone(),
+            rel: query.rel,
+            columns,
+            column_names,
+            modifies,
+        })
+    }
+
+    fn recursive_union(
+        &mut self,
+        index: usize,
+        cte: &ast::Cte<'_>,
+        query: &ast::Query<'_>,
+    ) -> Result<Query> {
+        let QueryBody::SetOperation { all, left, right, .. } = query.body else {
+            return Err(Error::internal("a recursive query is not a UNION"));
+        };
+        let level = self.levels.len() - 1;
+        self.nested(|this| {
+            this.with(query.with, |this| {
+                this.levels[level].ctes[index].state = State::InitialTerm;
+                let initial = this.branch(left)?;
+                let mut seen = named(initial.columns.clone(), cte)?;
+                seen.iter_mut().for_each(|output| output.untyped = None);
+                let name = &mut this.levels[level].ctes[index];
+                (name.state, name.columns) = (State::RecursiveTerm, seen);
+                let id = name.id;
+                let step = this.branch(right)?;
+                let uses = std::mem::take(&mut this.levels[level].ctes[index].uses);
+                let columns = this.common_columns("UNION", &initial, &step, !all)?;
+                if !uses.is_empty() {
+                    check_recursion(cte, query, &uses, &step.rel, id)?;
+                    check_types(cte, &initial.columns, &columns)?;
+                }
+                let slots: Vec<_> = columns.iter().map(|output| output.column.slot).collect();
+                let branches = vec![
+                    this.conform(initial, &columns, "UNION")?,
+                    this.conform(step, &columns, "UNION")?,
+                ];
+                let kind = match uses.is_empty() {
+                    true => SetKind::Append,
+                    false => SetKind::Recursive { cte: id, distinct: !all },
+                };
+                let mut rel = Rel::Set(Box::new(Set { kind, branches, columns: slots.clone() }));
+                if uses.is_empty() && !all {
+                    rel = rel.then(Step::Aggregate { keys: slots, calls: Vec::new() });
+                }
+                this.clauses_over(Query::new(rel, columns), "", query)
+            })
+        })
+    }
+
+    pub(super) fn is_later_cte(&self, name: &str) -> bool {
+        self.levels.iter().flat_map(|level| &level.ctes).any(|cte| cte.name == name)
+    }
+
+    /// The item for a name in FROM, if it is a CTE's.
+    pub(super) fn cte_reference(&mut self, table: &ast::Table<'_>) -> Result<Option<(Rel, Item)>> {
+        let ast::Name { schema: None, name, pos, .. } = table.name else { return Ok(None) };
+        let mut ctes = self.levels.iter_mut().rev().flat_map(|level| &mut level.ctes);
+        let Some(cte) = ctes.find(|cte| cte.name == name && cte.state != State::Hidden) else {
+            return Ok(None);
+        };
+        let invalid = |message: String| Err(fail(SqlState::INVALID_RECURSION, message, pos));
+        match cte.state {
+            State::Ready { correlated } => self.correlated_scans += usize::from(correlated),
+            State::RecursiveTerm => {}
+            State::Hidden | State::Ahead => {
+                return Err(
+                    Error::unsupported("referring to a later item of WITH RECURSIVE").at(pos)
+                );
+            }
+            State::NotUnion => {
+                return invalid(format!(
+                    "recursive query \"{name}\" does not have the form non-recursive-term UNION \
+                     [ALL] recursive-term"
+                ));
+            }
+            State::Modifying => {
+                return invalid(format!(
+                    "recursive query \"{name}\" must not contain data-modifying statements"
+                ));
+            }
+            State::InitialTerm => return invalid(misplaced(name, "within its non-recursive term")),
+            State::NoRows => {
+                let message = format!("WITH query \"{name}\" does not have a RETURNING clause");
+                return Err(not_allowed(message, pos));
+            }
+        }
+        cte.uses.push(pos);
+        let (id, work_table) = (cte.id, cte.state == State::RecursiveTerm);
+        let mut outputs = cte.columns.clone();
+        for output in &mut outputs {
+            output.column.slot = self.work.new_slot(output.column.ty)?;
+        }
+        let alias = table.alias.map_or(name, |alias| alias.name.text);
+        let item = Item::new(alias, outputs.iter().map(item_column).collect(), ItemKind::Cte);
+        let columns = outputs.iter().map(|output| output.column.slot).enumerate().collect();
+        Ok(Some((Rel::Cte { cte: id, alias: alias.to_owned(), columns, work_table }, item)))
+    }
+}
+
+fn is_union(query: &ast::Query<'_>) -> bool {
+    matches!(query.body, QueryBody::SetOperation { operator: SetOperator::Union, .. })
+}
+
+fn named(mut columns: Vec<Output>, cte: &ast::Cte<'_>) -> Result<Vec<Output>> {
+    let (available, given) = (columns.len(), cte.columns.len());
+    if given > available {
+        let message = format!(
+            "WITH query \"{}\" has {available} columns available but {given} columns specified",
+            cte.name
+        );
+        return Err(fail(SqlState::INVALID_COLUMN_REFERENCE, message, cte.name.pos));
+    }
+    for (output, name) in columns.iter_mut().zip(cte.columns) {
+        name.text.clone_into(&mut output.column.name);
+    }
+    Ok(columns)
+}
+
+fn misplaced(name: &str, place: &str) -> String {
+    format!("recursive reference to query \"{name}\" must not appear {place}")
+}
+
+fn check_recursion(
+    cte: &ast::Cte<'_>,
+    query: &ast::Query<'_>,
+    uses: &[u32],
+    step: &Rel,
+    id: CteId,
+) -> Result<()> {
+    if !is_bare(&ast::Query { with: None, ..*query }) {
+        let clause = match query {
+            ast::Query { order_by: [_, ..], .. } => "ORDER BY",
+            ast::Query { offset: Some(_), .. } => "OFFSET",
+            ast::Query { limit: Some(_), .. } => "LIMIT",
+            _ => "FOR UPDATE/SHARE",
+        };
+        return Err(not_allowed(
+            format!("{clause} in a recursive query is not implemented"),
+            query.pos,
+        ));
+    }
+    let message = match (uses, place_of(step, id)) {
+        ([_], Some(Place::Allowed)) => return Ok(()),
+        ([_], Some(Place::Aggregated)) => {
+            "aggregate functions are not allowed in a recursive query's recursive term".to_owned()
+        }
+        ([_], Some(Place::Within(place))) => misplaced(&cte.name, place),
+        ([_], None) => misplaced(&cte.name, "within a subquery"),
+        _ => misplaced(&cte.name, "more than once"),
+    };
+    Err(fail(SqlState::INVALID_RECURSION, message, uses[uses.len().min(2) - 1]))
+}
+
+enum Place {
+    Allowed,
+    Aggregated,
+    Within(&'static str),
+}
+
+/// Where in a recursive term its work table is read.
+fn place_of(rel: &Rel, id: CteId) -> Option<Place> {
+    if let Rel::Cte { cte, work_table: true, .. } = rel {
+        return (*cte == id).then_some(Place::Allowed);
+    }
+    let found = |(index, child)| Some((index, place_of(child, id)?));
+    let (index, inner) = rel.children().into_iter().enumerate().find_map(found)?;
+    Some(match rel {
+        Rel::Join(join)
+            if join.kind == JoinKind::Full || (join.kind, index) == (JoinKind::Left, 1) =>
+        {
+            Place::Within("within an outer join")
+        }
+        Rel::Set(set) => match set.kind {
+            SetKind::Compare { except: true, all } if all || index == 1 => {
+                Place::Within("within EXCEPT")
+            }
+            SetKind::Compare { except: false, all: true } => Place::Within("within INTERSECT"),
+            _ => inner,
+        },
+        Rel::Over(_, step) if matches!(&**step, Step::Aggregate { calls, .. } if !calls.is_empty()) => {
+            Place::Aggregated
+        }
+        _ => inner,
+    })
+}
+
+/// The recursive term was bound to the initial term's types, so it may not widen them.
+fn check_types(cte: &ast::Cte<'_>, initial: &[Output], overall: &[Output]) -> Result<()> {
+    for (number, (first, all)) in (1..).zip(initial.iter().zip(overall)) {
+        let shape = |output: &Output| (output.column.ty, output.column.typmod);
+        let name = |(ty, typmod): (Type, _)| {
+            format_type(ty, Some(typmod).filter(|it: &plimsoll_types::Typmod| !it.is_none()))
+        };
+        if shape(first) != shape(all) {
+            let message = format!(
+                "recursive query \"{}\" column {number} has type {} in non-recursive term but \
+                 type {} overall",
+                cte.name,
+                name(shape(first)),
+                name(shape(all)),
+            );
+            return Err(fail(SqlState::DATATYPE_MISMATCH, message, first.position)
+                .hint("Cast the output of the non-recursive term to the correct type."));
+        }
+    }
+    Ok(())
+}

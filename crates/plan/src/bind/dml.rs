@@ -1,0 +1,340 @@
+//! UPDATE and DELETE, and what all changes share: the target's name, SET and RETURNING.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_catalog::{Column, Relation, Table};
+use plimsoll_syntax::ast::{self, ExprKind as K};
+use plimsoll_types::{Type, Value};
+
+use super::{
+    Binder, Clause, Query, Writes, fail, not_allowed,
+    relation::row_item,
+    scope::{Item, ItemKind, Sight},
+    select::Outputs,
+    syntax_error,
+};
+use crate::{
+    Action, Expr, OldRow, Op, Scan, SetList, Source, Spelling, SubqueryKind, SystemColumn,
+    TableLock, Target,
+    logical::{Rel, Step},
+    walk::NOWHERE,
+};
+
+/// The engine's function from a cursor and a table to the row that the cursor is on.
+const CURSOR_ROW: &str = "plimsoll_cursor_row";
+
+/// The position of a column that is written to.
+pub(super) fn target_column(table: &Table, column: &ast::TargetColumn<'_>) -> Result<usize> {
+    let ast::Ident { text: name, pos } = column.name;
+    let Some(id) = table.find_column(name) else {
+        let message = format!("column \"{name}\" of relation \"{}\" does not exist", table.name);
+        let error = fail(SqlState::UNDEFINED_COLUMN, message, pos);
+        return Err(match column.field {
+            Some(_) if name == table.name => {
+                error.hint("SET target columns cannot be qualified with the relation name.")
+            }
+            _ => error,
+        });
+    };
+    if let Some(field) = column.field {
+        let message = format!(
+            "cannot assign to field \"{field}\" of column \"{name}\" because its type {} is not \
+             a composite type",
+            table.column(id).ty
+        );
+        return Err(fail(SqlState::DATATYPE_MISMATCH, message, pos));
+    }
+    if !column.subscripts.is_empty() {
+        return Err(Error::unsupported("assigning to part of an array").at(pos));
+    }
+    Ok(id.index())
+}
+
+pub(super) fn generated_always(message: String, column: &Column) -> Error {
+    let what = match column.generated {
+        true => "a generated column",
+        false => "an identity column defined as GENERATED ALWAYS",
+    };
+    Error::new(SqlState::GENERATED_ALWAYS, message)
+        .detail(format!("Column \"{}\" is {what}.", column.name))
+}
+
+impl Binder<'_> {
+    /// The table to change, and what the statement calls it.
+    pub(super) fn open_target<'t>(
+        &mut self,
+        table: &ast::Table<'t>,
+        verb: &str,
+    ) -> Result<(Arc<Table>, &'t str)> {
+        let alias = table.alias.map_or(table.name.name, |alias| alias.name.text);
+        self.effects += 1;
+        match self.open(&table.name, TableLock::RowExclusive)? {
+            Source::Stored(Relation::Table(table)) => Ok((table, alias)),
+            Source::Stored(Relation::Sequence(sequence)) => {
+                let message = format!("cannot change sequence \"{}\"", sequence.name);
+                Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message))
+            }
+            Source::Stored(view) => {
+                Err(not_allowed(format!("cannot {verb} view \"{}\"", view.name()), NOWHERE)
+                    .detail("Changing a table through a view is not supported."))
+            }
+            Source::Virtual(table) => Err(Error::unsupported(format_args!(
+                "changing the system catalog \"{}\"",
+                table.name
+            ))),
+        }
+    }
+
+    /// Scans the table to change, and brings its name into sight.
+    pub(super) fn scan_target(&mut self, table: &Arc<Table>, alias: &str) -> Result<(Rel, Scan)> {
+        let (rel, item) = self.scanned_table(table, alias)?;
+        let ItemKind::Table(scan) = &item.kind else {
+            return Err(Error::internal("a target is not a table"));
+        };
+        let scan = scan.clone();
+        self.level().items.push(item);
+        Ok((rel, scan))
+    }
+
+    /// The rows that an UPDATE or DELETE changes.
+    fn changed_rows(
+        &mut self,
+        (table, alias): (&Arc<Table>, &str),
+        others: &[ast::FromItem<'_>],
+        filter: Option<&ast::Expr<'_>>,
+        cursor: Option<ast::Ident<'_>>,
+    ) -> Result<(Rel, Scan)> {
+        let (rel, scan) = self.scan_target(table, alias)?;
+        self.set_sight(0, Sight::LateralRefused);
+        let rel = self.from_list(Some(rel), others)?;
+        self.set_sight(0, Sight::Always);
+        let condition = match cursor {
+            Some(cursor) => Some(self.current_of(&cursor, &scan)?),
+            None => self.where_clause(filter)?,
+        };
+        Ok((rel.filter(condition), scan))
+    }
+
+    fn current_of(&mut self, cursor: &ast::Ident<'_>, scan: &Scan) -> Result<Expr> {
+        let mut found = Vec::new();
+        self.work.planner.schema.functions(CURSOR_ROW, &mut found);
+        let (Some(function), Some(address)) = (found.pop(), scan.address()) else {
+            return Err(Error::unsupported("WHERE CURRENT OF").at(cursor.pos));
+        };
+        let args = [
+            Expr::constant(Value::text(cursor.text), Type::TEXT),
+            Expr::constant(Value::Int(scan.table.oid.0.into()), Type::OID),
+        ];
+        let row = Expr::new(
+            Op::Call(function, Spelling::Keyword(crate::deparse::CURRENT_OF)),
+            args,
+            Type::TID,
+        );
+        self.operator("=", vec![self.work.read(address), row], NOWHERE)
+    }
+
+    pub(super) fn update(&mut self, update: &ast::Update<'_>) -> Result<Query> {
+        self.facts.writes = Some("UPDATE");
+        self.with(update.with, |this| {
+            let (table, alias) = this.open_target(&update.table, "update")?;
+            let (rel, scan) =
+                this.changed_rows((&table, alias), update.from, update.filter, update.current_of)?;
+            let set = this.set_list(&table, update.assignments)?;
+            let target = this.target(&table, Writes { new_rows: true, old_rows: true })?;
+            let action =
+                Action::Update { old: OldRow { scan: scan.clone(), recheck: Vec::new() }, set };
+            this.modify(rel, target, action, alias, Some(scan), update.returning)
+        })
+    }
+
+    pub(super) fn delete(&mut self, delete: &ast::Delete<'_>) -> Result<Query> {
+        self.facts.writes = Some("DELETE");
+        self.with(delete.with, |this| {
+            let (table, alias) = this.open_target(&delete.table, "delete from")?;
+            let (rel, scan) =
+                this.changed_rows((&table, alias), delete.using, delete.filter, delete.current_of)?;
+            let target = this.target(&table, Writes { new_rows: false, old_rows: true })?;
+            let action = Action::Delete { old: OldRow { scan: scan.clone(), recheck: Vec::new() } };
+            this.modify(rel, target, action, alias, Some(scan), delete.returning)
+        })
+    }
+
+    pub(super) fn set_list(
+        &mut self,
+        table: &Table,
+        assignments: &[ast::Assignment<'_>],
+    ) -> Result<SetList> {
+        let mut set = SetList::new();
+        for assignment in assignments {
+            let (columns, source) = match assignment {
+                ast::Assignment::Column(column, source) => (std::slice::from_ref(column), source),
+                ast::Assignment::Columns(columns, source) => (*columns, source),
+            };
+            let several = matches!(assignment, ast::Assignment::Columns(..));
+            let positions = columns.iter().map(|column| set_column(table, column));
+            let positions: Vec<_> = positions.collect::<Result<_>>()?;
+            let values = self.within(Clause::Update, |this| match several {
+                true => this.several_values(source, &positions),
+                false => Ok(vec![this.value_or_default(source)?]),
+            })?;
+            for (position, value) in positions.into_iter().zip(values) {
+                let column = &table.columns[position];
+                if set.iter().any(|earlier| earlier.0 == position) {
+                    let message =
+                        format!("multiple assignments to same column \"{}\"", column.name);
+                    return Err(syntax_error(message, NOWHERE));
+                }
+                set.push((position, self.new_value(column, value)?));
+            }
+        }
+        set.retain(|it| !table.columns[it.0].generated);
+        set.sort_by_key(|it| it.0);
+        Ok(set)
+    }
+
+    fn new_value(&mut self, column: &Column, value: Option<Expr>) -> Result<Expr> {
+        let Some(value) = value else { return self.default(column) };
+        let value = self.assign(value, column.into())?;
+        if column.generated || column.identity.is_some_and(|identity| identity.always) {
+            let message = format!("column \"{}\" can only be updated to DEFAULT", column.name);
+            return Err(generated_always(message, column));
+        }
+        Ok(value)
+    }
+
+    fn value_or_default(&mut self, expr: &ast::Expr<'_>) -> Result<Option<Expr>> {
+        if matches!(expr.kind, K::Default) { Ok(None) } else { self.expr(expr).map(Some) }
+    }
+
+    /// The right side of `(a, b) = ...`.
+    fn several_values(
+        &mut self,
+        source: &ast::Expr<'_>,
+        positions: &[usize],
+    ) -> Result<Vec<Option<Expr>>> {
+        let at = source.pos;
+        let miscounted =
+            || Err(syntax_error("number of columns does not match number of values", at));
+        match source.kind {
+            K::Row { fields, .. } => {
+                let mut values = Vec::new();
+                for field in fields {
+                    match self.expansion(field)? {
+                        Some(columns) => {
+                            values.extend(columns.into_iter().map(|it| Some(it.value)))
+                        }
+                        None => values.push(self.value_or_default(field)?),
+                    }
+                }
+                if values.len() == positions.len() { Ok(values) } else { miscounted() }
+            }
+            K::Subquery(query) => {
+                let mut open = self.open_subquery(query, at)?;
+                if open.columns.len() != positions.len() {
+                    return miscounted();
+                }
+                // The column that is computed first runs the subquery, and the others read its row.
+                let mut values: Vec<_> = open.columns.iter().map(|it| Some(it.read())).collect();
+                let first = (0..positions.len()).min_by_key(|&index| positions[index]).unwrap_or(0);
+                let value = open.columns[first].read();
+                open.inner.correlated = true;
+                let ty = value.ty;
+                values[first] =
+                    Some(self.close_subquery(open, SubqueryKind::Row(value), ty, at)?);
+                Ok(values)
+            }
+            _ => Err(not_allowed(
+                "source for a multiple-column UPDATE item must be a sub-SELECT or ROW() expression",
+                at,
+            )),
+        }
+    }
+
+    /// Puts the change over `rel`, and RETURNING over that.
+    pub(super) fn modify(
+        &mut self,
+        rel: Rel,
+        target: Target,
+        action: Action,
+        alias: &str,
+        old: Option<Scan>,
+        returning: Option<&ast::Returning<'_>>,
+    ) -> Result<Query> {
+        let Some(returning) = returning else {
+            let step = Step::Modify { target, action, returned: Vec::new() };
+            return Ok(Query::new(rel.then(step), Vec::new()));
+        };
+        let table = &target.table;
+        let returned = self.system_slots()?;
+        let new_item = |name| Item {
+            system: returned.clone(),
+            ..row_item(table, name, target.row.iter().copied().enumerate())
+        };
+        let absent = |mut item: Item| {
+            item.columns
+                .iter_mut()
+                .for_each(|it| it.value = Expr::null(it.value.ty).with_typmod(it.value.typmod));
+            Item { system: Vec::new(), ..item }
+        };
+        let old_item = |name| match &old {
+            Some(scan) => Item {
+                system: scan.system.clone(),
+                present: scan.address(),
+                nullable: true,
+                ..row_item(table, name, scan.columns.iter().copied())
+            },
+            None => absent(new_item(name)),
+        };
+        let name_of = |given: Option<ast::Ident<'_>>, usual: &str| {
+            given.map_or(usual.to_owned(), |it| it.text.to_owned())
+        };
+        let (old_name, new_name) = (name_of(returning.old, "old"), name_of(returning.new, "new"));
+        let (main, mut new) = match &action {
+            Action::Delete { .. } => (old_item(alias), absent(new_item(&new_name))),
+            _ => (new_item(alias), new_item(&new_name)),
+        };
+        if let Action::Merge(merge) = &action {
+            self.level().merge_action = Some(merge.performed);
+            let deleted = vec![
+                self.work.read(merge.performed),
+                Expr::constant(Value::text("DELETE"), Type::TEXT),
+            ];
+            let deleted = self.operator("=", deleted, NOWHERE)?;
+            for column in &mut new.columns {
+                let ty = column.value.ty;
+                column.value =
+                    Expr::new(Op::Case, [deleted.clone(), Expr::null(ty), column.value.take()], ty);
+            }
+        }
+        let items = &mut self.level().items;
+        match items
+            .iter_mut()
+            .find(|item| item.name == alias && matches!(item.kind, ItemKind::Table(_)))
+        {
+            Some(item) => *item = main,
+            None => items.push(main),
+        }
+        for (item, given) in [(old_item(&old_name), returning.old), (new, returning.new)] {
+            match (items.iter().any(|it| it.name_visible && it.name == item.name), given) {
+                (false, _) => items.push(Item { columns_visible: false, relation: None, ..item }),
+                (true, None) => {}
+                (true, Some(name)) => {
+                    let message = format!("table name \"{name}\" specified more than once");
+                    return Err(fail(SqlState::DUPLICATE_ALIAS, message, name.pos));
+                }
+            }
+        }
+        let entries = self.within(Clause::Returning, |this| this.entries(returning.items))?;
+        let rel = rel.then(Step::Modify { target, action, returned });
+        self.finish(rel, Outputs { entries, ..Default::default() }, None)
+    }
+}
+
+fn set_column(table: &Table, column: &ast::TargetColumn<'_>) -> Result<usize> {
+    let name = column.name;
+    if SystemColumn::ALL.iter().any(|system| system.name() == name.text) {
+        return Err(not_allowed(format!("cannot assign to system column \"{name}\""), name.pos));
+    }
+    target_column(table, column)
+}

@@ -1,0 +1,435 @@
+//! Binding expressions: the dispatch, and the forms that are neither calls nor comparisons.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_syntax::ast::{self, ExprKind as K, LiteralKind};
+use plimsoll_types::{Type, Typmod, Value};
+
+use super::{
+    Binder, Clause,
+    coerce::{array_of, common_type, common_typmod},
+    fail, not_allowed, resolve_type, syntax_error,
+};
+use crate::{Expr, LiftedLiteral, Op, Test, walk::NOWHERE};
+
+/// The most parameters that the protocol can carry.
+const MAX_PARAMETERS: u32 = 65_535;
+const MAX_DIMENSIONS: usize = 6;
+
+impl Binder<'_> {
+    pub(crate) fn expr(&mut self, expr: &ast::Expr<'_>) -> Result<Expr> {
+        self.work.descend()?;
+        self.work.spend(size_of::<Expr>() + 16)?;
+        // Operators are the only form that nests deeply, so they keep clear of the large frame.
+        match expr.kind {
+            K::Binary(binary) => self.binary(binary, expr.pos),
+            _ => self.other_form(expr),
+        }
+    }
+
+    pub(super) fn exprs(&mut self, exprs: &[ast::Expr<'_>]) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub(crate) fn condition(&mut self, expr: &ast::Expr<'_>, construct: &str) -> Result<Expr> {
+        let bound = self.expr(expr)?;
+        self.require(bound, Type::BOOL, construct)
+    }
+
+    pub(super) fn where_clause(&mut self, expr: Option<&ast::Expr<'_>>) -> Result<Option<Expr>> {
+        self.within(Clause::Where, |this| expr.map(|it| this.condition(it, "WHERE")).transpose())
+    }
+
+    #[inline(never)]
+    fn other_form(&mut self, expr: &ast::Expr<'_>) -> Result<Expr> {
+        let at = expr.pos;
+        match expr.kind {
+            K::Null => Ok(Expr::null(Type::UNKNOWN).at(self.own(at))),
+            K::Bool(value) => Ok(Expr::boolean(value).at(self.own(at))),
+            K::Literal(literal) => self.literal(literal, at),
+            K::Word(word) => Ok(Expr::constant(Value::text(word), Type::UNKNOWN)),
+            K::Parameter(number) => self.parameter(number, at),
+            K::Default => Err(syntax_error("DEFAULT is not allowed in this context", at)),
+            K::Column(name) => self.column(name, at),
+            K::QualifiedColumn(table, name) => self.qualified_column(table, name),
+            K::Star(Some(table)) => self.whole_row(table),
+            K::Star(None) | K::Field(_, None) => {
+                Err(not_allowed("row expansion via \"*\" is not supported here", at))
+            }
+            K::Field(record, Some(name)) => self.field(record, name),
+            K::Subscript(it) => self.subscripted(it),
+            K::Prefix(it) => self.prefix(it, at),
+            K::Binary(it) => self.binary(it, at),
+            K::And(terms) => self.connective(Op::And, terms, "AND", at),
+            K::Or(terms) => self.connective(Op::Or, terms, "OR", at),
+            K::Not(term) => self.connective(Op::Not, std::slice::from_ref(term), "NOT", at),
+            K::Is { operand, test, negated } => self.is_test(operand, test, negated, at),
+            K::Distinct { left, right, negated } => self.distinct(left, right, negated, at),
+            K::Between(it) => self.between(it, at),
+            K::InList(it) => self.in_list(it, at),
+            K::QuantifiedArray(it) => self.quantified_array(it, at),
+            K::QuantifiedQuery(it) => self.quantified_query(it, at),
+            K::Exists(query) => self.exists(query, at),
+            K::Subquery(query) => self.scalar_subquery(query, at),
+            K::ArrayQuery(query) => self.array_subquery(query, at),
+            K::Array(elements) => self.array(elements, None, at),
+            K::Row { fields, .. } => self.row(fields, at),
+            K::Cast(operand, name) => self.explicit_cast(operand, name, at),
+            K::Collate(operand, name) => self.collate(operand, name, at),
+            K::Case(case) => self.case(case, at),
+            K::Call(call) => self.call(call, at),
+            K::NamedArgument(..) => Err(Error::unsupported("naming a function's argument").at(at)),
+            K::Coalesce(args) => self.choice(Op::Coalesce, args, "COALESCE", at),
+            K::Greatest(args) => self.choice(Op::Greatest, args, "GREATEST", at),
+            K::Least(args) => self.choice(Op::Least, args, "LEAST", at),
+            K::NullIf(left, right) => self.null_if(left, right, at),
+            K::Grouping(_) => Err(Error::unsupported("GROUPING").at(at)),
+            K::SessionValue(value, precision) => self.session_value(value, precision, at),
+            K::MergeAction => self.merge_action(at),
+        }
+    }
+
+    /// The position to keep on a constant. Only those of the client's text identify literals.
+    fn own(&self, position: u32) -> u32 {
+        if self.stored_depth == 0 { position } else { NOWHERE }
+    }
+
+    fn literal(&mut self, literal: ast::Literal<'_>, at: u32) -> Result<Expr> {
+        let (text, negated, at) = (literal.text(), literal.negative(), self.own(at));
+        self.work.spend(text.len())?;
+        let expr = match (literal.kind(), literal.integer()) {
+            (LiteralKind::BitString, _) => {
+                return Err(super::located(Error::unsupported("type bit"), at));
+            }
+            (LiteralKind::String, _) => Expr::constant(Value::text(text), Type::UNKNOWN),
+            (LiteralKind::Int4, Some(value)) => Expr::constant(Value::Int(value), Type::INT4),
+            (_, Some(value)) => Expr::constant(Value::Int(value), Type::INT8),
+            (_, None) => {
+                let signed = Value::text(format!("{}{text}", if negated { "-" } else { "" }));
+                self.implicit(Expr::constant(signed, Type::UNKNOWN).at(at), Type::NUMERIC)?
+            }
+        };
+        // At the edges of the integer types, a sign changes the type that a token has.
+        if !negated || expr.ty == Type::INT4 && literal.integer() != Some(i32::MIN.into()) {
+            self.note_literal(
+                at,
+                LiftedLiteral { ordinal: literal.ordinal(), ty: expr.ty, negated },
+            );
+        }
+        Ok(expr.at(at))
+    }
+
+    fn parameter(&mut self, number: u32, at: u32) -> Result<Expr> {
+        let allowed = self.infers_parameters && self.stored_depth == 0;
+        if !allowed || !(1..=MAX_PARAMETERS).contains(&number) {
+            let message = format!("there is no parameter ${number}");
+            return Err(fail(SqlState::UNDEFINED_PARAMETER, message, at));
+        }
+        let index = number - 1;
+        if let Some(more) = (number as usize).checked_sub(self.facts.parameters.len()) {
+            self.work.spend(2 * more * size_of::<Type>())?;
+            self.facts.parameters.resize(number as usize, Type::UNKNOWN);
+        }
+        let ty = self.facts.parameters[index as usize];
+        if ty == Type::UNKNOWN {
+            self.untyped.insert(at, index);
+        }
+        Ok(Expr::new(Op::Param(index), [], ty).at(at))
+    }
+
+    fn connective(&mut self, op: Op, terms: &[ast::Expr<'_>], name: &str, at: u32) -> Result<Expr> {
+        let terms: Result<Vec<_>> = terms.iter().map(|term| self.condition(term, name)).collect();
+        Ok(Expr::new(op, terms?, Type::BOOL).at(at))
+    }
+
+    fn is_test(
+        &mut self,
+        operand: &ast::Expr<'_>,
+        test: ast::IsTest,
+        negated: bool,
+        at: u32,
+    ) -> Result<Expr> {
+        let (word, tests) = match test {
+            ast::IsTest::Null => ("NULL", [Test::Null, Test::NotNull]),
+            ast::IsTest::Unknown => ("UNKNOWN", [Test::Null, Test::NotNull]),
+            ast::IsTest::True => ("TRUE", [Test::True, Test::NotTrue]),
+            ast::IsTest::False => ("FALSE", [Test::False, Test::NotFalse]),
+        };
+        let chosen = tests[usize::from(negated)];
+        if !matches!(test, ast::IsTest::Null) {
+            let construct = format!("IS {}{word}", if negated { "NOT " } else { "" });
+            return Ok(self.condition(operand, &construct)?.is(chosen).at(at));
+        }
+        let operand = self.expr(operand)?;
+        if operand.ty != Type::RECORD || operand.is_null() {
+            return Ok(operand.is(chosen).at(at));
+        }
+        let Some((_, fields)) = fields_of(operand) else {
+            return Err(Error::unsupported("testing a computed record for NULL").at(at));
+        };
+        Ok(Expr::and(fields.into_iter().map(|field| field.is(chosen)).collect()).at(at))
+    }
+
+    /// The fields of a row constructor, with each `table.*` expanded.
+    pub(super) fn row_fields(&mut self, fields: &[ast::Expr<'_>]) -> Result<Vec<Expr>> {
+        let mut bound = Vec::new();
+        for field in fields {
+            match self.expansion(field)? {
+                Some(columns) => bound.extend(columns.into_iter().map(|column| column.value)),
+                None => bound.push(self.expr(field)?),
+            }
+        }
+        Ok(bound)
+    }
+
+    /// The columns that an item of a list stands for, if it ends in `*`.
+    pub(super) fn expansion(
+        &mut self,
+        expr: &ast::Expr<'_>,
+    ) -> Result<Option<Vec<super::scope::ItemColumn>>> {
+        match expr.kind {
+            K::Star(table) => self.star(table, expr.pos).map(Some),
+            K::Field(record, None) => {
+                let record = self.expr(record)?;
+                let (names, values) = known_fields(record, "*", expr.pos)?;
+                let column = |(name, value): (&String, _)| super::scope::ItemColumn {
+                    name: name.clone(),
+                    value,
+                    origin: None,
+                };
+                Ok(Some(names.iter().zip(values).map(column).collect()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn row(&mut self, fields: &[ast::Expr<'_>], at: u32) -> Result<Expr> {
+        let fields = self.row_fields(fields)?;
+        self.work.spend(fields.len() * 2 * size_of::<String>())?;
+        let names = (1..=fields.len()).map(|number| format!("f{number}")).collect();
+        let fields: Result<Vec<_>> = fields.into_iter().map(|it| self.typed(it)).collect();
+        Ok(Expr::new(Op::Row(names), fields?, Type::RECORD).at(at))
+    }
+
+    fn field(&mut self, record: &ast::Expr<'_>, name: &ast::Ident<'_>) -> Result<Expr> {
+        let record = self.expr(record)?;
+        let at = record.start();
+        let (names, mut values) = known_fields(record, name, at)?;
+        match names.iter().position(|it| it == name.text) {
+            Some(found) => Ok(values.swap_remove(found)),
+            None => {
+                let message = format!("could not identify column \"{name}\" in record data type");
+                Err(fail(SqlState::UNDEFINED_COLUMN, message, at))
+            }
+        }
+    }
+
+    fn subscripted(&mut self, it: &ast::Subscripted<'_>) -> Result<Expr> {
+        let array = self.expr(&it.operand)?;
+        let at = array.start();
+        if array.ty == Type::JSONB {
+            return Err(Error::unsupported("subscripting jsonb").at(at));
+        }
+        let Some(element) = array.ty.element() else {
+            let message = format!(
+                "cannot subscript type {} because it does not support subscripting",
+                array.ty
+            );
+            return Err(fail(SqlState::DATATYPE_MISMATCH, message, at));
+        };
+        if it.subscripts.len() > MAX_DIMENSIONS {
+            let message = format!(
+                "number of array dimensions ({}) exceeds the maximum allowed ({MAX_DIMENSIONS})",
+                it.subscripts.len()
+            );
+            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
+        }
+        let slice = it.subscripts.iter().any(|it| matches!(it, ast::Subscript::Slice(..)));
+        let typmod = array.typmod;
+        let mut args = vec![array];
+        for subscript in it.subscripts {
+            match *subscript {
+                ast::Subscript::Index(index) => {
+                    args.extend(slice.then(|| Expr::int4(1)));
+                    args.push(self.subscript(index)?);
+                }
+                ast::Subscript::Slice(lower, upper) => {
+                    for (bound, open) in [(lower, i32::MIN), (upper, i32::MAX)] {
+                        args.push(bound.map_or(Ok(Expr::int4(open)), |it| self.subscript(it))?);
+                    }
+                }
+            }
+        }
+        let (op, ty) =
+            if slice { (Op::Slice, array_of(element, at)?) } else { (Op::Subscript, element) };
+        Ok(Expr::new(op, args, ty).with_typmod(typmod))
+    }
+
+    fn subscript(&mut self, index: &ast::Expr<'_>) -> Result<Expr> {
+        let index = self.expr(index)?;
+        let at = index.start();
+        self.assign_or(index, Type::INT4, Typmod::NONE, |_| {
+            fail(SqlState::DATATYPE_MISMATCH, "array subscript must have type integer", at)
+        })
+    }
+
+    /// `ARRAY[...]`. Under a cast to an array type, the cast applies to each element.
+    fn array(
+        &mut self,
+        elements: &[ast::Expr<'_>],
+        cast: Option<(Type, Typmod)>,
+        at: u32,
+    ) -> Result<Expr> {
+        self.work.descend()?;
+        let mut bound = Vec::new();
+        for element in elements {
+            bound.push(match element.kind {
+                K::Array(inner) => self.array(inner, cast, element.pos)?,
+                _ => self.expr(element)?,
+            });
+        }
+        let nested = bound.iter().any(|element| element.ty.is_array());
+        let (ty, typmod) = match cast {
+            Some((ty, typmod)) => {
+                let each = ty.element().filter(|_| !nested).unwrap_or(ty);
+                for element in &mut bound {
+                    let at = element.start();
+                    *element = self.cast(element.take(), each, typmod, at)?;
+                }
+                (ty, typmod)
+            }
+            None if bound.is_empty() => {
+                let message = "cannot determine type of empty array";
+                return Err(fail(SqlState::INDETERMINATE_DATATYPE, message, at)
+                    .hint("Explicitly cast to the desired type, for example ARRAY[]::integer[]."));
+            }
+            None => {
+                let (each, typmod) = self.unify(&mut bound, "ARRAY")?;
+                (if nested { each } else { array_of(each, at)? }, typmod)
+            }
+        };
+        Ok(Expr::new(Op::Array, bound, ty).with_typmod(typmod).at(at))
+    }
+
+    fn explicit_cast(
+        &mut self,
+        operand: &ast::Expr<'_>,
+        name: &ast::TypeName<'_>,
+        at: u32,
+    ) -> Result<Expr> {
+        let (ty, typmod) = resolve_type(name)?;
+        match operand.kind {
+            K::Array(elements) if ty.is_array() => {
+                self.array(elements, Some((ty, typmod)), operand.pos)
+            }
+            _ => {
+                let operand = self.expr(operand)?;
+                self.cast(operand, ty, typmod, at)
+            }
+        }
+    }
+
+    /// Every collation that exists here sorts by code point, so naming one changes nothing.
+    fn collate(&mut self, operand: &ast::Expr<'_>, name: &ast::Name<'_>, at: u32) -> Result<Expr> {
+        let operand = self.expr(operand)?;
+        if !operand.ty.is_collatable() && operand.ty != Type::UNKNOWN {
+            let message = format!("collations are not supported by type {}", operand.ty);
+            return Err(fail(SqlState::DATATYPE_MISMATCH, message, at));
+        }
+        match name.name {
+            "default" | "C" | "POSIX" | "ucs_basic" | "pg_c_utf8" | "C.utf8" => Ok(operand),
+            _ => Err(Error::unsupported(format_args!("collation \"{name}\"")).at(at)),
+        }
+    }
+
+    fn case(&mut self, case: &ast::Case<'_>, at: u32) -> Result<Expr> {
+        let set_calls = self.level().set_calls.len();
+        let mut operand = None;
+        if let Some(value) = &case.operand {
+            let value = self.expr(value)?;
+            let value = self.typed(value)?;
+            operand = Some((self.work.new_slot(value.ty)?, value));
+        }
+        let mut args = Vec::new();
+        for branch in case.branches {
+            let mut condition = self.expr(&branch.condition)?;
+            if let Some((slot, value)) = &operand {
+                let value = Expr::slot(*slot, value.ty);
+                condition = self.operator("=", vec![value, condition], branch.pos)?;
+            }
+            args.push(self.require(condition, Type::BOOL, "CASE/WHEN")?);
+            args.push(self.expr(&branch.result)?);
+        }
+        let otherwise = match &case.otherwise {
+            Some(otherwise) => self.expr(otherwise)?,
+            None => Expr::null(Type::UNKNOWN),
+        };
+        let ty =
+            common_type("CASE", [&otherwise].into_iter().chain(args.iter().skip(1).step_by(2)))?;
+        let otherwise = self.to_common(otherwise, ty, "CASE/ELSE")?;
+        for result in args.iter_mut().skip(1).step_by(2) {
+            *result = self.to_common(result.take(), ty, "CASE/WHEN")?;
+        }
+        let typmod = common_typmod(args.iter().skip(1).step_by(2).chain([&otherwise]));
+        args.push(otherwise);
+        self.refuse_set_calls_since(set_calls, "set-returning functions are not allowed in CASE")?;
+        let case = Expr::new(Op::Case, args, ty).with_typmod(typmod).at(at);
+        Ok(match operand {
+            Some((slot, value)) => {
+                Expr::new(Op::Let(slot), [value, case], ty).with_typmod(typmod).at(at)
+            }
+            None => case,
+        })
+    }
+
+    /// COALESCE, GREATEST or LEAST.
+    fn choice(&mut self, op: Op, args: &[ast::Expr<'_>], name: &str, at: u32) -> Result<Expr> {
+        let set_calls = self.level().set_calls.len();
+        let mut args = self.exprs(args)?;
+        let (ty, typmod) = self.unify(&mut args, name)?;
+        if matches!(op, Op::Coalesce) {
+            let message = "set-returning functions are not allowed in COALESCE";
+            self.refuse_set_calls_since(set_calls, message)?;
+        } else if !ty.has_order() {
+            let message = format!("could not identify a comparison function for type {ty}");
+            return Err(Error::new(SqlState::UNDEFINED_FUNCTION, message));
+        }
+        Ok(Expr::new(op, args, ty).with_typmod(typmod).at(at))
+    }
+
+    fn merge_action(&mut self, at: u32) -> Result<Expr> {
+        match self.levels.iter().rev().find_map(|level| level.merge_action) {
+            Some(slot) => Ok(Expr::slot(slot, Type::TEXT).at(at)),
+            None => Err(syntax_error(
+                "MERGE_ACTION() can only be used in the RETURNING list of a MERGE command",
+                at,
+            )),
+        }
+    }
+}
+
+/// The fields of a row constructor or a whole-row reference.
+fn fields_of(mut record: Expr) -> Option<(Arc<[String]>, Vec<Expr>)> {
+    // An outer join's missing row is NULL as a whole, and so is each of its columns.
+    if let (Op::Case, [_, row, _], NOWHERE) = (&record.op, &mut *record.args, record.position) {
+        record = row.take();
+    }
+    if let Op::Row(names) = record.op { Some((names, record.args.into_vec())) } else { None }
+}
+
+fn known_fields(record: Expr, name: &str, at: u32) -> Result<(Arc<[String]>, Vec<Expr>)> {
+    let ty = record.ty;
+    fields_of(record).ok_or_else(|| match ty {
+        Type::RECORD => Error::unsupported("selecting a field of a computed record").at(at),
+        _ if name == "*" => {
+            fail(SqlState::WRONG_OBJECT_TYPE, format!("type {ty} is not composite"), NOWHERE)
+        }
+        _ => {
+            let message = format!(
+                "column notation .{name} applied to type {ty}, which is not a composite type"
+            );
+            fail(SqlState::WRONG_OBJECT_TYPE, message, at)
+        }
+    })
+}

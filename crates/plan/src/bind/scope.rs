@@ -1,0 +1,528 @@
+//! Which names are visible where, and what they stand for.
+
+use std::sync::Arc;
+
+use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_catalog::ColumnId;
+use plimsoll_syntax::ast;
+use plimsoll_types::Type;
+
+use super::{Binder, cte::CteName, fail, not_allowed, window::PendingWindow};
+use crate::{AggregateCall, Expr, Op, RowMark, Scan, SetCall, Slot, SystemColumn, Test};
+
+/// The part of a statement that an expression stands in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Clause {
+    Select,
+    Where,
+    JoinOn,
+    FromFunction,
+    FromSubquery,
+    GroupBy,
+    Having,
+    Filter,
+    WindowDefinition,
+    Limit,
+    Offset,
+    Values,
+    /// The only row of an INSERT's VALUES.
+    InsertRow,
+    Update,
+    Returning,
+    MergeWhen,
+    CopyWhere,
+    Argument,
+    Default,
+    Generated,
+    Transform,
+    Check,
+    IndexKey,
+    IndexPredicate,
+}
+
+impl Clause {
+    /// Completes "... are not allowed in".
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Select => "SELECT",
+            Self::Where => "WHERE",
+            Self::JoinOn => "JOIN conditions",
+            Self::FromFunction => "functions in FROM",
+            Self::FromSubquery => "FROM clause of their own query level",
+            Self::GroupBy => "GROUP BY",
+            Self::Having => "HAVING",
+            Self::Filter => "FILTER",
+            Self::WindowDefinition => "window definitions",
+            Self::Limit => "LIMIT",
+            Self::Offset => "OFFSET",
+            Self::Values | Self::InsertRow => "VALUES",
+            Self::Update => "UPDATE",
+            Self::Returning => "RETURNING",
+            Self::MergeWhen => "MERGE WHEN conditions",
+            Self::CopyWhere => "COPY FROM WHERE conditions",
+            Self::Argument => "EXECUTE parameters",
+            Self::Default => "DEFAULT expressions",
+            Self::Generated => "column generation expressions",
+            Self::Transform => "transform expressions",
+            Self::Check => "check constraints",
+            Self::IndexKey => "index expressions",
+            Self::IndexPredicate => "index predicates",
+        }
+    }
+
+    /// Completes "cannot use subquery in", if one cannot.
+    pub(super) fn refuses_subqueries(self) -> Option<&'static str> {
+        Some(match self {
+            Self::CopyWhere => "COPY FROM WHERE condition",
+            Self::Argument => "EXECUTE parameter",
+            Self::Default => "DEFAULT expression",
+            Self::Generated => "column generation expression",
+            Self::Transform => "transform expression",
+            Self::Check => "check constraint",
+            Self::IndexKey => "index expression",
+            Self::IndexPredicate => "index predicate",
+            _ => return None,
+        })
+    }
+}
+
+/// One query, with the names that its clauses have introduced so far.
+pub(super) struct Level {
+    first_slot: usize,
+    pub items: Vec<Item>,
+    pub ctes: Vec<CteName>,
+    pub clause: Clause,
+    /// Its FROM list is being bound, and what is being bound may look to its left.
+    pub lateral: bool,
+    /// Items before this one are out of sight: an ON clause sees only its own join.
+    pub first_visible: usize,
+    pub aggregates: Vec<(AggregateCall, u32)>,
+    pub windows: Vec<PendingWindow>,
+    pub named_windows: Vec<(String, super::window::WindowSpec)>,
+    pub set_calls: Vec<(SetCall, u32)>,
+    /// What `merge_action()` reads.
+    pub merge_action: Option<Slot>,
+    /// Its consumer gives types to the literals and parameters of its select list.
+    pub keeps_untyped: bool,
+    pub locks: super::lock::Locks,
+}
+
+impl Level {
+    pub fn new(first_slot: usize) -> Self {
+        Self {
+            first_slot,
+            items: Vec::new(),
+            ctes: Vec::new(),
+            clause: Clause::Select,
+            lateral: false,
+            first_visible: 0,
+            aggregates: Vec::new(),
+            windows: Vec::new(),
+            named_windows: Vec::new(),
+            set_calls: Vec::new(),
+            merge_action: None,
+            keeps_untyped: false,
+            locks: Default::default(),
+        }
+    }
+
+    fn visible(&self) -> impl Iterator<Item = &Item> {
+        let items = self.items[self.first_visible..].iter();
+        items.filter(|item| {
+            item.sight == Sight::Always || item.sight != Sight::Never && self.lateral
+        })
+    }
+}
+
+/// From where an item's names can be seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sight {
+    Always,
+    /// While the rest of the FROM list is bound.
+    Lateral,
+    /// As `Lateral`, but using it is an error: the left of a RIGHT JOIN, or an UPDATE's target.
+    LateralRefused,
+    Never,
+}
+
+/// A table, subquery, function or join in FROM.
+pub(super) struct Item {
+    pub name: String,
+    pub columns: Vec<ItemColumn>,
+    pub system: Vec<(SystemColumn, Slot)>,
+    pub kind: ItemKind,
+    pub sight: Sight,
+    /// Its columns can be named without it.
+    pub columns_visible: bool,
+    pub name_visible: bool,
+    /// The schema and name of the relation, if it is one.
+    pub relation: Option<(String, String)>,
+    pub aliased: bool,
+    /// NULL when an outer join found no row for it.
+    pub present: Option<Slot>,
+    pub nullable: bool,
+}
+
+pub(super) enum ItemKind {
+    Table(Scan),
+    /// With the tables that a locking clause would lock through it.
+    Subquery(Vec<RowMark>),
+    /// One that returns a single value, which the item's name then stands for, if `scalar`.
+    Function {
+        scalar: bool,
+    },
+    Cte,
+    Join,
+    Other,
+}
+
+#[derive(Clone)]
+pub(super) struct ItemColumn {
+    pub name: String,
+    pub value: Expr,
+    pub origin: Option<(Oid, i16)>,
+}
+
+impl Item {
+    pub fn new(name: impl Into<String>, columns: Vec<ItemColumn>, kind: ItemKind) -> Self {
+        Self {
+            name: name.into(),
+            columns,
+            system: Vec::new(),
+            kind,
+            sight: Sight::Always,
+            columns_visible: true,
+            name_visible: true,
+            relation: None,
+            aliased: false,
+            present: None,
+            nullable: false,
+        }
+    }
+
+    fn column(&self, name: &str, position: u32) -> Result<Option<Expr>> {
+        let mut found = self.columns.iter().filter(|column| column.name == name);
+        match (found.next(), found.next()) {
+            (Some(column), None) => Ok(Some(column.value.clone())),
+            (Some(_), Some(_)) => Err(ambiguous_column(name, position)),
+            (None, _) => {
+                let system = self.system.iter().find(|it| it.0.name() == name);
+                Ok(system.map(|&(column, slot)| Expr::slot(slot, column.ty())))
+            }
+        }
+    }
+
+    fn check_sight(&self, position: u32) -> Result<()> {
+        if self.sight != Sight::LateralRefused {
+            return Ok(());
+        }
+        Err(fail(SqlState::INVALID_COLUMN_REFERENCE, invalid_reference(&self.name), position)
+            .detail("The combining JOIN type must be INNER or LEFT for a LATERAL reference."))
+    }
+}
+
+impl SystemColumn {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Ctid, Self::Xmin, Self::Cmin, Self::Xmax, Self::Cmax, Self::TableOid];
+
+    pub fn name(self) -> &'static str {
+        ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"][self as usize]
+    }
+
+    pub fn ty(self) -> Type {
+        [Type::TID, Type::XID, Type::CID, Type::XID, Type::CID, Type::OID][self as usize]
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn level(&mut self) -> &mut Level {
+        self.levels.last_mut().expect("the outermost level is never closed")
+    }
+
+    /// Runs `bind` in a new query level.
+    pub(super) fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.work.descend()?;
+        self.work.spend(2 * size_of::<Level>())?;
+        self.levels.push(Level::new(self.work.slots.len()));
+        let result = bind(self);
+        self.levels.pop();
+        result
+    }
+
+    pub(crate) fn within<T>(
+        &mut self,
+        clause: Clause,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let outer = std::mem::replace(&mut self.level().clause, clause);
+        let result = bind(self);
+        self.level().clause = outer;
+        result
+    }
+
+    /// The index of the level that fills `slot` (B1).
+    pub(super) fn level_of(&self, slot: Slot) -> usize {
+        // An outer query's aggregate gets its slot while an inner query is open.
+        let aggregates = |level: &Level| level.aggregates.iter().any(|it| it.0.output == slot);
+        (self.levels.iter().position(aggregates))
+            .or_else(|| self.levels.iter().rposition(|level| level.first_slot <= slot.index()))
+            .unwrap_or(0)
+    }
+
+    pub(super) fn is_local(&self, slot: Slot) -> bool {
+        self.level_of(slot) + 1 == self.levels.len()
+    }
+
+    /// An unqualified column of one level.
+    pub(super) fn column_in(&self, level: usize, name: &str, at: u32) -> Result<Option<Expr>> {
+        let mut found = None;
+        for item in self.levels[level].visible().filter(|item| item.columns_visible) {
+            if let Some(value) = item.column(name, at)? {
+                if found.replace(value).is_some() {
+                    return Err(ambiguous_column(name, at));
+                }
+                item.check_sight(at)?;
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn column(&mut self, name: &str, at: u32) -> Result<Expr> {
+        self.refuse_column_in_default(at)?;
+        for level in (0..self.levels.len()).rev() {
+            if let Some(value) = self.column_in(level, name, at)? {
+                return self.used(value, at);
+            }
+        }
+        if self.find_item(&ast::Name::bare(name, at))?.is_some() {
+            return self.whole_row(&ast::Name::bare(name, at));
+        }
+        Err(self.no_such_column(None, name, at))
+    }
+
+    pub(super) fn qualified_column(&mut self, table: &ast::Name<'_>, name: &str) -> Result<Expr> {
+        self.refuse_column_in_default(table.pos)?;
+        match self.item(table)?.column(name, table.pos)? {
+            Some(value) => self.used(value, table.pos),
+            None => Err(self.no_such_column(Some(table.name), name, table.pos)),
+        }
+    }
+
+    fn refuse_column_in_default(&mut self, at: u32) -> Result<()> {
+        if self.level().clause == Clause::Default {
+            return Err(not_allowed("cannot use column reference in DEFAULT expression", at));
+        }
+        Ok(())
+    }
+
+    /// Records that a column is read.
+    pub(super) fn used(&mut self, value: Expr, at: u32) -> Result<Expr> {
+        self.work.spend(value.bytes())?;
+        if let Some(columns) = &self.source_columns {
+            value.each_slot(&mut |slot| {
+                if let Some(&(source, column)) = columns.get(&slot) {
+                    let (used, column) = (&mut self.facts.sources[source].used, column as u16);
+                    if !used.contains(&ColumnId(column)) {
+                        used.push(ColumnId(column));
+                    }
+                }
+            });
+        }
+        Ok(value.at(at))
+    }
+
+    fn find_item(&self, table: &ast::Name<'_>) -> Result<Option<&Item>> {
+        let named = |item: &&Item| {
+            let in_schema =
+                |schema| !item.aliased && item.relation.as_ref().is_some_and(|it| it.0 == schema);
+            item.name_visible && item.name == table.name && table.schema.is_none_or(in_schema)
+        };
+        for level in self.levels.iter().rev() {
+            let mut found = level.visible().filter(named);
+            if let Some(item) = found.next() {
+                if found.next().is_some() {
+                    let message = format!("table reference \"{}\" is ambiguous", table.name);
+                    return Err(fail(SqlState::AMBIGUOUS_ALIAS, message, table.pos));
+                }
+                item.check_sight(table.pos)?;
+                return Ok(Some(item));
+            }
+        }
+        Ok(None)
+    }
+
+    fn item(&self, table: &ast::Name<'_>) -> Result<&Item> {
+        self.find_item(table)?.ok_or_else(|| self.no_such_item(table))
+    }
+
+    /// The columns that `*` or `table.*` stands for.
+    pub(super) fn star(
+        &mut self,
+        table: Option<&ast::Name<'_>>,
+        at: u32,
+    ) -> Result<Vec<ItemColumn>> {
+        let mut columns = match table {
+            Some(table) => self.item(table)?.columns.clone(),
+            None => {
+                let mut items = self.level().visible().filter(|it| it.columns_visible).peekable();
+                if items.peek().is_none() {
+                    let message = "SELECT * with no tables specified is not valid";
+                    return Err(super::syntax_error(message, at));
+                }
+                items.flat_map(|item| item.columns.iter().cloned()).collect()
+            }
+        };
+        for column in &mut columns {
+            self.work.spend(size_of::<ItemColumn>() + column.name.len())?;
+            column.value = self.used(column.value.take(), at)?;
+        }
+        Ok(columns)
+    }
+
+    pub(super) fn whole_row(&mut self, table: &ast::Name<'_>) -> Result<Expr> {
+        let item = self.item(table)?;
+        let present = item.present.filter(|_| item.nullable);
+        let scalar = matches!(item.kind, ItemKind::Function { scalar: true });
+        let columns = self.star(Some(table), table.pos)?;
+        let (names, mut values): (Vec<_>, Vec<_>) =
+            columns.into_iter().map(|column| (column.name, column.value)).unzip();
+        if scalar {
+            return Ok(values.swap_remove(0));
+        }
+        let row = Expr::new(Op::Row(Arc::from(names)), values, Type::RECORD).at(table.pos);
+        Ok(match present {
+            Some(slot) => {
+                let found = self.work.read(slot).is(Test::NotNull);
+                Expr::new(Op::Case, [found, row, Expr::null(Type::RECORD)], Type::RECORD)
+            }
+            None => row,
+        })
+    }
+
+    /// The table and column that a value simply is.
+    pub(super) fn origin(&self, value: &Expr) -> Option<(Oid, i16)> {
+        let slot = value.as_slot()?;
+        let mut columns = self.levels[self.level_of(slot)].items.iter().flat_map(|it| &it.columns);
+        columns.find(|column| column.value.as_slot() == Some(slot))?.origin
+    }
+
+    /// The item of the innermost level that fills `slot`, and the column's name.
+    pub(super) fn owner(&self, slot: Slot) -> Option<(&Item, &str)> {
+        self.levels.last()?.items.iter().find_map(|item| {
+            let column = item.columns.iter().find(|it| it.value.as_slot() == Some(slot));
+            let system = || item.system.iter().find(|it| it.1 == slot).map(|it| it.0.name());
+            Some((item, column.map(|it| it.name.as_str()).or_else(system)?))
+        })
+    }
+
+    /// Every item, visible or not, innermost level first, and whether LATERAL would show it.
+    fn all_items(&self) -> impl Iterator<Item = (&Item, bool)> {
+        self.levels.iter().rev().flat_map(|level| {
+            level.items.iter().map(|item| (item, item.sight == Sight::Lateral && !level.lateral))
+        })
+    }
+
+    fn no_such_item(&self, table: &ast::Name<'_>) -> Error {
+        let name = table.name;
+        let is_named = |item: &Item| item.relation.as_ref().is_some_and(|it| it.1 == name);
+        let found = self.all_items().find(|(item, _)| item.name == name || is_named(item));
+        let Some((item, needs_lateral)) = found else {
+            let message = format!("missing FROM-clause entry for table \"{name}\"");
+            return fail(SqlState::UNDEFINED_TABLE, message, table.pos);
+        };
+        let error = fail(SqlState::UNDEFINED_TABLE, invalid_reference(name), table.pos);
+        let alias = &item.name;
+        if alias != name && matches!(self.find_item(&ast::Name::bare(alias, 0)), Ok(Some(_))) {
+            return error
+                .hint(format!("Perhaps you meant to reference the table alias \"{alias}\"."));
+        }
+        let error =
+            error.detail(format!("There is an entry for table \"{alias}\", but {OUT_OF_SIGHT}"));
+        if needs_lateral {
+            return error
+                .hint("To reference that table, you must mark this subquery with LATERAL.");
+        }
+        error
+    }
+
+    fn no_such_column(&self, table: Option<&str>, name: &str, at: u32) -> Error {
+        let message = match table {
+            Some(table) => format!("column {table}.{name} does not exist"),
+            None => format!("column \"{name}\" does not exist"),
+        };
+        let error = fail(SqlState::UNDEFINED_COLUMN, message, at);
+        let items = || self.all_items().filter(|it| !matches!(it.0.kind, ItemKind::Join));
+        let mut exact = items().filter(|(item, _)| {
+            table.is_none_or(|it| it == item.name) && item.columns.iter().any(|it| it.name == name)
+        });
+        match (exact.next(), exact.next()) {
+            (Some(_), Some(_)) => {
+                let error = error.detail(format!(
+                    "There are columns named \"{name}\", but they are in tables that cannot be \
+                     referenced from this part of the query."
+                ));
+                return error.hint("Try using a table-qualified name.");
+            }
+            (Some((item, needs_lateral)), None) => {
+                let error = error.detail(format!(
+                    "There is a column named \"{name}\" in table \"{}\", but {OUT_OF_SIGHT}",
+                    item.name
+                ));
+                return if needs_lateral {
+                    error
+                        .hint("To reference that column, you must mark this subquery with LATERAL.")
+                } else if item.sight == Sight::Always && item.name_visible && !item.columns_visible
+                {
+                    error.hint("To reference that column, you must use a table-qualified name.")
+                } else {
+                    error
+                };
+            }
+            _ => {}
+        }
+        let mut near = Vec::new();
+        for (item, _) in items() {
+            let penalty = table.map_or(0, |table| edit_distance(table, &item.name));
+            for column in &item.columns {
+                let distance = edit_distance(name, &column.name);
+                if distance <= name.len() / 2 && distance + penalty <= MAX_TYPO {
+                    near.push((distance + penalty, format!("\"{}.{}\"", item.name, column.name)));
+                }
+            }
+        }
+        let least = near.iter().map(|it| it.0).min();
+        near.retain(|it| Some(it.0) == least);
+        match &near[..] {
+            [(_, a)] => error.hint(format!("Perhaps you meant to reference the column {a}.")),
+            [(_, a), (_, b)] => error
+                .hint(format!("Perhaps you meant to reference the column {a} or the column {b}.")),
+            _ => error,
+        }
+    }
+}
+
+const OUT_OF_SIGHT: &str = "it cannot be referenced from this part of the query.";
+
+/// The most edits by which a suggested name may differ.
+const MAX_TYPO: usize = 3;
+
+fn invalid_reference(table: &str) -> String {
+    format!("invalid reference to FROM-clause entry for table \"{table}\"")
+}
+
+fn ambiguous_column(name: &str, position: u32) -> Error {
+    fail(SqlState::AMBIGUOUS_COLUMN, format!("column reference \"{name}\" is ambiguous"), position)
+}
+
+fn edit_distance(a: &str, b: &str) -> usize {
+    let mut row: Vec<usize> = (0..=b.chars().count()).collect();
+    for from in a.chars() {
+        let mut diagonal = row[0];
+        row[0] += 1;
+        for (at, to) in b.chars().enumerate() {
+            let best = (diagonal + usize::from(from != to)).min(row[at].min(row[at + 1]) + 1);
+            diagonal = std::mem::replace(&mut row[at + 1], best);
+        }
+    }
+    row[row.len() - 1]
+}

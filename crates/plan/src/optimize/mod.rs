@@ -1,0 +1,169 @@
+//! Optimising: turns the logical tree into a physical one that gives the same rows.
+//!
+//! The passes, in order: `lift` makes parameters of literals; `fold` computes constants; `rewrite`
+//! turns subqueries into joins and outer joins into inner ones; `lower` pushes conditions down and
+//! picks methods, by what `estimate` and `access` say; `prune` drops what nobody reads and lists
+//! what each buffering node must carry.
+
+mod access;
+mod estimate;
+mod fold;
+mod imply;
+mod join;
+mod lift;
+mod lower;
+mod prune;
+mod recheck;
+mod rewrite;
+
+use hashbrown::HashMap;
+use plimsoll_base::{Oid, Result};
+use plimsoll_types::{Comparison, key};
+
+pub(crate) use self::{fold::fold, imply::implies, lift::lift};
+use self::{lower::Wanted, prune::Pruner};
+use crate::{
+    Cte, Expr, Methods, Node, NodeKind, Slot, Subquery, SubqueryKind,
+    logical::{InnerQuery, Rel},
+    workspace::Workspace,
+};
+
+pub(crate) struct Optimized {
+    pub root: Node,
+    pub subqueries: Vec<Subquery>,
+    pub ctes: Vec<Cte>,
+}
+
+struct Optimizer<'w, 'a> {
+    work: &'w mut Workspace<'a>,
+    methods: Methods,
+    /// How many rows each scanned table is taken to have.
+    table_rows: HashMap<Oid, f64>,
+    ctes: Vec<Cte>,
+}
+
+/// Plans `rel`, of which the caller reads `outputs`.
+pub(crate) fn optimize(
+    work: &mut Workspace<'_>,
+    rel: Rel,
+    outputs: &[Slot],
+    ctes: usize,
+) -> Result<Optimized> {
+    let mut index_exprs = std::mem::take(&mut work.index_exprs);
+    for index in index_exprs.values_mut() {
+        index.keys.iter_mut().chain(&mut index.predicate).try_for_each(|expr| fold(work, expr))?;
+    }
+    work.index_exprs = index_exprs;
+
+    let ctes = (0..ctes).map(|_| unused_cte()).collect();
+    let mut subqueries: Vec<_> = work.subqueries.iter().map(|_| unused_subquery()).collect();
+    let methods = work.planner.methods;
+    let mut optimizer = Optimizer { work, methods, table_rows: HashMap::new(), ctes };
+    let mut pruner = Pruner::default();
+    let mut root = optimizer.plan(rel, None)?;
+    pruner.prune_root(&mut optimizer, &mut root, outputs, None)?;
+    while let Some(id) = pruner.next_subquery() {
+        if let Some(inner) = optimizer.work.subqueries[id.0 as usize].take() {
+            subqueries[id.0 as usize] = optimizer.subquery(inner, &mut pruner)?;
+        }
+    }
+    Ok(Optimized { root, subqueries, ctes: optimizer.ctes })
+}
+
+impl Optimizer<'_, '_> {
+    fn plan(&mut self, mut rel: Rel, limit: Option<f64>) -> Result<Node> {
+        self.fold_tree(&mut rel)?;
+        self.rewrite(&mut rel)?;
+        rewrite::reduce_outer_joins(&mut rel, &Default::default());
+        Ok(self.lower(rel, Vec::new(), Wanted { order: &[], limit })?.node)
+    }
+
+    fn fold_tree(&mut self, rel: &mut Rel) -> Result<()> {
+        let mut result = Ok(());
+        rel.each_expr(&mut |expr| {
+            if result.is_ok() {
+                result = fold(self.work, expr);
+            }
+        });
+        result
+    }
+
+    fn subquery(&mut self, inner: InnerQuery, pruner: &mut Pruner) -> Result<Subquery> {
+        let InnerQuery { mut kind, rel, inputs, columns, correlated, .. } = inner;
+        let mut node = self.plan(rel, matches!(kind, SubqueryKind::Exists).then_some(1.0))?;
+        kind.expr_mut().map(|expr| fold(self.work, expr)).transpose()?;
+        if let SubqueryKind::Any { test, hashable } = &mut kind
+            && let Some((Comparison::Eq, left, right)) = test.as_comparison()
+            && key::comparable(left.ty, right.ty)
+            && !correlated
+        {
+            *hashable = Some((self.work.copy(left)?, self.work.copy(right)?));
+        }
+        pruner.prune_root(self, &mut node, &columns, kind.expr_mut())?;
+        Ok(Subquery { kind, node, inputs, columns, correlated })
+    }
+}
+
+impl Node {
+    fn new(kind: NodeKind, rows: f64) -> Self {
+        Self { kind, filter: None, rows: rows.max(1.0) }
+    }
+
+    fn unit() -> Self {
+        Self::new(NodeKind::Unit, 1.0)
+    }
+
+    /// Adds conditions that the estimate already allows for.
+    fn with_filter(mut self, conditions: Vec<Expr>) -> Self {
+        let mut terms = Vec::new();
+        self.filter.take().into_iter().chain(conditions).for_each(|it| it.into_terms(&mut terms));
+        // A subquery costs far more than any other term, so it should see the fewest rows.
+        terms.sort_by_key(Expr::has_subquery);
+        Self { filter: Expr::all_of(terms), ..self }
+    }
+
+    fn filtered(mut self, conditions: Vec<Expr>) -> Self {
+        self.rows = estimate::surviving(self.rows, conditions.iter());
+        self.with_filter(conditions)
+    }
+
+    /// The nodes that it reads rows from, the outer side of a join first.
+    pub fn children(&self) -> Vec<&Self> {
+        match &self.kind {
+            NodeKind::Expand { input, .. }
+            | NodeKind::Project { input, .. }
+            | NodeKind::Gate { input, .. }
+            | NodeKind::Sort { input, .. }
+            | NodeKind::Unique { input, .. }
+            | NodeKind::Limit { input, .. }
+            | NodeKind::With { input, .. } => vec![input],
+            NodeKind::NestedLoop(join) => vec![&join.outer, &join.inner],
+            NodeKind::HashJoin(join) => vec![&join.outer, &join.inner],
+            NodeKind::Aggregate(it) => vec![&it.input],
+            NodeKind::Window(it) => vec![&it.input],
+            NodeKind::LockRows(it) => vec![&it.input],
+            NodeKind::Modify(it) => vec![&it.input],
+            NodeKind::Append { branches, .. } => branches.iter().map(|it| &it.node).collect(),
+            NodeKind::SetOp(it) => vec![&it.left.node, &it.right.node],
+            NodeKind::RecursiveUnion(it) => vec![&it.initial.node, &it.step.node],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Keeps the place of a CTE that nothing reads, so that ids stay indexes.
+fn unused_cte() -> Cte {
+    Cte {
+        name: String::new(),
+        node: Node::unit(),
+        columns: Vec::new(),
+        column_names: Vec::new(),
+        modifies: false,
+    }
+}
+
+/// The same for a subquery that became a join or was folded away.
+fn unused_subquery() -> Subquery {
+    let (inputs, columns) = (Vec::new(), Vec::new());
+    Subquery { kind: SubqueryKind::Exists, node: Node::unit(), inputs, columns, correlated: false }
+}
