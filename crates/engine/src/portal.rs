@@ -241,7 +241,10 @@ impl Backend {
     #[inline]
     pub fn close_portals_for_commit(&self) -> Result<()> {
         let mut portals = self.portals.borrow_mut();
-        portals.retain(|portal| portal.declaration.as_ref().is_some_and(|declared| declared.hold));
+        portals.retain(|portal| {
+            matches!(portal.source, Source::Cursor(_))
+                && portal.declaration.as_ref().is_some_and(|declared| declared.hold)
+        });
         let unread = portals.iter().filter(|portal| portal.query().is_some());
         let names: Vec<_> = unread.map(|portal| portal.name.clone()).collect();
         drop(portals);

@@ -10,7 +10,7 @@ use plimsoll_base::sync::Counter;
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::{Account, Arena, Charge};
 use plimsoll_plan::Parameters;
-use plimsoll_syntax::ast::{Parsed, Statement};
+use plimsoll_syntax::ast::{Ddl, Parsed, Statement};
 use plimsoll_types::Type;
 
 use crate::plans::{Lookup, Runnable};
@@ -156,7 +156,13 @@ impl Backend {
         };
         let mut kind = Kind::Planned;
         if planned.is_none() {
-            let statement = self.parse_one(text, arena)?.map(|parsed| &parsed.statement);
+            let parsed = self.parse_one(text, arena)?;
+            let statement = parsed.map(|parsed| &parsed.statement);
+            if parsed.is_some_and(|parsed| parsed.parameters > 0)
+                && matches!(statement, Some(Statement::Ddl(Ddl::CreateTableAs(_))))
+            {
+                return Err(Error::unsupported("CREATE TABLE AS with parameters"));
+            }
             kind = statement.map_or(Kind::Empty, kind_of);
             if statement.is_some_and(|statement| !statement::leaves_failed_block(statement)) {
                 self.check_not_failed()?;

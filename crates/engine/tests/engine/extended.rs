@@ -123,3 +123,15 @@ fn a_statement_follows_the_schema_but_keeps_its_result_type() {
         ("deallocate p; execute p (1)", "DEALLOCATE, ERROR 26000"),
     ]);
 }
+
+#[test]
+fn a_panic_ends_only_its_session() {
+    let database = Database::new();
+    let (mut client, mut other) = (database.connect(), database.connect());
+    client.run("create table t (a int); commit; begin; insert into t values (1); lock t");
+    client.0.prepare("", "select $1::int", &[]).unwrap();
+    let params = (0..1).map(|_| -> Param<'_> { panic!("a bug in the middle of a bind") });
+    assert!(client.0.bind("", "", params, &[]).unwrap_err().fatal);
+    assert!(client.rows("commit").unwrap_err().fatal);
+    assert_eq!(other.run("insert into t values (2); table t"), "2");
+}

@@ -95,8 +95,8 @@ fn start_up_options_are_what_reset_returns_to() {
     let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     let session = database.engine.connect(&Startup { settings, ..Startup::default() });
     let mut client = Client(session.unwrap());
-    client.run("set work_mem = '9MB'; select set_config('app.user', '7', false); reset all");
-    assert_eq!(client.run("show work_mem; show search_path; show app.user"), "2MB, a, b, ");
+    client.run("set work_mem = '9MB'; select set_config('app.tenant', '7', false); reset all");
+    assert_eq!(client.run("show work_mem; show search_path; show app.tenant"), "2MB, a, b, ");
 
     let missing = Startup { database: "none".into(), ..Startup::default() };
     assert_eq!(
