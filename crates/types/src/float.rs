@@ -5,7 +5,7 @@ use plimsoll_memory::Buffer;
 
 use crate::errors::{clip, invalid_syntax, range_error};
 use crate::io::{Codec, trim_space};
-use crate::{Context, Datum, Type};
+use crate::{Call, Context, Datum, Type};
 
 pub(crate) const CODEC: Codec = Codec {
     input: |_, ty, _, text| parse(ty, text).map(Datum::Float),
@@ -38,6 +38,17 @@ pub(crate) fn reliable_digits(ty: Type) -> i32 {
 }
 
 pub(crate) fn write(context: &dyn Context, ty: Type, value: f64, out: &mut Buffer) -> Result<()> {
+    write_with(context.locals().extra_float_digits.get(), ty, value, out)
+}
+
+/// Six digits, as messages show a float.
+pub(crate) fn brief(call: &Call<'_>, value: f64) -> String {
+    let mut text = call.buffer();
+    let written = write_with(0, Type::FLOAT4, value, &mut text);
+    written.map_or_else(|_| value.to_string(), |()| Datum::Bytes(&text).str().to_owned())
+}
+
+fn write_with(extra: i32, ty: Type, value: f64, out: &mut Buffer) -> Result<()> {
     if value.is_nan() {
         return out.extend_from_slice(b"NaN");
     } else if value.is_sign_negative() {
@@ -47,7 +58,7 @@ pub(crate) fn write(context: &dyn Context, ty: Type, value: f64, out: &mut Buffe
     if value.is_infinite() {
         return out.extend_from_slice(b"Infinity");
     }
-    let extra = context.locals().extra_float_digits.get();
+
     let precision = (reliable_digits(ty) + extra.min(0)).max(1);
     if extra <= 0 {
         return lay_out(&format!("{value:.*e}", precision as usize - 1), precision, out);

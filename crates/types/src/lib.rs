@@ -35,6 +35,7 @@ mod resolve;
 pub mod row;
 pub mod snapshot;
 mod system;
+mod template;
 mod text;
 mod ty;
 

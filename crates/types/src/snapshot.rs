@@ -47,16 +47,16 @@ fn checked<'a>(
     (0 < xmin && xmin <= xmax).then(|| build(call.arena, xmin, xmax, &running)).transpose()
 }
 
-fn input<'a>(call: &Call<'a>, ty: Type, _: Typmod, text: &'a str) -> Result<Datum<'a>> {
+fn input<'a>(call: &Call<'a>, _: Type, _: Typmod, text: &'a str) -> Result<Datum<'a>> {
     let number = |text: &str| text.trim_start().parse().ok();
     let mut parts = text.splitn(3, ':');
     let (Some(xmin), Some(xmax), Some(running)) =
         (parts.next().and_then(number), parts.next().and_then(number), parts.next())
     else {
-        return Err(invalid_syntax(ty, text));
+        return Err(invalid_syntax(Type::PG_SNAPSHOT, text));
     };
     checked(call, (xmin, xmax), running.split_terminator(',').map(number))?
-        .ok_or_else(|| invalid_syntax(ty, text))
+        .ok_or_else(|| invalid_syntax(Type::PG_SNAPSHOT, text))
 }
 
 fn output(_: &dyn Context, _: Type, value: Datum<'_>, out: &mut Buffer) -> Result<()> {

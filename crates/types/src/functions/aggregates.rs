@@ -48,8 +48,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     aggregate!("avg"(INT4) -> NUMERIC, add_integer, integer_average),
     aggregate!("avg"(INT8) -> NUMERIC, add_integer, integer_average),
     aggregate!("avg"(NUMERIC) -> NUMERIC, add_numeric, |call, state| average(call, state, Numeric::read(state.bytes()))),
-    aggregate!("avg"(FLOAT4) -> FLOAT8, add_float, float_average),
-    aggregate!("avg"(FLOAT8) -> FLOAT8, add_float, float_average),
+    
     aggregate!("bool_and"(BOOL) -> BOOL, |_, state, args| fold(state, args, |a, b| a & b), kept),
     aggregate!("every"(BOOL) -> BOOL, |_, state, args| fold(state, args, |a, b| a & b), kept),
     aggregate!("bool_or"(BOOL) -> BOOL, |_, state, args| fold(state, args, |a, b| a | b), kept),
@@ -175,10 +174,6 @@ fn add_float(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Resul
         _ => args[0],
     };
     state.keep(call, sum)
-}
-
-fn float_average<'a>(call: &Call<'a>, state: &'a AggState) -> Result<Datum<'a>> {
-    state.finish(|| Ok(((kept(call, state)?.float() + 0.0) / state.count as f64).into()))
 }
 
 fn append_string(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Result<()> {

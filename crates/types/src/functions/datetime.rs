@@ -10,7 +10,7 @@ use crate::datetime::{
     infinity, join, valid_date, valid_timestamp,
 };
 use crate::errors::invalid_parameter;
-use crate::{AggState, Call, Datum, Function, Type};
+use crate::{AggState, Call, Datum, Function, Type, float};
 
 /// A function from intervals and other values to an interval.
 macro_rules! to_interval {
@@ -92,7 +92,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("overlaps"(TIMESTAMPTZ, INTERVAL, TIMESTAMPTZ, INTERVAL) -> BOOL, overlaps).lenient().stable(),
 
     scalar!("make_date"(INT4, INT4, INT4) -> DATE, |_, args| make_date(args).map(Datum::Int)),
-    scalar!("make_time"(INT4, INT4, FLOAT8) -> TIME, |_, args| make_time(args).map(Datum::Int)),
+    scalar!("make_time"(INT4, INT4, FLOAT8) -> TIME, |call, args| make_time(call, args).map(Datum::Int)),
     scalar!("make_timestamp"(INT4, INT4, INT4, INT4, INT4, FLOAT8) -> TIMESTAMP, make_timestamp),
     scalar!("make_timestamptz"(INT4, INT4, INT4, INT4, INT4, FLOAT8, TEXT) -> TIMESTAMPTZ, make_timestamp).optional(1).stable(),
     to_interval!("make_interval"(INT4, INT4, INT4, INT4, INT4, INT4, FLOAT8), |args| make_interval(args)).optional(7),
@@ -273,18 +273,17 @@ fn overlaps<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
 fn make_date(args: &[Datum<'_>]) -> Result<i64> {
     let [year, month, day] = [0, 1, 2].map(|at| args[at].int());
     let date = Date { year: year + i64::from(year < 0), month, day };
-    if year == 0 || !date.is_valid() {
+    let shown = if year == i32::MIN.into() { year } else { date.year };
+if year == 0 || year == i32::MIN.into() || !date.is_valid() {
         return Err(field_overflow(format!(
-            "date field value out of range: {}-{month:02}-{day:02}",
-            date.year
+            "date field value out of range: {shown}-{month:02}-{day:02}"
         )));
     }
-    valid_date(date.days()).ok_or_else(|| {
-        field_overflow(format!("date out of range: {}-{month:02}-{day:02}", date.year))
-    })
+    valid_date(date.days())
+        .ok_or_else(|| field_overflow(format!("date out of range: {shown}-{month:02}-{day:02}")))
 }
 
-fn make_time(args: &[Datum<'_>]) -> Result<i64> {
+fn make_time(call: &Call<'_>, args: &[Datum<'_>]) -> Result<i64> {
     let (hour, minute, second) = (args[0].int(), args[1].int(), args[2].float());
     let micros = (second * SECOND as f64).round_ties_even();
     let valid = (0..=24).contains(&hour)
@@ -293,12 +292,15 @@ fn make_time(args: &[Datum<'_>]) -> Result<i64> {
     let time =
         valid.then(|| hour * HOUR + minute * MINUTE + micros as i64).filter(|&time| time <= DAY);
     time.ok_or_else(|| {
-        field_overflow(format!("time field value out of range: {hour}:{minute:02}:{second:02}"))
+        field_overflow(format!(
+            "time field value out of range: {hour}:{minute:02}:{:0>2}",
+            float::brief(call, second)
+        ))
     })
 }
 
 fn make_timestamp<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let local = join(make_date(args)?, make_time(&args[3..])?);
+    let local = join(make_date(args)?, make_time(call, &args[3..])?);
     // Unlike AT TIME ZONE, this reads a bare offset as ISO 8601 does.
     let zone = match args.get(6).and_then(|name| crate::datetime::parse::iso_offset(name.str())) {
         Some(offset) => Zone::Fixed(offset),
@@ -322,7 +324,7 @@ fn make_interval(args: &[Datum<'_>]) -> Result<Interval> {
     )
 }
 
-fn from_unix<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+fn from_unix<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let seconds = args[0].float();
     if seconds.is_nan() {
         return Err(field_overflow("timestamp cannot be NaN"));
@@ -330,5 +332,7 @@ fn from_unix<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
         return Ok(infinity(Type::TIMESTAMPTZ, seconds.signum() as i32).into());
     }
     let micros = ((seconds + (UNIX_EPOCH_DAY * 86_400) as f64) * SECOND as f64).round_ties_even();
-    valid_timestamp(Some(micros as i64)).map(Datum::Int)
+    let beyond =
+        |_| field_overflow(format!("timestamp out of range: \"{}\"", float::brief(call, seconds)));
+    valid_timestamp(Some(micros as i64)).map(Datum::Int).map_err(beyond)
 }

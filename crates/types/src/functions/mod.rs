@@ -19,6 +19,7 @@ mod random;
 mod series;
 mod statistics;
 mod string;
+mod template;
 
 use crate::{Function, Type};
 
@@ -81,6 +82,7 @@ static FAMILIES: &[&[Function]] = &[
     jsonb::FUNCTIONS,
     inet::FUNCTIONS,
     point::FUNCTIONS,
+    template::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {

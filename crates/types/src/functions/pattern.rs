@@ -52,8 +52,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     .optional(4),
     scalar!("regexp_replace"(TEXT, TEXT, TEXT, TEXT) -> TEXT, |call, args| replace(call, args, 0, None, args.get(3))).optional(1),
     scalar!("regexp_replace"(TEXT, TEXT, TEXT, INT4, INT4, TEXT) -> TEXT, |call, args| {
+        let from = start(args[0], args.get(3))?;
         let nth = args.get(4).map(|nth| at_least("n", Some(nth), 0)).transpose()?;
-        replace(call, args, start(args[0], args.get(3))?, nth, args.get(5))
+        replace(call, args, from, nth, args.get(5))
     })
     .optional(2),
     scalar!("regexp_split_to_array"(TEXT, TEXT, TEXT) -> TEXT_ARRAY, |call, args| {
@@ -321,6 +322,8 @@ fn nth_span(
 }
 
 fn regexp_instr<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    at_least("start", args.get(2), 1)?;
+    at_least("n", args.get(3), 1)?;
     let after = at_least("endoption", args.get(4), 0)?;
     if after > 1 {
         return Err(invalid_parameter(format!(

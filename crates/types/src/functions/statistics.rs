@@ -41,6 +41,8 @@ macro_rules! paired {
 
 pub(super) static FUNCTIONS: &[Function] = &[
     aggregate!("regr_count"(FLOAT8, FLOAT8) -> INT8, super::aggregates::count, |_, state| Ok(state.count.into())),
+    aggregate!("avg"(FLOAT4) -> FLOAT8, add_floats, mean),
+    aggregate!("avg"(FLOAT8) -> FLOAT8, add_floats, mean),
     paired!("regr_avgx", |s| Some(s.x / s.n)),
     paired!("regr_avgy", |s| Some(s.y / s.n)),
     paired!("regr_sxx", |s| Some(s.xx)),
@@ -153,6 +155,10 @@ fn add_floats(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Resu
     state.count += 1;
     state.buffer(call).clear();
     state.buffer(call).extend_from_slice(sums.map(f64::to_le_bytes).as_flattened())
+}
+
+fn mean<'a>(_: &Call<'a>, state: &'a AggState) -> Result<Datum<'a>> {
+    state.finish(|| Ok((Sums::of(state).x / state.count as f64).into()))
 }
 
 fn float_spread<'a, const LOST: i64, const ROOT: bool>(

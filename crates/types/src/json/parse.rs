@@ -176,8 +176,9 @@ impl<'p> Parser<'p, '_> {
                     }
                 }
                 [control, ..] => {
-                    return Err(self
-                        .invalid(format!("Character with value 0x{control:02x} must be escaped.")));
+                    return Err(self.invalid(format!(
+                        "Character with value 0x{control:02x} must be escaped."
+                    )));
                 }
             }
         }
