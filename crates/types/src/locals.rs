@@ -36,7 +36,7 @@ impl Locals {
         Self {
             account: account.clone(),
             zone: RefCell::new(Zone::Fixed(0)),
-            date_order: Cell::new(DateOrder::MonthFirst),
+            date_order: Cell::new(DateOrder::Mdy),
             iso_intervals: Cell::new(false),
             extra_float_digits: Cell::new(1),
             escape_bytea: Cell::new(false),
@@ -94,9 +94,9 @@ impl Locals {
                 "sql" | "postgres" | "german" => {
                     return Err(Error::unsupported(format_args!("DateStyle {word}")));
                 }
-                "mdy" | "us" | "noneuro" | "noneuropean" | "default" => DateOrder::MonthFirst,
-                "dmy" | "euro" | "european" => DateOrder::DayFirst,
-                "ymd" => DateOrder::YearFirst,
+                "mdy" | "us" | "noneuro" | "noneuropean" | "default" => DateOrder::Mdy,
+                "dmy" | "euro" | "european" => DateOrder::Dmy,
+                "ymd" => DateOrder::Ymd,
                 _ => return Err(invalid.detail(format!("Unrecognized key word: \"{word}\"."))),
             };
             if *chosen.get_or_insert(order) != order {

@@ -2,7 +2,7 @@
 
 use plimsoll_base::{Error, Result, SqlState};
 
-use crate::{Category, Coercion, Function, Type, find_cast, functions_named};
+use crate::{Category, Coercion, Function, Type, absent, find_cast, functions_named};
 
 /// The overload that a call means.
 #[derive(Clone, Debug)]
@@ -24,7 +24,11 @@ pub fn resolve_function(
     args: &[Type],
     extra: &[&'static Function],
 ) -> Result<Resolved> {
-    let named = functions_named(name).chain(extra.iter().copied().filter(|f| f.name == name));
+    let mut named =
+        functions_named(name).chain(extra.iter().copied().filter(|f| f.name == name)).peekable();
+    if named.peek().is_none() && absent::is_function(name) {
+        return Err(Error::unsupported(format_args!("function {name}")));
+    }
     let failure = match choose(named.filter(|function| takes(function, args.len())).collect(), args)
     {
         Ok(function) => return instantiate(function, args),
@@ -32,6 +36,7 @@ pub fn resolve_function(
     };
     let list = args.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
     Err(match failure {
+Failure::NoMatch if absent::is_overload(name, args) => Error::unsupported(format_args!("function {name}({list})")),
         Failure::NoMatch => Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {name}({list}) does not exist")).hint(
             "No function matches the given name and argument types. You might need to add explicit type casts.",
         ),
@@ -63,7 +68,8 @@ pub fn resolve_operator(name: &str, args: &[Type]) -> Result<Resolved> {
         ),
     };
     Err(match failure {
-        Failure::NoMatch => Error::new(SqlState::UNDEFINED_FUNCTION, format!("operator does not exist: {shown}"))
+Failure::NoMatch if absent::is_overload(name, args) => Error::unsupported(format_args!("operator {shown}")),
+Failure::NoMatch => Error::new(SqlState::UNDEFINED_FUNCTION, format!("operator does not exist: {shown}"))
             .hint(format!("No operator matches the given name and argument {hint}")),
         Failure::Ambiguous => Error::new(SqlState::AMBIGUOUS_FUNCTION, format!("operator is not unique: {shown}"))
             .hint("Could not choose a best candidate operator. You might need to add explicit type casts."),

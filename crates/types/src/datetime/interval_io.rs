@@ -184,8 +184,14 @@ fn parse_words(text: &str, range: i32) -> Parsed<Sum> {
             1 << unit as u32
         } else {
             let (whole, fraction) = split_fraction(text)?;
-            let (whole, fraction) =
-                (if whole.is_empty() { 0 } else { whole.parse::<u64>().map_err(|_| number(whole).err().unwrap_or(Fault::Field))? }, fraction.unwrap_or(0.0));
+            let (whole, fraction) = (
+                if whole.is_empty() {
+                    0
+                } else {
+                    whole.parse::<u64>().map_err(|_| number(whole).err().unwrap_or(Fault::Field))?
+                },
+                fraction.unwrap_or(0.0),
+            );
             sum.add(unit, sign * i128::from(whole), sign as f64 * fraction)?;
             let given = if unit == Unit::Second && fraction != 0.0 {
                 through(unit)

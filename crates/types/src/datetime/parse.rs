@@ -10,9 +10,9 @@ use crate::Context;
 /// How `01/02/03` is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DateOrder {
-    MonthFirst,
-    DayFirst,
-    YearFirst,
+    Mdy,
+    Dmy,
+    Ymd,
 }
 
 pub(super) enum Moment {
@@ -37,11 +37,9 @@ pub(super) fn moment(context: &dyn Context, text: &str, time_only: bool) -> Pars
         }
         _ => {}
     }
-    let mut seen = Seen {
-        year_first: context.locals().date_order.get() == DateOrder::YearFirst,
-        ..Seen::default()
-    };
-    seen.day_first = context.locals().date_order.get() == DateOrder::DayFirst;
+    let mut seen =
+        Seen { year_first: context.locals().date_order.get() == DateOrder::Ymd, ..Seen::default() };
+    seen.day_first = context.locals().date_order.get() == DateOrder::Dmy;
     let mut prefix = None;
     for (index, &(shape, field)) in fields.iter().enumerate() {
         let may_be_date = !time_only || (index == 0 && fields.len() > 1 && shape == Shape::Joined);

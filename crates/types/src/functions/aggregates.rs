@@ -26,9 +26,12 @@ pub(super) static EXTREMES: &[[Function; 2]] = extremes!(
 macro_rules! bitwise {
     ($($ty:ident)*) => {
         &[$([
-            aggregate!("bit_and"($ty) -> $ty, |_, state, args| fold(state, args, |a, b| a & b), kept),
-            aggregate!("bit_or"($ty) -> $ty, |_, state, args| fold(state, args, |a, b| a | b), kept),
-            aggregate!("bit_xor"($ty) -> $ty, |_, state, args| fold(state, args, |a, b| a ^ b), kept),
+            aggregate!("bit_and"($ty) -> $ty,
+                |_, state, args| fold(state, args, |a, b| a & b), kept),
+            aggregate!("bit_or"($ty) -> $ty,
+                |_, state, args| fold(state, args, |a, b| a | b), kept),
+            aggregate!("bit_xor"($ty) -> $ty,
+                |_, state, args| fold(state, args, |a, b| a ^ b), kept),
         ]),*]
     };
 }
@@ -36,19 +39,24 @@ macro_rules! bitwise {
 pub(super) static BITWISE: &[[Function; 3]] = bitwise!(INT2 INT4 INT8);
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    aggregate!("count"() -> INT8, count, |_, state| Ok(state.count.into())).intrinsic(Intrinsic::CountRows),
+    aggregate!("count"() -> INT8, count, |_, state| Ok(state.count.into()))
+        .intrinsic(Intrinsic::CountRows),
     aggregate!("count"(ANY) -> INT8, count, |_, state| Ok(state.count.into())),
     aggregate!("sum"(INT2) -> INT8, add_integer, integer_sum),
     aggregate!("sum"(INT4) -> INT8, add_integer, integer_sum),
-    aggregate!("sum"(INT8) -> NUMERIC, add_integer, |call, state| state.finish(|| Decimal::from(state.word).store(call))),
+    aggregate!("sum"(INT8) -> NUMERIC, add_integer, |call, state| state
+        .finish(|| Decimal::from(state.word).store(call))),
     aggregate!("sum"(NUMERIC) -> NUMERIC, add_numeric, kept),
     aggregate!("sum"(FLOAT4) -> FLOAT4, add_float, kept),
     aggregate!("sum"(FLOAT8) -> FLOAT8, add_float, kept),
     aggregate!("avg"(INT2) -> NUMERIC, add_integer, integer_average),
     aggregate!("avg"(INT4) -> NUMERIC, add_integer, integer_average),
     aggregate!("avg"(INT8) -> NUMERIC, add_integer, integer_average),
-    aggregate!("avg"(NUMERIC) -> NUMERIC, add_numeric, |call, state| average(call, state, Numeric::read(state.bytes()))),
-    
+    aggregate!("avg"(NUMERIC) -> NUMERIC, add_numeric, |call, state| average(
+        call,
+        state,
+        Numeric::read(state.bytes())
+    )),
     aggregate!("bool_and"(BOOL) -> BOOL, |_, state, args| fold(state, args, |a, b| a & b), kept),
     aggregate!("every"(BOOL) -> BOOL, |_, state, args| fold(state, args, |a, b| a & b), kept),
     aggregate!("bool_or"(BOOL) -> BOOL, |_, state, args| fold(state, args, |a, b| a | b), kept),
@@ -56,7 +64,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     aggregate!("string_agg"(TEXT, TEXT) -> TEXT, append_string, kept).lenient(),
     aggregate!("string_agg"(BYTEA, BYTEA) -> BYTEA, append_string, kept).lenient(),
     aggregate!("array_agg"(ANYNONARRAY) -> ANYARRAY, append_element, |call, state| {
-        state.finish(|| array::from_stored(call.arena, &[Dim::counted(state.count as usize)], state.bytes()))
+        state.finish(|| {
+            array::from_stored(call.arena, &[Dim::counted(state.count as usize)], state.bytes())
+        })
     })
     .lenient(),
     aggregate!("array_agg"(ANYARRAY) -> ANYARRAY, append_array, stacked).lenient(),

@@ -13,39 +13,77 @@ use crate::key::{self, Order};
 use crate::{Call, Datum, Function, RowSource, Type, compare};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar!("cardinality"(ANYARRAY) -> INT4, |call, args| Ok(Datum::Int(arg(call, args, 0)?.len() as i64))),
+    scalar!("cardinality"(ANYARRAY) -> INT4, |call, args| Ok(Datum::Int(
+        arg(call, args, 0)?.len() as i64
+    ))),
     scalar!("array_ndims"(ANYARRAY) -> INT4, |call, args| {
         Ok(Some(arg(call, args, 0)?.dims().len() as i64).filter(|&rank| rank > 0).into())
     }),
-    scalar!("array_length"(ANYARRAY, INT4) -> INT4, |call, args| Ok(dim(call, args)?.map(|dim| dim.len).into())),
-    scalar!("array_lower"(ANYARRAY, INT4) -> INT4, |call, args| Ok(dim(call, args)?.map(|dim| dim.lower).into())),
-    scalar!("array_upper"(ANYARRAY, INT4) -> INT4, |call, args| Ok(dim(call, args)?.map(Dim::upper).into())),
+    scalar!("array_length"(ANYARRAY, INT4) -> INT4, |call, args| Ok(dim(call, args)?
+        .map(|dim| dim.len)
+        .into())),
+    scalar!("array_lower"(ANYARRAY, INT4) -> INT4, |call, args| Ok(dim(call, args)?
+        .map(|dim| dim.lower)
+        .into())),
+    scalar!("array_upper"(ANYARRAY, INT4) -> INT4, |call, args| Ok(dim(call, args)?
+        .map(Dim::upper)
+        .into())),
     scalar!("array_dims"(ANYARRAY) -> TEXT, dims),
-    scalar!("||"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, concatenate).lenient(),
-    scalar!("array_cat"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, concatenate).lenient(),
+    scalar!("||"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, concatenate)
+        .lenient(),
+    scalar!("array_cat"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, concatenate)
+        .lenient(),
     scalar!("||"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY, extend::<0>).lenient(),
-    scalar!("array_append"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY, extend::<0>).lenient(),
+    scalar!("array_append"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY, extend::<0>)
+        .lenient(),
     scalar!("||"(ANYCOMPATIBLE, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, extend::<1>).lenient(),
-    scalar!("array_prepend"(ANYCOMPATIBLE, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, extend::<1>).lenient(),
-    scalar!("@>"(ANYARRAY, ANYARRAY) -> BOOL, |call, args| Ok((!any_found(call, args, 1, false)?).into())),
-    scalar!("<@"(ANYARRAY, ANYARRAY) -> BOOL, |call, args| Ok((!any_found(call, args, 0, false)?).into())),
-    scalar!("&&"(ANYARRAY, ANYARRAY) -> BOOL, |call, args| Ok(any_found(call, args, 0, true)?.into())),
-    scalar!("array_position"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE, INT4) -> INT4, position).optional(1).lenient(),
-    scalar!("array_positions"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> INT4_ARRAY, positions).lenient(),
-    scalar!("array_remove"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY, replace).lenient(),
-    scalar!("array_replace"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY, replace).lenient(),
-    scalar!("array_fill"(ANYELEMENT, INT4_ARRAY, INT4_ARRAY) -> ANYARRAY, fill).optional(1).lenient(),
+    scalar!("array_prepend"(ANYCOMPATIBLE, ANYCOMPATIBLEARRAY) -> ANYCOMPATIBLEARRAY, extend::<1>)
+        .lenient(),
+    scalar!("@>"(ANYARRAY, ANYARRAY) -> BOOL, |call, args| Ok(
+        (!any_found(call, args, 1, false)?).into()
+    )),
+    scalar!("<@"(ANYARRAY, ANYARRAY) -> BOOL, |call, args| Ok(
+        (!any_found(call, args, 0, false)?).into()
+    )),
+    scalar!("&&"(ANYARRAY, ANYARRAY) -> BOOL, |call, args| Ok(
+        any_found(call, args, 0, true)?.into()
+    )),
+    scalar!("array_position"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE, INT4) -> INT4, position)
+        .optional(1)
+        .lenient(),
+    scalar!("array_positions"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> INT4_ARRAY, positions)
+        .lenient(),
+    scalar!("array_remove"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY, replace)
+        .lenient(),
+    scalar!(
+        "array_replace"(ANYCOMPATIBLEARRAY, ANYCOMPATIBLE, ANYCOMPATIBLE) -> ANYCOMPATIBLEARRAY,
+        replace
+    )
+    .lenient(),
+    scalar!("array_fill"(ANYELEMENT, INT4_ARRAY, INT4_ARRAY) -> ANYARRAY, fill)
+        .optional(1)
+        .lenient(),
     scalar!("array_to_string"(ANYARRAY, TEXT) -> TEXT, to_string).stable(),
     scalar!("array_to_string"(ANYARRAY, TEXT, TEXT) -> TEXT, to_string).lenient().stable(),
     scalar!("trim_array"(ANYARRAY, INT4) -> ANYARRAY, trim),
     scalar!("array_reverse"(ANYARRAY) -> ANYARRAY, |call, args| reorder(call, args, None)),
     scalar!("array_sort"(ANYARRAY, BOOL, BOOL) -> ANYARRAY, |call, args| {
         let descending = args.get(1).is_some_and(|flag| flag.is_true());
-        reorder(call, args, Some(Order { descending, nulls_first: args.get(2).map_or(descending, |flag| flag.is_true()) }))
+        reorder(
+            call,
+            args,
+            Some(Order {
+                descending,
+                nulls_first: args.get(2).map_or(descending, |flag| flag.is_true()),
+            }),
+        )
     })
     .optional(2),
     rows!("unnest"(ANYARRAY) -> ANYELEMENT, unnest),
-    rows!("generate_subscripts"(ANYARRAY, INT4, BOOL) -> INT4, |call, args| match (dim(call, args)?, args.get(2)) {
+    rows!("generate_subscripts"(ANYARRAY, INT4, BOOL) -> INT4, |call, args| match (
+        dim(call, args)?,
+        args.get(2)
+    ) {
         (None, _) => counting(1, 0, 1),
         (Some(dim), Some(&Datum::TRUE)) => counting(dim.upper(), dim.lower.into(), -1),
         (Some(dim), _) => counting(dim.lower.into(), dim.upper(), 1),

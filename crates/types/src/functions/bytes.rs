@@ -19,7 +19,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("sha384"(BYTEA) -> BYTEA, |call, args| call.bytes(&Sha384::digest(args[0].bytes()))),
     scalar!("sha512"(BYTEA) -> BYTEA, |call, args| call.bytes(&Sha512::digest(args[0].bytes()))),
     scalar!("hashtext"(TEXT) -> INT4, |_, args| Ok((lookup3(args[0].bytes(), 0) as i32).into())),
-    scalar!("hashtextextended"(TEXT, INT8) -> INT8, |_, args| Ok((lookup3(args[0].bytes(), args[1].int() as u64) as i64).into())),
+    scalar!("hashtextextended"(TEXT, INT8) -> INT8, |_, args| Ok((lookup3(
+        args[0].bytes(),
+        args[1].int() as u64
+    ) as i64)
+        .into())),
     scalar!("encode"(BYTEA, TEXT) -> TEXT, encode),
     scalar!("decode"(TEXT, TEXT) -> BYTEA, decode),
     scalar!("convert_to"(TEXT, NAME) -> BYTEA, |_, args| require_utf8(args[1]).map(|()| args[0]))
@@ -30,15 +34,25 @@ pub(super) static FUNCTIONS: &[Function] = &[
     })
     .stable(),
     scalar!("reverse"(BYTEA) -> BYTEA, |call, args| changed(call, args[0], <[u8]>::reverse)),
-    scalar!("bit_count"(BYTEA) -> INT8, |_, args| Ok(Datum::Int(args[0].bytes().iter().map(|byte| i64::from(byte.count_ones())).sum()))),
+    scalar!("bit_count"(BYTEA) -> INT8, |_, args| Ok(Datum::Int(
+        args[0].bytes().iter().map(|byte| i64::from(byte.count_ones())).sum()
+    ))),
     scalar!("get_byte"(BYTEA, INT4) -> INT4, |_, args| Ok(args[0].bytes()[index(args, 1)?].into())),
-    scalar!("get_bit"(BYTEA, INT8) -> INT4, |_, args| index(args, 8).map(|at| (args[0].bytes()[at / 8] >> (at % 8) & 1).into())),
+    scalar!("get_bit"(BYTEA, INT8) -> INT4, |_, args| index(args, 8).map(|at| (args[0].bytes()
+        [at / 8]
+        >> (at % 8)
+        & 1)
+    .into())),
     scalar!("set_byte"(BYTEA, INT4, INT4) -> BYTEA, |call, args| {
         let at = index(args, 1)?;
         changed(call, args[0], |bytes| bytes[at] = args[2].int() as u8)
     }),
-    scalar!("set_bit"(BYTEA, INT8, INT4) -> BYTEA, |call, args| match (index(args, 8)?, args[2].int()) {
-        (at, bit @ 0..=1) => changed(call, args[0], |bytes| bytes[at / 8] = bytes[at / 8] & !(1 << (at % 8)) | (bit as u8) << (at % 8)),
+    scalar!("set_bit"(BYTEA, INT8, INT4) -> BYTEA, |call, args| match (
+        index(args, 8)?,
+        args[2].int()
+    ) {
+        (at, bit @ 0..=1) => changed(call, args[0], |bytes| bytes[at / 8] =
+            bytes[at / 8] & !(1 << (at % 8)) | (bit as u8) << (at % 8)),
         _ => Err(invalid_parameter("new bit must be 0 or 1")),
     }),
 ];

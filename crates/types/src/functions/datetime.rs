@@ -23,12 +23,15 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("now"() -> TIMESTAMPTZ, now).stable(),
     scalar!("transaction_timestamp"() -> TIMESTAMPTZ, now).stable(),
     scalar!("current_timestamp"() -> TIMESTAMPTZ, now).stable(),
-    scalar!("statement_timestamp"() -> TIMESTAMPTZ, |call, _| Ok(call.context.statement_time().into())).stable(),
+    scalar!("statement_timestamp"() -> TIMESTAMPTZ, |call, _| Ok(call
+        .context
+        .statement_time()
+        .into()))
+    .stable(),
     scalar!("clock_timestamp"() -> TIMESTAMPTZ, |_, _| Ok(clock::timestamp().into())).volatile(),
     scalar!("current_date"() -> DATE, local_now).stable(),
     scalar!("localtime"() -> TIME, local_now).stable(),
     scalar!("localtimestamp"() -> TIMESTAMP, local_now).stable(),
-
     scalar!("+"(DATE, INT4) -> DATE, |_, args| add_days(args[0].int(), args[1].int())),
     scalar!("+"(INT4, DATE) -> DATE, |_, args| add_days(args[1].int(), args[0].int())),
     scalar!("-"(DATE, INT4) -> DATE, |_, args| add_days(args[0].int(), -args[1].int())),
@@ -44,14 +47,23 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("+"(TIMESTAMPTZ, INTERVAL) -> TIMESTAMPTZ, shift::<0, 1>).stable(),
     scalar!("+"(INTERVAL, TIMESTAMPTZ) -> TIMESTAMPTZ, shift::<1, 1>).stable(),
     scalar!("-"(TIMESTAMPTZ, INTERVAL) -> TIMESTAMPTZ, shift::<0, -1>).stable(),
-    scalar!("date_add"(TIMESTAMPTZ, INTERVAL, TEXT) -> TIMESTAMPTZ, shift::<0, 1>).optional(1).stable(),
-    scalar!("date_subtract"(TIMESTAMPTZ, INTERVAL, TEXT) -> TIMESTAMPTZ, shift::<0, -1>).optional(1).stable(),
+    scalar!("date_add"(TIMESTAMPTZ, INTERVAL) -> TIMESTAMPTZ, shift::<0, 1>).stable(),
+    scalar!("date_add"(TIMESTAMPTZ, INTERVAL, TEXT) -> TIMESTAMPTZ, shift::<0, 1>),
+    scalar!("date_subtract"(TIMESTAMPTZ, INTERVAL) -> TIMESTAMPTZ, shift::<0, -1>).stable(),
+    scalar!("date_subtract"(TIMESTAMPTZ, INTERVAL, TEXT) -> TIMESTAMPTZ, shift::<0, -1>),
     scalar!("+"(TIME, INTERVAL) -> TIME, |_, args| shift_time(args[0], args[1], 1)),
     scalar!("+"(INTERVAL, TIME) -> TIME, |_, args| shift_time(args[1], args[0], 1)),
     scalar!("-"(TIME, INTERVAL) -> TIME, |_, args| shift_time(args[0], args[1], -1)),
-    to_interval!("-"(TIME, TIME), |args| Interval::checked(0, 0, (args[0].int() - args[1].int()).into())),
+    to_interval!("-"(TIME, TIME), |args| Interval::checked(
+        0,
+        0,
+        (args[0].int() - args[1].int()).into()
+    )),
     to_interval!("-"(TIMESTAMP, TIMESTAMP), |args| Interval::between(args[0].int(), args[1].int())),
-    to_interval!("-"(TIMESTAMPTZ, TIMESTAMPTZ), |args| Interval::between(args[0].int(), args[1].int())),
+    to_interval!("-"(TIMESTAMPTZ, TIMESTAMPTZ), |args| Interval::between(
+        args[0].int(),
+        args[1].int()
+    )),
     to_interval!("-"(INTERVAL), |args| span(args[0]).negated()),
     to_interval!("+"(INTERVAL, INTERVAL), |args| span(args[0]).plus(span(args[1]), 1)),
     to_interval!("-"(INTERVAL, INTERVAL), |args| span(args[0]).plus(span(args[1]), -1)),
@@ -65,15 +77,20 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("age"(TIMESTAMPTZ, TIMESTAMPTZ) -> INTERVAL, age).stable(),
     scalar!("age"(TIMESTAMP) -> INTERVAL, age).stable(),
     scalar!("age"(TIMESTAMPTZ) -> INTERVAL, age).stable(),
-    aggregate!("sum"(INTERVAL) -> INTERVAL, add_interval, |call, state| state.finish(|| call.bytes(state.bytes()))),
+    aggregate!("sum"(INTERVAL) -> INTERVAL, add_interval, |call, state| state
+        .finish(|| call.bytes(state.bytes()))),
     aggregate!("avg"(INTERVAL) -> INTERVAL, add_interval, |call, state| {
-        state.finish(|| span(Datum::Bytes(state.bytes())).divided(state.count as f64)?.to_datum(call.arena))
+        state.finish(|| {
+            span(Datum::Bytes(state.bytes())).divided(state.count as f64)?.to_datum(call.arena)
+        })
     }),
-
     scalar!("isfinite"(DATE) -> BOOL, is_finite),
     scalar!("isfinite"(TIMESTAMP) -> BOOL, is_finite),
     scalar!("isfinite"(TIMESTAMPTZ) -> BOOL, is_finite),
-    scalar!("isfinite"(INTERVAL) -> BOOL, |_, args| Ok((span(args[0]).infinite_sign() == 0).into())),
+    scalar!(
+        "isfinite"(INTERVAL) -> BOOL,
+        |_, args| Ok((span(args[0]).infinite_sign() == 0).into())
+    ),
     scalar!("timezone"(TEXT, TIMESTAMP) -> TIMESTAMPTZ, at_time_zone),
     scalar!("timezone"(TEXT, TIMESTAMPTZ) -> TIMESTAMP, at_time_zone),
     scalar!("timezone"(INTERVAL, TIMESTAMP) -> TIMESTAMPTZ, at_time_zone),
@@ -86,16 +103,28 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("date_bin"(INTERVAL, TIMESTAMPTZ, TIMESTAMPTZ) -> TIMESTAMPTZ, date_bin),
     scalar!("overlaps"(TIME, TIME, TIME, TIME) -> BOOL, overlaps).lenient(),
     scalar!("overlaps"(TIMESTAMP, TIMESTAMP, TIMESTAMP, TIMESTAMP) -> BOOL, overlaps).lenient(),
-    scalar!("overlaps"(TIMESTAMPTZ, TIMESTAMPTZ, TIMESTAMPTZ, TIMESTAMPTZ) -> BOOL, overlaps).lenient(),
+    scalar!("overlaps"(TIMESTAMPTZ, TIMESTAMPTZ, TIMESTAMPTZ, TIMESTAMPTZ) -> BOOL, overlaps)
+        .lenient(),
     scalar!("overlaps"(TIME, INTERVAL, TIME, INTERVAL) -> BOOL, overlaps).lenient(),
     scalar!("overlaps"(TIMESTAMP, INTERVAL, TIMESTAMP, INTERVAL) -> BOOL, overlaps).lenient(),
-    scalar!("overlaps"(TIMESTAMPTZ, INTERVAL, TIMESTAMPTZ, INTERVAL) -> BOOL, overlaps).lenient().stable(),
-
+    scalar!("overlaps"(TIMESTAMPTZ, INTERVAL, TIMESTAMPTZ, INTERVAL) -> BOOL, overlaps)
+        .lenient()
+        .stable(),
     scalar!("make_date"(INT4, INT4, INT4) -> DATE, |_, args| make_date(args).map(Datum::Int)),
-    scalar!("make_time"(INT4, INT4, FLOAT8) -> TIME, |call, args| make_time(call, args).map(Datum::Int)),
+    scalar!("make_time"(INT4, INT4, FLOAT8) -> TIME, |call, args| make_time(call, args)
+        .map(Datum::Int)),
     scalar!("make_timestamp"(INT4, INT4, INT4, INT4, INT4, FLOAT8) -> TIMESTAMP, make_timestamp),
-    scalar!("make_timestamptz"(INT4, INT4, INT4, INT4, INT4, FLOAT8, TEXT) -> TIMESTAMPTZ, make_timestamp).optional(1).stable(),
-    to_interval!("make_interval"(INT4, INT4, INT4, INT4, INT4, INT4, FLOAT8), |args| make_interval(args)).optional(7),
+    scalar!(
+        "make_timestamptz"(INT4, INT4, INT4, INT4, INT4, FLOAT8, TEXT) -> TIMESTAMPTZ,
+        make_timestamp
+    )
+    .optional(1)
+    .stable(),
+    to_interval!(
+        "make_interval"(INT4, INT4, INT4, INT4, INT4, INT4, FLOAT8),
+        |args| make_interval(args)
+    )
+    .optional(7),
     scalar!("to_timestamp"(FLOAT8) -> TIMESTAMPTZ, from_unix),
 ];
 
@@ -274,7 +303,7 @@ fn make_date(args: &[Datum<'_>]) -> Result<i64> {
     let [year, month, day] = [0, 1, 2].map(|at| args[at].int());
     let date = Date { year: year + i64::from(year < 0), month, day };
     let shown = if year == i32::MIN.into() { year } else { date.year };
-if year == 0 || year == i32::MIN.into() || !date.is_valid() {
+    if year == 0 || year == i32::MIN.into() || !date.is_valid() {
         return Err(field_overflow(format!(
             "date field value out of range: {shown}-{month:02}-{day:02}"
         )));

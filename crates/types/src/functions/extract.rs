@@ -22,7 +22,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("extract"(TEXT, INTERVAL) -> NUMERIC, extract),
     scalar!("date_part"(TEXT, DATE) -> FLOAT8, |call, args| {
         let midnight = convert(call.context, Type::DATE, Type::TIMESTAMP, args[1].int())?;
-        extract(&Call { arg_types: &[Type::TEXT, Type::TIMESTAMP], ..*call }, &[args[0], midnight.into()])
+        extract(
+            &Call { arg_types: &[Type::TEXT, Type::TIMESTAMP], ..*call },
+            &[args[0], midnight.into()],
+        )
     }),
     scalar!("date_part"(TEXT, TIME) -> FLOAT8, extract),
     scalar!("date_part"(TEXT, TIMESTAMP) -> FLOAT8, extract),

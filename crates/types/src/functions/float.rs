@@ -16,10 +16,14 @@ use crate::{Call, Datum, Function, Type};
 macro_rules! arithmetic {
     ($($left:ident $right:ident -> $result:ident),*) => {
         &[$([
-            scalar!("+"($left, $right) -> $result, |call, args| add(call.result, args[0].float(), args[1].float())),
-            scalar!("-"($left, $right) -> $result, |call, args| add(call.result, args[0].float(), -args[1].float())),
-            scalar!("*"($left, $right) -> $result, |call, args| multiply(call.result, args[0].float(), args[1].float())),
-            scalar!("/"($left, $right) -> $result, |call, args| divide(call.result, args[0].float(), args[1].float())),
+            scalar!("+"($left, $right) -> $result,
+                |call, args| add(call.result, args[0].float(), args[1].float())),
+            scalar!("-"($left, $right) -> $result,
+                |call, args| add(call.result, args[0].float(), -args[1].float())),
+            scalar!("*"($left, $right) -> $result,
+                |call, args| multiply(call.result, args[0].float(), args[1].float())),
+            scalar!("/"($left, $right) -> $result,
+                |call, args| divide(call.result, args[0].float(), args[1].float())),
         ]),*]
     };
 }
@@ -29,7 +33,8 @@ pub(super) static OPERATORS: &[[Function; 4]] = arithmetic!(FLOAT4 FLOAT4 -> FLO
 /// A function that cannot fail.
 macro_rules! total {
     ($name:literal, $ty:ident, $body:expr) => {
-        scalar!($name($ty) -> $ty, |_, args| Ok(Datum::Float(($body as fn(f64) -> f64)(args[0].float()))))
+        scalar!($name($ty) -> $ty,
+            |_, args| Ok(Datum::Float(($body as fn(f64) -> f64)(args[0].float()))))
     };
 }
 
@@ -69,10 +74,21 @@ pub(super) static FUNCTIONS: &[Function] = &[
     partial!("cot", |x| 1.0 / x.tan()),
     partial!("asin", f64::asin),
     partial!("acos", f64::acos),
-    scalar!("atan2"(FLOAT8, FLOAT8) -> FLOAT8, |_, args| Ok(args[0].float().atan2(args[1].float()).into())),
+    scalar!("atan2"(FLOAT8, FLOAT8) -> FLOAT8, |_, args| Ok(args[0]
+        .float()
+        .atan2(args[1].float())
+        .into())),
     scalar!("pi"() -> FLOAT8, |_, _| Ok(PI.into())),
-    scalar!("degrees"(FLOAT8) -> FLOAT8, |_, args| divide(Type::FLOAT8, args[0].float(), RADIANS_PER_DEGREE)),
-    scalar!("radians"(FLOAT8) -> FLOAT8, |_, args| multiply(Type::FLOAT8, args[0].float(), RADIANS_PER_DEGREE)),
+    scalar!("degrees"(FLOAT8) -> FLOAT8, |_, args| divide(
+        Type::FLOAT8,
+        args[0].float(),
+        RADIANS_PER_DEGREE
+    )),
+    scalar!("radians"(FLOAT8) -> FLOAT8, |_, args| multiply(
+        Type::FLOAT8,
+        args[0].float(),
+        RADIANS_PER_DEGREE
+    )),
     scalar!("sqrt"(FLOAT8) -> FLOAT8, sqrt),
     scalar!("|/"(FLOAT8) -> FLOAT8, sqrt),
     scalar!("exp"(FLOAT8) -> FLOAT8, |_, args| {

@@ -18,7 +18,8 @@ macro_rules! test {
 
 macro_rules! derived {
     ($name:literal -> $result:ident, $change:expr) => {
-        scalar!($name(INET) -> $result, |call, args| ($change as fn(Inet) -> Inet)(Inet::of(args[0])).store(call))
+        scalar!($name(INET) -> $result,
+            |call, args| ($change as fn(Inet) -> Inet)(Inet::of(args[0])).store(call))
     };
 }
 
@@ -31,7 +32,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
     derived!("network" -> CIDR, Inet::network),
     derived!("broadcast" -> INET, |x| Inet { address: x.address | x.host_mask(x.prefix), ..x }),
     derived!("hostmask" -> INET, |x| Inet { address: x.host_mask(x.prefix), prefix: x.bits, ..x }),
-    derived!("netmask" -> INET, |x| Inet { address: x.host_mask(0) ^ x.host_mask(x.prefix), prefix: x.bits, ..x }),
+    derived!("netmask" -> INET, |x| Inet {
+        address: x.host_mask(0) ^ x.host_mask(x.prefix),
+        prefix: x.bits,
+        ..x
+    }),
     derived!("~" -> INET, |x| Inet { address: x.address ^ x.host_mask(0), ..x }),
     scalar!("&"(INET, INET) -> INET, |call, args| bitwise(call, args, "AND", |a, b| a & b)),
     scalar!("|"(INET, INET) -> INET, |call, args| bitwise(call, args, "OR", |a, b| a | b)),
@@ -40,11 +45,19 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("-"(INET, INT8) -> INET, |call, args| add(call, args[0], -i128::from(args[1].int()))),
     scalar!("-"(INET, INET) -> INT8, |_, args| {
         let (a, b) = same_size(args, "subtract")?;
-        i64::try_from(a.address.wrapping_sub(b.address) as i128).map(Datum::Int).map_err(|_| range_error("result is out of range"))
+        i64::try_from(a.address.wrapping_sub(b.address) as i128)
+            .map(Datum::Int)
+            .map_err(|_| range_error("result is out of range"))
     }),
-    scalar!("family"(INET) -> INT4, |_, args| Ok(Datum::Int(if Inet::of(args[0]).bits == 32 { 4 } else { 6 }))),
+    scalar!("family"(INET) -> INT4, |_, args| Ok(Datum::Int(if Inet::of(args[0]).bits == 32 {
+        4
+    } else {
+        6
+    }))),
     scalar!("masklen"(INET) -> INT4, |_, args| Ok(Inet::of(args[0]).prefix.into())),
-    scalar!("inet_same_family"(INET, INET) -> BOOL, |_, args| Ok((Inet::of(args[0]).bits == Inet::of(args[1]).bits).into())),
+    scalar!("inet_same_family"(INET, INET) -> BOOL, |_, args| Ok((Inet::of(args[0]).bits
+        == Inet::of(args[1]).bits)
+        .into())),
     scalar!("host"(INET) -> TEXT, |call, args| text(call, args[0], false)),
     scalar!("set_masklen"(INET, INT4) -> INET, set_prefix),
     scalar!("set_masklen"(CIDR, INT4) -> CIDR, set_prefix),

@@ -11,14 +11,28 @@ use crate::json::{Node, Tag, build, write};
 use crate::{Call, Datum, Function, Type};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar!("@>"(JSONB, JSONB) -> BOOL, |call, args| contains_at_top(call, node(args[0]), node(args[1]))),
-    scalar!("<@"(JSONB, JSONB) -> BOOL, |call, args| contains_at_top(call, node(args[1]), node(args[0]))),
+    scalar!("@>"(JSONB, JSONB) -> BOOL, |call, args| contains_at_top(
+        call,
+        node(args[0]),
+        node(args[1])
+    )),
+    scalar!("<@"(JSONB, JSONB) -> BOOL, |call, args| contains_at_top(
+        call,
+        node(args[1]),
+        node(args[0])
+    )),
     scalar!("?"(JSONB, TEXT) -> BOOL, |_, args| Ok(has_key(args[0], args[1]).into())),
     scalar!("jsonb_exists"(JSONB, TEXT) -> BOOL, |_, args| Ok(has_key(args[0], args[1]).into())),
-    scalar!("?|"(JSONB, TEXT_ARRAY) -> BOOL, |_, args| Ok(keys(args[1])?.any(|key| has_key(args[0], key)).into())),
-    scalar!("?&"(JSONB, TEXT_ARRAY) -> BOOL, |_, args| Ok(keys(args[1])?.all(|key| has_key(args[0], key)).into())),
+    scalar!("?|"(JSONB, TEXT_ARRAY) -> BOOL, |_, args| Ok(keys(args[1])?
+        .any(|key| has_key(args[0], key))
+        .into())),
+    scalar!("?&"(JSONB, TEXT_ARRAY) -> BOOL, |_, args| Ok(keys(args[1])?
+        .all(|key| has_key(args[0], key))
+        .into())),
     scalar!("||"(JSONB, JSONB) -> JSONB, concatenate),
-    scalar!("-"(JSONB, TEXT) -> JSONB, |call, args| delete(call, node(args[0]), |_, key| is_string(key, args[1]))),
+    scalar!("-"(JSONB, TEXT) -> JSONB, |call, args| delete(call, node(args[0]), |_, key| {
+        is_string(key, args[1])
+    })),
     scalar!("-"(JSONB, TEXT_ARRAY) -> JSONB, |call, args| {
         let doomed = path(args[1])?;
         delete(call, node(args[0]), |_, key| doomed.clone().any(|name| is_string(key, name)))
@@ -30,10 +44,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
     })
     .optional(1),
     scalar!("jsonb_insert"(JSONB, TEXT_ARRAY, JSONB, BOOL) -> JSONB, |call, args| {
-        edit(call, args, if args.get(3) == Some(&Datum::TRUE) { Edit::InsertAfter } else { Edit::InsertBefore })
+        edit(
+            call,
+            args,
+            if args.get(3) == Some(&Datum::TRUE) { Edit::InsertAfter } else { Edit::InsertBefore },
+        )
     })
     .optional(1),
-    scalar!("jsonb_pretty"(JSONB) -> TEXT, |call, args| written(call, |out| write::binary(node(args[0]), Some(0), out))),
+    scalar!("jsonb_pretty"(JSONB) -> TEXT, |call, args| written(call, |out| write::binary(
+        node(args[0]),
+        Some(0),
+        out
+    ))),
 ];
 
 fn node(value: Datum<'_>) -> Node<'_> {

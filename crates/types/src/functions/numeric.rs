@@ -59,13 +59,25 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("trunc"(NUMERIC, INT4) -> NUMERIC, |call, args| round(call, args, Rounding::Truncate))
         .optional(1),
     scalar!("scale"(NUMERIC) -> INT4, |_, args| Ok(finite(args[0]).map(|x| x.scale).into())),
-    scalar!("min_scale"(NUMERIC) -> INT4, |_, args| Ok(finite(args[0]).map(|x| x.min_scale()).into())),
+    scalar!("min_scale"(NUMERIC) -> INT4, |_, args| Ok(finite(args[0])
+        .map(|x| x.min_scale())
+        .into())),
     scalar!("factorial"(INT8) -> NUMERIC, factorial),
     scalar!("width_bucket"(NUMERIC, NUMERIC, NUMERIC, INT4) -> INT4, width_bucket),
-    scalar!("-"(PG_LSN, PG_LSN) -> NUMERIC, |call, args| lsn(args[0]).sub(&lsn(args[1])).store(call)),
-    scalar!("pg_wal_lsn_diff"(PG_LSN, PG_LSN) -> NUMERIC, |call, args| lsn(args[0]).sub(&lsn(args[1])).store(call)),
-    scalar!("pg_size_pretty"(INT8) -> TEXT, |call, args| size_pretty(call, Finite(i128::from(args[0].int()).into()))),
-    scalar!("pg_size_pretty"(NUMERIC) -> TEXT, |call, args| size_pretty(call, Numeric::of(args[0]))),
+    scalar!("-"(PG_LSN, PG_LSN) -> NUMERIC, |call, args| lsn(args[0])
+        .sub(&lsn(args[1]))
+        .store(call)),
+    scalar!("pg_wal_lsn_diff"(PG_LSN, PG_LSN) -> NUMERIC, |call, args| lsn(args[0])
+        .sub(&lsn(args[1]))
+        .store(call)),
+    scalar!("pg_size_pretty"(INT8) -> TEXT, |call, args| size_pretty(
+        call,
+        Finite(i128::from(args[0].int()).into())
+    )),
+    scalar!("pg_size_pretty"(NUMERIC) -> TEXT, |call, args| size_pretty(
+        call,
+        Numeric::of(args[0])
+    )),
     scalar!("pg_size_bytes"(TEXT) -> INT8, size_bytes),
 ];
 

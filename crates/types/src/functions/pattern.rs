@@ -36,21 +36,39 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("like_escape"(TEXT, TEXT) -> TEXT, like_escape),
     scalar!("similar_to_escape"(TEXT, TEXT) -> TEXT, similar_to_regex).optional(1),
     scalar!("substring"(TEXT, TEXT) -> TEXT, substring),
-    scalar!("substring"(TEXT, TEXT, TEXT) -> TEXT, |call, args| substring(call, &[args[0], similar_to_regex(call, &args[1..])?])),
+    scalar!("substring"(TEXT, TEXT, TEXT) -> TEXT, |call, args| substring(
+        call,
+        &[args[0], similar_to_regex(call, &args[1..])?]
+    )),
     scalar!("regexp_like"(TEXT, TEXT, TEXT) -> BOOL, |call, args| {
         let flags = local_flags("regexp_like", args.get(2))?;
-        with_regex(call, args[1].str(), flags, |regex| regex.is_match(call, args[0].str())).map(Datum::from)
+        with_regex(call, args[1].str(), flags, |regex| regex.is_match(call, args[0].str()))
+            .map(Datum::from)
     })
     .optional(1),
     scalar!("regexp_match"(TEXT, TEXT, TEXT) -> TEXT_ARRAY, regexp_match).optional(1),
-    rows!("regexp_matches"(TEXT, TEXT, TEXT) -> TEXT_ARRAY, |call, args| regexp_matches(call, args)?.into_rows()).optional(1),
+    rows!("regexp_matches"(TEXT, TEXT, TEXT) -> TEXT_ARRAY, |call, args| regexp_matches(
+        call, args
+    )?
+    .into_rows())
+    .optional(1),
     scalar!("regexp_count"(TEXT, TEXT, INT4, TEXT) -> INT4, regexp_count).optional(2),
-    scalar!("regexp_instr"(TEXT, TEXT, INT4, INT4, INT4, TEXT, INT4) -> INT4, regexp_instr).optional(5),
+    scalar!("regexp_instr"(TEXT, TEXT, INT4, INT4, INT4, TEXT, INT4) -> INT4, regexp_instr)
+        .optional(5),
     scalar!("regexp_substr"(TEXT, TEXT, INT4, INT4, TEXT, INT4) -> TEXT, |call, args| {
-        Ok(nth_span(call, "regexp_substr", args, 4)?.map(|span| Datum::Bytes(&args[0].bytes()[span])).into())
+        Ok(nth_span(call, "regexp_substr", args, 4)?
+            .map(|span| Datum::Bytes(&args[0].bytes()[span]))
+            .into())
     })
     .optional(4),
-    scalar!("regexp_replace"(TEXT, TEXT, TEXT, TEXT) -> TEXT, |call, args| replace(call, args, 0, None, args.get(3))).optional(1),
+    scalar!("regexp_replace"(TEXT, TEXT, TEXT, TEXT) -> TEXT, |call, args| replace(
+        call,
+        args,
+        0,
+        None,
+        args.get(3)
+    ))
+    .optional(1),
     scalar!("regexp_replace"(TEXT, TEXT, TEXT, INT4, INT4, TEXT) -> TEXT, |call, args| {
         let from = start(args[0], args.get(3))?;
         let nth = args.get(4).map(|nth| at_least("n", Some(nth), 0)).transpose()?;
@@ -61,8 +79,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
         split(call, "regexp_split_to_array", args)?.into_array(call)
     })
     .optional(1),
-    rows!("regexp_split_to_table"(TEXT, TEXT, TEXT) -> TEXT, |call, args| split(call, "regexp_split_to_table", args)?.into_rows())
-        .optional(1),
+    rows!("regexp_split_to_table"(TEXT, TEXT, TEXT) -> TEXT, |call, args| split(
+        call,
+        "regexp_split_to_table",
+        args
+    )?
+    .into_rows())
+    .optional(1),
 ];
 
 fn like<'a, const FOLD: bool, const WANTED: bool>(

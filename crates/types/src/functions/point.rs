@@ -10,7 +10,10 @@ use crate::{Call, Datum, Function, Type, float};
 const TOLERANCE: f64 = 1e-6;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar!("point"(FLOAT8, FLOAT8) -> POINT, |call, args| store(call, [args[0].float(), args[1].float()])),
+    scalar!("point"(FLOAT8, FLOAT8) -> POINT, |call, args| store(
+        call,
+        [args[0].float(), args[1].float()]
+    )),
     scalar!("+"(POINT, POINT) -> POINT, |call, args| store(call, sum(args, 1.0)?)),
     scalar!("-"(POINT, POINT) -> POINT, |call, args| store(call, sum(args, -1.0)?)),
     scalar!("<->"(POINT, POINT) -> FLOAT8, distance),

@@ -8,7 +8,10 @@ use crate::row::chunk;
 use crate::{Call, Datum, Function};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    scalar!("random"() -> FLOAT8, |call, _| Ok(((next(call)? >> 12) as f64 / (1u64 << 52) as f64).into())).volatile(),
+    scalar!("random"() -> FLOAT8, |call, _| Ok(
+        ((next(call)? >> 12) as f64 / (1u64 << 52) as f64).into()
+    ))
+    .volatile(),
     scalar!("random"(INT4, INT4) -> INT4, between).volatile(),
     scalar!("random"(INT8, INT8) -> INT8, between).volatile(),
     scalar!("setseed"(FLOAT8) -> VOID, set_seed).volatile(),

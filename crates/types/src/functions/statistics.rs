@@ -40,7 +40,9 @@ macro_rules! paired {
 }
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    aggregate!("regr_count"(FLOAT8, FLOAT8) -> INT8, super::aggregates::count, |_, state| Ok(state.count.into())),
+    aggregate!("regr_count"(FLOAT8, FLOAT8) -> INT8, super::aggregates::count, |_, state| Ok(
+        state.count.into()
+    )),
     aggregate!("avg"(FLOAT4) -> FLOAT8, add_floats, mean),
     aggregate!("avg"(FLOAT8) -> FLOAT8, add_floats, mean),
     paired!("regr_avgx", |s| Some(s.x / s.n)),

@@ -25,11 +25,19 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("bit_length"(TEXT) -> INT4, bits),
     scalar!("bit_length"(BYTEA) -> INT4, bits),
     scalar!("||"(TEXT, TEXT) -> TEXT, |call, args| join(call, &[args[0].bytes(), args[1].bytes()])),
-    scalar!("||"(BYTEA, BYTEA) -> BYTEA, |call, args| join(call, &[args[0].bytes(), args[1].bytes()])),
+    scalar!("||"(BYTEA, BYTEA) -> BYTEA, |call, args| join(
+        call,
+        &[args[0].bytes(), args[1].bytes()]
+    )),
     scalar!("||"(TEXT, ANYNONARRAY) -> TEXT, join_as_text).stable(),
     scalar!("||"(ANYNONARRAY, TEXT) -> TEXT, join_as_text).stable(),
     scalar!("lower"(TEXT) -> TEXT, lower),
-    scalar!("upper"(TEXT) -> TEXT, |call, args| change_case(call, args[0], <[u8]>::make_ascii_uppercase, to_upper)),
+    scalar!("upper"(TEXT) -> TEXT, |call, args| change_case(
+        call,
+        args[0],
+        <[u8]>::make_ascii_uppercase,
+        to_upper
+    )),
     scalar!("initcap"(TEXT) -> TEXT, initcap),
     scalar!("substr"(TEXT, INT4, INT4) -> TEXT, substring).optional(1),
     scalar!("substr"(BYTEA, INT4, INT4) -> BYTEA, substring).optional(1),
@@ -37,13 +45,23 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("substring"(BYTEA, INT4, INT4) -> BYTEA, substring).optional(1),
     scalar!("overlay"(TEXT, TEXT, INT4, INT4) -> TEXT, overlay).optional(1),
     scalar!("overlay"(BYTEA, BYTEA, INT4, INT4) -> BYTEA, overlay).optional(1),
-    scalar!("left"(TEXT, INT4) -> TEXT, |_, args| Ok(Datum::Bytes(cut(args[0], args[1].int(), args[1].int() < 0).0))),
-    scalar!("right"(TEXT, INT4) -> TEXT, |_, args| Ok(Datum::Bytes(cut(args[0], args[1].int(), args[1].int() >= 0).1))),
+    scalar!("left"(TEXT, INT4) -> TEXT, |_, args| Ok(Datum::Bytes(
+        cut(args[0], args[1].int(), args[1].int() < 0).0
+    ))),
+    scalar!("right"(TEXT, INT4) -> TEXT, |_, args| Ok(Datum::Bytes(
+        cut(args[0], args[1].int(), args[1].int() >= 0).1
+    ))),
     scalar!("strpos"(TEXT, TEXT) -> INT4, position),
     scalar!("position"(TEXT, TEXT) -> INT4, position),
     scalar!("position"(BYTEA, BYTEA) -> INT4, position),
-    scalar!("starts_with"(TEXT, TEXT) -> BOOL, |_, args| Ok(args[0].bytes().starts_with(args[1].bytes()).into())),
-    scalar!("^@"(TEXT, TEXT) -> BOOL, |_, args| Ok(args[0].bytes().starts_with(args[1].bytes()).into())),
+    scalar!("starts_with"(TEXT, TEXT) -> BOOL, |_, args| Ok(args[0]
+        .bytes()
+        .starts_with(args[1].bytes())
+        .into())),
+    scalar!("^@"(TEXT, TEXT) -> BOOL, |_, args| Ok(args[0]
+        .bytes()
+        .starts_with(args[1].bytes())
+        .into())),
     scalar!("btrim"(TEXT, TEXT) -> TEXT, trim::<true, true>).optional(1),
     scalar!("ltrim"(TEXT, TEXT) -> TEXT, trim::<true, false>).optional(1),
     scalar!("rtrim"(TEXT, TEXT) -> TEXT, trim::<false, true>).optional(1),
@@ -66,7 +84,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
     rows!("string_to_table"(TEXT, TEXT, TEXT) -> TEXT, |call, args| split(call, args)?.into_rows())
         .optional(1)
         .lenient(),
-    scalar!("ascii"(TEXT) -> INT4, |_, args| Ok(args[0].str().chars().next().map_or(0, u32::from).into())),
+    scalar!("ascii"(TEXT) -> INT4, |_, args| Ok(args[0]
+        .str()
+        .chars()
+        .next()
+        .map_or(0, u32::from)
+        .into())),
     scalar!("chr"(INT4) -> TEXT, chr),
 ];
 

@@ -337,9 +337,9 @@ impl Dissection<'_> {
                 self.place(inner, last..span.end)?;
             }
             Kind::Repeat { inner, .. } if span.is_empty() => {
-                if inner.greed != Some(Greed::Shortest) && self.matches(inner.code, span.clone())? {
-                    self.place(inner, span)?;
-                }
+                let once = inner.greed != Some(Greed::Shortest)
+                    && self.matches(inner.code, span.clone())?;
+                return if once { self.place(inner, span) } else { Ok(()) };
             }
             Kind::Repeat { inner, max, .. } => {
                 while *max != Some(1) {

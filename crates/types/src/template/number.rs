@@ -147,9 +147,10 @@ pub(crate) fn to_char<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'
         Datum::Float(value) if !value.is_nan() => {
             let value = value * 10f64.powi(shift as i32);
             let written = |places: usize| format!("{value:.places$}").replace("inf", "Infinity");
-let sure = (float::reliable_digits(ty) as usize).saturating_sub(written(0).trim_start_matches('-').len());
+            let sure = (float::reliable_digits(ty) as usize)
+                .saturating_sub(written(0).trim_start_matches('-').len());
             shape.fraction = shape.fraction.min(sure);
-text.extend_from_slice(written(shape.fraction).as_bytes())?;
+            text.extend_from_slice(written(shape.fraction).as_bytes())?;
         }
         value => {
             let shifted =

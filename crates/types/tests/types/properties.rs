@@ -282,3 +282,19 @@ fn integer_aggregates_allocate_nothing() {
         }
     });
 }
+
+#[test]
+fn what_only_postgresql_has_is_refused_by_name() {
+    with_call(MB, |call| {
+        for (line, feature) in [
+            ("'1'::money", "type money"),
+            ("to_tsvector('a')", "function to_tsvector"),
+            ("pg_ls_dir('.')", "function pg_ls_dir"),
+            ("random(1.0, 2.0)", "function random(numeric, numeric)"),
+            ("'{}'::jsonb @? '$'", "operator jsonb @? unknown"),
+            (r"'aa' ~ '(a)\1'", "a back-reference in a regular expression"),
+        ] {
+            assert_eq!(describe(call, line), format!("ERROR 0A000: {feature} is not supported"));
+        }
+    });
+}

@@ -74,7 +74,7 @@ fn answers_match_postgresql() {
     for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         let sampled = path.ends_with("sampled.txt");
         if let Ok(connection) = env::var("PLIMSOLL_RECORD") {
-            let count = env::var("PLIMSOLL_SAMPLES").map_or(3, |count| count.parse().unwrap());
+            let count = env::var("PLIMSOLL_SAMPLES").map_or(2, |count| count.parse().unwrap());
             record(
                 &connection,
                 &path,
