@@ -4,7 +4,7 @@
 //! another arrives in between, the insertion is abandoned at once and all starts again, so two
 //! sessions never wait for each other's half-inserted rows.
 
-use plimsoll_base::{Error, Result, RowId, SqlState};
+use plimsoll_base::{Error, Result, RowId};
 use plimsoll_plan::{self as plan, ConflictUpdate, OnConflict, SystemColumn, Target};
 use plimsoll_storage::{LockOptions, Outcome};
 
@@ -61,12 +61,6 @@ impl Modify {
         for &position in arbiters {
             let (table, writer) = (&target.table, &mut self.writer);
             let index = &table.indexes[position];
-            if index.timing.is_deferrable() {
-                let message = "ON CONFLICT does not support deferrable unique constraints/exclusion \
-                               constraints as arbiters";
-                let error = Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message);
-                return Err(error.table(&table.schema_name, &table.name).constraint(&index.name));
-            }
             if writer.entry.compute(target, position, m)? == KeyState::Unique
                 && let Some(id) = m.access.find_conflict(
                     &tree_of(index),

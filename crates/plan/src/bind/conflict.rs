@@ -39,10 +39,13 @@ impl Binder<'_> {
                 arbiters
             }
         };
-        if arbiters.iter().any(|&index| table.indexes[index].timing.is_deferrable()) {
+        if let Some(index) =
+            arbiters.iter().map(|&at| &table.indexes[at]).find(|it| it.timing.is_deferrable())
+        {
             let message = "ON CONFLICT does not support deferrable unique constraints/exclusion \
                            constraints as arbiters";
-            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
+            let error = Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message);
+            return Err(error.table(&table.schema_name, &table.name).constraint(&index.name));
         }
         let ConflictAction::Update { assignments, filter } = clause.action else {
             return Ok(Box::new(OnConflict { arbiters, update: None }));
