@@ -21,7 +21,8 @@ fn print(
     table: Option<&Table>,
     pretty: bool,
 ) -> Result<(String, bool)> {
-    let stored = StoredExpr { sql: sql.into(), ..StoredExpr::default() };
+    let columns = table.into_iter().flat_map(Table::live_columns).map(|(id, _)| id).collect();
+    let stored = StoredExpr { sql: sql.into(), columns, relations: Vec::new() };
     with_planner(backend, |planner| {
         let bound = planner.stored_expr(&stored, table, None).map_err(unplaced)?;
         let is_call = match bound.expr.op {
