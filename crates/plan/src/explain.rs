@@ -385,6 +385,16 @@ impl Explainer<'_, '_> {
                 join_filter = join.condition.as_ref();
                 format!("Hash{} Join", join_name(join.kind))
             }
+            NodeKind::MergeJoin(join) => {
+                let mut terms = Vec::new();
+                for (&outer, &inner) in join.outer_keys.iter().zip(&join.inner_keys) {
+                    let (outer, inner) = (self.printer.slot(outer)?, self.printer.slot(inner)?);
+                    terms.push(format!("({outer} = {inner})"));
+                }
+                details.push(("Merge Cond", Self::conjunction(terms)));
+                join_filter = join.condition.as_ref();
+                format!("Merge{} Join", join_name(join.kind))
+            }
             NodeKind::Aggregate(it) if it.keys.is_empty() => "Aggregate".into(),
             NodeKind::Aggregate(it) => {
                 details.push(("Group Key", self.slots(&it.keys)?));
@@ -461,6 +471,7 @@ fn exprs_of(node: &Node) -> Vec<&Expr> {
         NodeKind::Expand { calls, .. } => calls.iter().flat_map(|call| &call.args).collect(),
         NodeKind::Project { assignments, .. } => assignments.iter().map(|it| &it.value).collect(),
         NodeKind::NestedLoop(join) => join.condition.iter().collect(),
+        NodeKind::MergeJoin(join) => join.condition.iter().collect(),
         NodeKind::HashJoin(join) => {
             join.outer_keys.iter().chain(&join.inner_keys).chain(&join.condition).collect()
         }

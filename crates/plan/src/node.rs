@@ -74,6 +74,7 @@ pub enum NodeKind {
     },
     NestedLoop(Box<NestedLoop>),
     HashJoin(Box<HashJoin>),
+    MergeJoin(Box<MergeJoin>),
     Aggregate(Box<Aggregate>),
     Window(Box<Window>),
     /// `carry` includes the keys if they are read later.
@@ -234,6 +235,24 @@ pub struct HashJoin {
     /// Rows match if these have equal keys and none is NULL. Only a full join may have none.
     pub outer_keys: Vec<Expr>,
     pub inner_keys: Vec<Expr>,
+    /// What else must hold for a match.
+    pub condition: Option<Expr>,
+    /// The slots of each side that `condition` or an ancestor reads.
+    pub outer_carry: Vec<Slot>,
+    pub inner_carry: Vec<Slot>,
+}
+
+/// Reads both sides once, each sorted by its keys. All but a full join keep `outer`'s order.
+#[derive(Debug)]
+pub struct MergeJoin {
+    pub kind: JoinKind,
+    pub outer: Node,
+    pub inner: Node,
+    /// Rows match if these have equal keys and none is NULL.
+    pub outer_keys: Vec<Slot>,
+    pub inner_keys: Vec<Slot>,
+    /// How both sides are sorted by each key.
+    pub directions: Vec<Direction>,
     /// What else must hold for a match.
     pub condition: Option<Expr>,
     /// The slots of each side that `condition` or an ancestor reads.

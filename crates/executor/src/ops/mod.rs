@@ -9,6 +9,7 @@ mod cte;
 mod expand;
 mod hash_join;
 mod index_scan;
+mod merge_join;
 mod nested_loop;
 mod order;
 mod scan;
@@ -49,6 +50,7 @@ enum State {
     Expand(Box<expand::Expand>),
     NestedLoop(Box<nested_loop::NestedLoop>),
     HashJoin(Box<hash_join::HashJoin>),
+    MergeJoin(Box<merge_join::MergeJoin>),
     Aggregate(Box<aggregate::Aggregate>),
     Window(Box<window::Window>),
     Sort(Box<order::Sort>),
@@ -88,6 +90,7 @@ fn inputs_of(kind: &NodeKind) -> SmallVec<[&Node; 2]> {
         | NodeKind::With { input, .. } => smallvec![&**input],
         NodeKind::NestedLoop(join) => smallvec![&join.outer, &join.inner],
         NodeKind::HashJoin(join) => smallvec![&join.outer, &join.inner],
+        NodeKind::MergeJoin(join) => smallvec![&join.outer, &join.inner],
         NodeKind::Aggregate(node) => smallvec![&node.input],
         NodeKind::Window(node) => smallvec![&node.input],
         NodeKind::Append { branches, .. } => branches.iter().map(|branch| &branch.node).collect(),
@@ -157,6 +160,9 @@ impl Builder {
             }
             NodeKind::NestedLoop(_) => {
                 State::NestedLoop(self.boxed(nested_loop::NestedLoop::new(frame)?)?)
+            }
+            NodeKind::MergeJoin(_) => {
+                State::MergeJoin(self.boxed(merge_join::MergeJoin::new(frame)?)?)
             }
             NodeKind::HashJoin(_) => State::HashJoin(self.boxed(hash_join::HashJoin::new(frame)?)?),
             NodeKind::Aggregate(node) => {
@@ -278,6 +284,9 @@ impl Runner {
             (Kind::HashJoin(node), S::HashJoin(state), [outer, inner]) => {
                 state.next(node, outer, inner, fresh, m)
             }
+            (Kind::MergeJoin(node), S::MergeJoin(state), [outer, inner]) => {
+                state.next(node, outer, inner, fresh, m)
+            }
             (Kind::Aggregate(node), S::Aggregate(state), [rows]) => {
                 state.next(node, rows, fresh, m)
             }
@@ -364,6 +373,7 @@ impl Runner {
             State::Expand(state) => state.release(),
             State::NestedLoop(state) => state.release(),
             State::HashJoin(state) => state.release(),
+            State::MergeJoin(state) => state.release(),
             State::Aggregate(state) => state.release(),
             State::Window(state) => state.release(),
             State::Sort(state) => state.release(),

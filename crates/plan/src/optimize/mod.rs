@@ -139,6 +139,7 @@ impl Node {
             | NodeKind::With { input, .. } => vec![input],
             NodeKind::NestedLoop(join) => vec![&join.outer, &join.inner],
             NodeKind::HashJoin(join) => vec![&join.outer, &join.inner],
+            NodeKind::MergeJoin(join) => vec![&join.outer, &join.inner],
             NodeKind::Aggregate(it) => vec![&it.input],
             NodeKind::Window(it) => vec![&it.input],
             NodeKind::LockRows(it) => vec![&it.input],

@@ -273,6 +273,15 @@ impl Pass<'_, '_, '_> {
                 join.inner_carry = self.carried(&mut join.inner)?;
                 [self.node(&mut join.outer)?, join.inner_carry.clone()].concat()
             }
+            NodeKind::MergeJoin(join) => {
+                self.exprs(&mut join.condition)?;
+                let now = self.now();
+                self.slots(join.outer_keys.iter().chain(&join.inner_keys).copied());
+                let (outer, inner) = (self.node(&mut join.outer)?, self.node(&mut join.inner)?);
+                join.outer_carry = self.read_before(&outer, now);
+                join.inner_carry = self.read_before(&inner, now);
+                [&join.outer_carry[..], &join.inner_carry].concat()
+            }
             NodeKind::HashJoin(join) => {
                 self.exprs(&mut join.condition)?;
                 let now = self.now();
