@@ -66,8 +66,9 @@ fn a_signal_stops_the_server_cleanly_whatever_its_clients_are_doing() {
 #[test]
 fn check_creates_nothing() {
     let parent = directory();
-    run("check", &parent.path().join("data"), &[], "").assert_fails_with("no database");
-    run("check", parent.path(), &[], "").assert_fails_with("no database");
+    run("check", &parent.path().join("data"), &[], "")
+        .assert_fails_with("could not open the database");
+    run("check", parent.path(), &[], "").assert_fails_with("holds no plimsoll database");
     assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
 }
 
@@ -75,7 +76,7 @@ fn check_creates_nothing() {
 fn find(directory: &Path, marker: &[u8]) -> Vec<(PathBuf, usize)> {
     let search = |entry: std::io::Result<fs::DirEntry>| {
         let path = entry.unwrap().path();
-        if path.ends_with("wal") {
+        if path.ends_with("log") {
             Vec::new()
         } else if path.is_dir() {
             find(&path, marker)

@@ -1,10 +1,12 @@
-//! PostgreSQL's own client programs, unmodified, against plimsoll.
+//! Real client programs, unmodified, against plimsoll.
 
 use std::fs::{self, File};
 
 use anyhow::{Result, ensure};
 
-use crate::harness::{Harness, Length, Load, Pgbench, Script, Server, single_value, workspace};
+use crate::harness::{
+    Harness, Length, Load, Pgbench, Script, Server, Sysbench, single_value, workspace,
+};
 
 const MEGABYTES: u32 = 64;
 
@@ -12,8 +14,7 @@ pub fn run(harness: &Harness) -> Result<()> {
     let server = harness.start_plimsoll(MEGABYTES, &[])?;
     pgbench(harness, &server)?;
     psql(harness, &server)?;
-    let peak = server.memory()?;
-    ensure!(peak <= u64::from(MEGABYTES) << 20, "{peak} bytes resident under {MEGABYTES} MB");
+    sysbench(harness, &server)?;
     harness.stop(server)
 }
 
@@ -46,6 +47,22 @@ fn pgbench(harness: &Harness, server: &Server) -> Result<()> {
     let rows = value("SELECT count(*) FROM pgbench_history")?;
     ensure!(rows == 2 * MODES.len() as i64 * i64::from(TRANSACTIONS), "{rows} rows of history");
     Ok(())
+}
+
+fn sysbench(harness: &Harness, server: &Server) -> Result<()> {
+    const ROWS: u32 = 20_000;
+    let sysbench = Sysbench { harness, tables: 2, rows: ROWS };
+    let run =
+        |script| sysbench.run(server, script, 4, 1).map(|_| println!("ok: sysbench {script}"));
+    sysbench.prepare(server)?;
+    ["oltp_point_select", "oltp_read_only", "oltp_update_index", "oltp_update_non_index"]
+        .into_iter()
+        .chain(["oltp_read_write", "oltp_write_only"])
+        .try_for_each(run)?;
+    // Each of those put back what it deleted.
+    let rows = single_value(&mut server.connect()?, "SELECT count(*) FROM sbtest1")?;
+    ensure!(rows == i64::from(ROWS), "{rows} rows of {ROWS} are left");
+    ["oltp_insert", "oltp_delete"].into_iter().try_for_each(run)
 }
 
 /// Runs a script on both servers, and compares all that psql prints.

@@ -6,6 +6,7 @@ mod bench;
 mod clients;
 mod harness;
 mod isolation;
+mod soak;
 
 use std::path::PathBuf;
 
@@ -34,10 +35,12 @@ struct Arguments {
 enum Task {
     /// Measure plimsoll beside PostgreSQL
     Bench(bench::Options),
-    /// Drive plimsoll with PostgreSQL's own pgbench and psql
+    /// Drive plimsoll with pgbench, psql and sysbench
     Clients,
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
     Isolation(isolation::Options),
+    /// Run a random mix of memory-hungry loads under small limits
+    Soak(soak::Options),
 }
 
 fn main() -> Result<()> {
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Task::Isolation(options) => {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
+        Task::Soak(options) => soak::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),
     }
 }

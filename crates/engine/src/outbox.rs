@@ -70,6 +70,11 @@ impl Backend {
     }
 
     #[inline]
+    pub fn next_notice(&self) -> Option<Notice> {
+        self.outbox.borrow_mut().next_notice()
+    }
+
+    #[inline]
     pub fn next_message(&self) -> Option<Message> {
         let outbox = &mut *self.outbox.borrow_mut();
         if let Some(notice) = outbox.next_notice() {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use plimsoll_base::clock::{self, Duration};
 use plimsoll_base::{Error, Oid, Result, SqlState};
-use plimsoll_engine::{Completion, CopyShape, Engine, Format, Reply, Script, Session};
+use plimsoll_engine::{Completion, CopyShape, Engine, Format, Message, Reply, Script, Session};
 use plimsoll_memory::{Charge, ChargedVec, KB};
 
 use crate::input::Input;
@@ -160,7 +160,7 @@ impl Responder {
                 let mut script = Script::new(body.only_string()?);
                 while let Some(reply) = self.session.run(&mut script)? {
                     if let Reply::Rows = reply {
-                        self.asides()?;
+                        self.notices()?;
                         self.output.portal_description(Some(self.session.columns()))?;
                     }
                     self.relay(reply, input)?;
@@ -172,7 +172,7 @@ impl Responder {
                 types.reset(KB);
                 types.reserve(parse.types().len())?.extend(parse.types());
                 session.prepare(parse.name, parse.text, types)?;
-                self.asides()?;
+                self.notices()?;
                 self.output.message(b'1', &[])
             }
             b'B' => {
@@ -227,7 +227,7 @@ impl Responder {
             }
             Reply::CopyIn(shape) => self.copy_in(shape, input)?,
         };
-        self.asides()?;
+        self.notices()?;
         self.output.completion(completion)
     }
 
@@ -263,6 +263,14 @@ impl Responder {
         }
     }
 
+    #[inline]
+    fn notices(&mut self) -> Result<()> {
+        while let Some(notice) = self.session.next_notice() {
+            self.output.aside(&Message::Notice(notice))?;
+        }
+        Ok(())
+    }
+
     /// Sends pending notices, changed settings and notifications.
     #[inline]
     fn asides(&mut self) -> Result<()> {
@@ -279,7 +287,7 @@ impl Responder {
             return Err(error);
         }
         self.session.fail();
-        self.asides()?;
+        self.notices()?;
         self.output.error(&error)?;
         // At once: the client may be in the middle of sending a long COPY.
         self.output.flush()

@@ -3,29 +3,55 @@
 //! A suite starts its servers with [`Bench::start`], measures them with [`Bench::alternate`], and
 //! prints a [`report::Table`]. Progress goes to standard error and figures to standard output.
 
+mod connections;
 mod pgbench;
+mod pool;
+mod queries;
 mod report;
 mod slru;
 mod stalls;
+mod sysbench;
+mod working_set;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
+use postgres::Client;
 
 use crate::harness::{Harness, Pgbench, Server};
 
-/// plimsoll's memory limit. PostgreSQL's `shared_buffers` is half of it.
-const MEGABYTES: u32 = 512;
+/// The memory that a suite's servers get, in megabytes.
+#[derive(Clone, Copy)]
+struct Memory {
+    /// plimsoll's limit.
+    limit: u32,
+    /// `shared_buffers` for both. Unset, plimsoll's is elastic and PostgreSQL's is half the limit.
+    pool: Option<u32>,
+}
+
+impl Memory {
+    const USUAL: Self = Self::limit(512);
+
+    const fn limit(limit: u32) -> Self {
+        Self { limit, pool: None }
+    }
+
+    /// A pool of a fixed size, under a limit that has room for it.
+    const fn pool(pool: u32) -> Self {
+        Self { limit: pool + 64, pool: Some(pool) }
+    }
+}
 
 #[derive(Args)]
 pub struct Options {
     suite: Suite,
-    /// Rounds of each workload on each server
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
-    rounds: u32,
-    /// The length of a round [default: 6 for pgbench, 2 for slru]
+    /// Rounds of each workload on each server [default: 3, or 1 of the longest]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
+    /// The length of a round [default: a few, by workload]
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     seconds: Option<u32>,
     /// Run only the workloads whose names contain this
@@ -45,6 +71,14 @@ enum Suite {
     Pgbench,
     /// Subtransactions, multixacts and notifications, beside old transactions
     Slru,
+    /// sysbench's point selects and mixed transactions, in the pool and four times it
+    Sysbench,
+    /// The buffer pool: its writer, scans, sizes, huge pages and working-set curve
+    Pool,
+    /// Sorts, joins and aggregates: in memory, spilled, and 64 at once
+    Queries,
+    /// The memory of idle connections and of prepared statements
+    Connections,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -59,6 +93,8 @@ enum Contender {
     Plimsoll,
 }
 
+const RIVALS: [Contender; 2] = [Contender::Pg18, Contender::Plimsoll];
+
 const TUNING: [&str; 4] =
     ["max_wal_size=4GB", "checkpoint_timeout=30min", "bgwriter_lru_maxpages=1000", "jit=off"];
 const PUBLISHED_SLRU_SIZES: [&str; 3] =
@@ -72,15 +108,23 @@ struct Bench<'a> {
     options: &'a Options,
 }
 
+/// A workload that starts its own servers.
+type Workload = fn(&Bench<'_>) -> Result<()>;
+
 pub fn run(harness: &Harness, options: &Options) -> Result<()> {
     ensure!(
         !harness.scratch_is_in_memory()?,
         "commits to a tmpfs are not durable: set PLIMSOLL_SCRATCH to a directory on a disk"
     );
     let bench = Bench { harness, pgbench: Pgbench::new(harness)?, options };
+    println!("{} cores, shared with the client", thread::available_parallelism()?);
     match options.suite {
         Suite::Pgbench => pgbench::run(&bench),
         Suite::Slru => slru::run(&bench),
+        Suite::Sysbench => bench.run_each(&sysbench::WORKLOADS),
+        Suite::Pool => bench.run_each(&pool::WORKLOADS),
+        Suite::Queries => bench.run_each(&queries::WORKLOADS),
+        Suite::Connections => bench.run_each(&connections::WORKLOADS),
     }
 }
 
@@ -94,38 +138,54 @@ impl Bench<'_> {
         Ok(selected)
     }
 
+    fn run_each(&self, workloads: &[(&str, Workload)]) -> Result<()> {
+        self.select(workloads)?.into_iter().try_for_each(|(_, workload)| workload(self))
+    }
+
+    fn seconds(&self, default: u32) -> u32 {
+        self.options.seconds.unwrap_or(default)
+    }
+
     fn shrunk(&self, size: u32) -> u32 {
         size.div_ceil(self.options.shrink)
     }
 
-    /// Starts those of `contenders` that the command line asks for, with pgbench's tables loaded.
-    fn start(&self, contenders: &[Contender], scale: u32) -> Result<Vec<Server>> {
+    /// Starts those of `contenders` that the command line asks for.
+    fn start(&self, contenders: &[Contender], memory: Memory) -> Result<Vec<Server>> {
         let wanted = &self.options.servers;
-        let mut servers = Vec::new();
-        for &contender in contenders.iter().filter(|c| wanted.is_empty() || wanted.contains(c)) {
-            let server = self.start_one(contender)?;
-            eprintln!("loading {} at scale {scale}", server.name);
-            self.pgbench.initialise(&server, scale)?;
-            server.execute(&["CHECKPOINT"])?;
-            servers.push(server);
-        }
-        ensure!(!servers.is_empty(), "this suite runs none of those servers");
-        println!(
-            "{} cores, shared with the client; limit {MEGABYTES} MB; scale {scale}; medians of {}",
-            thread::available_parallelism()?,
-            self.options.rounds
-        );
+        let contenders = contenders.iter().filter(|it| wanted.is_empty() || wanted.contains(it));
+        let servers: Vec<_> =
+            contenders.map(|&it| self.start_one(it, memory)).collect::<Result<_>>()?;
+        ensure!(!servers.is_empty(), "this workload runs none of those servers");
+        let pool = memory.pool.map(|pool| format!(", and both pools are {pool} MB"));
+        println!("\nplimsoll's limit is {} MB{}", memory.limit, pool.unwrap_or_default());
         Ok(servers)
     }
 
-    fn start_one(&self, contender: Contender) -> Result<Server> {
+    fn load_pgbench(&self, servers: &[Server], scale: u32) -> Result<()> {
+        servers.iter().try_for_each(|server| {
+            eprintln!("loading {} at scale {scale}", server.name);
+            self.pgbench.initialise(server, scale)?;
+            server.execute(&["CHECKPOINT"])
+        })
+    }
+
+    fn restart(&self, servers: Vec<Server>, changes: &[&str]) -> Result<Vec<Server>> {
+        servers.into_iter().map(|server| self.harness.restart(server, changes)).collect()
+    }
+
+    fn start_one(&self, contender: Contender, memory: Memory) -> Result<Server> {
+        let shared_buffers =
+            format!("shared_buffers={}MB", memory.pool.unwrap_or(memory.limit / 2));
         let (major, caches, suffix): (_, &[&str], _) = match contender {
-            Contender::Plimsoll => return self.harness.start_plimsoll(MEGABYTES, &[]),
+            Contender::Plimsoll => {
+                let fixed_pool = memory.pool.map(|_| shared_buffers.as_str());
+                return self.harness.start_plimsoll(memory.limit, fixed_pool.as_slice());
+            }
             Contender::Pg16 => (16, &[], ""),
             Contender::Pg18Default => (18, &[], ", default caches"),
             Contender::Pg18 => (18, &PUBLISHED_SLRU_SIZES, ""),
         };
-        let shared_buffers = format!("shared_buffers={}MB", MEGABYTES / 2);
         let settings = [&TUNING, caches, &[&shared_buffers]].concat();
         let mut server = self.harness.start_postgres(&self.harness.postgres(major)?, &settings)?;
         server.name += suffix;
@@ -138,13 +198,25 @@ impl Bench<'_> {
         &self,
         servers: &[Server],
         label: &str,
+        measure: impl FnMut(&Server) -> Result<T>,
+    ) -> Result<Vec<Vec<T>>> {
+        self.alternate_for(3, servers, label, measure)
+    }
+
+    /// The same, with another default for the number of rounds.
+    fn alternate_for<T>(
+        &self,
+        rounds: u32,
+        servers: &[Server],
+        label: &str,
         mut measure: impl FnMut(&Server) -> Result<T>,
     ) -> Result<Vec<Vec<T>>> {
         let mut results: Vec<Vec<T>> = servers.iter().map(|_| Vec::new()).collect();
-        for round in 0..self.options.rounds as usize {
+        for round in 0..self.options.rounds.unwrap_or(rounds) as usize {
             eprintln!("{label}: round {}", round + 1);
             for turn in 0..servers.len() {
                 let index = (round + turn) % servers.len();
+                self.harness.check_interrupt()?;
                 settle(servers)?;
                 results[index].push(measure(&servers[index])?);
             }
@@ -155,6 +227,37 @@ impl Bench<'_> {
     fn stop(&self, servers: Vec<Server>) -> Result<()> {
         servers.into_iter().try_for_each(|server| self.harness.stop(server))
     }
+}
+
+/// A statement to choose each kind of plan that a server has. It is credited with the faster.
+fn plans(server: &Server) -> &'static [&'static str] {
+    if server.is_plimsoll {
+        &[""]
+    } else {
+        &["SET max_parallel_workers_per_gather = 0", "RESET max_parallel_workers_per_gather"]
+    }
+}
+
+/// Repeats `step` on a connection of its own, at least once, for as long as `work` runs.
+fn beside<T, S: Send>(
+    server: &Server,
+    step: impl Fn(&mut Client) -> Result<S> + Sync,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(T, Vec<S>)> {
+    let mut client = server.connect()?;
+    let done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let steps = scope.spawn(|| {
+            let mut results = vec![step(&mut client)?];
+            while !done.load(Ordering::Relaxed) {
+                results.push(step(&mut client)?);
+            }
+            anyhow::Ok(results)
+        });
+        let outcome = work();
+        done.store(true, Ordering::Relaxed);
+        Ok((outcome?, steps.join().expect("a step does not panic")?))
+    })
 }
 
 /// Waits a little for background work to end, so that one server's does not slow another's round.

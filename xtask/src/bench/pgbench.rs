@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::report::Table;
-use super::{Bench, Contender};
+use super::{Bench, Memory, RIVALS};
 use crate::harness::{Length, Load, Script};
 
 const CLIENTS: u32 = 8;
@@ -19,8 +19,9 @@ const WORKLOADS: [(&str, (&str, &str)); 4] = [
 
 pub fn run(bench: &Bench<'_>) -> Result<()> {
     let workloads = bench.select(&WORKLOADS)?;
-    let seconds = bench.options.seconds.unwrap_or(SECONDS);
-    let servers = bench.start(&[Contender::Pg18, Contender::Plimsoll], bench.shrunk(SCALE))?;
+    let seconds = bench.seconds(SECONDS);
+    let servers = bench.start(&RIVALS, Memory::USUAL)?;
+    bench.load_pgbench(&servers, bench.shrunk(SCALE))?;
     for &(name, (script, mode)) in workloads {
         let load = Load { mode, ..Load::new(Script::Builtin(script), CLIENTS) };
         for server in &servers {

@@ -17,44 +17,51 @@ impl Figure {
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
         let median = (values[last / 2] + values[last.div_ceil(2)]) / 2.0;
-        Self { median, spread: (values[last] - values[0]) / 2.0 / median }
+        let range = values[last] - values[0];
+        Self { median, spread: if range == 0.0 { 0.0 } else { range / 2.0 / median } }
     }
 }
 
 /// One quantity for each server, from each server's rounds.
-pub fn figures(rounds: &[Vec<Sample>], quantity: fn(&Sample) -> f64) -> Vec<Figure> {
-    rounds.iter().map(|samples| Figure::of(samples.iter().map(quantity))).collect()
+pub fn figures<T>(rounds: &[Vec<T>], quantity: impl Fn(&T) -> f64) -> Vec<Figure> {
+    rounds.iter().map(|samples| Figure::of(samples.iter().map(&quantity))).collect()
 }
 
-/// A Markdown table with a row for each server, built a column at a time.
-pub struct Table<'a> {
-    servers: &'a [Server],
+/// A Markdown table, built a column at a time. A figure is the median of its rounds, and its spread.
+pub struct Table {
     /// Each starts with its heading.
     columns: Vec<Vec<String>>,
 }
 
-impl<'a> Table<'a> {
-    pub fn new(servers: &'a [Server]) -> Self {
-        let names = servers.iter().map(|server| server.name.clone());
-        Self { servers, columns: Vec::new() }.column("server", names)
+impl Table {
+    /// With a row for each server.
+    pub fn new(servers: &[Server]) -> Self {
+        Self::with_rows("server", servers.iter().map(|server| server.name.clone()))
     }
 
-    fn column(mut self, heading: &str, cells: impl Iterator<Item = String>) -> Self {
+    pub fn with_rows(heading: &str, names: impl IntoIterator<Item = String>) -> Self {
+        Self { columns: Vec::new() }.column(heading, names)
+    }
+
+    pub fn column(mut self, heading: &str, cells: impl IntoIterator<Item = String>) -> Self {
         self.columns.push([heading.to_owned()].into_iter().chain(cells).collect());
         self
     }
 
     pub fn figures(self, heading: &str, figures: &[Figure]) -> Self {
         let cell = |figure: &Figure| {
-            let decimals = usize::from(figure.median < 100.0);
-            format!("{:.decimals$} ±{:.0}%", figure.median, figure.spread * 100.0)
+            let decimals = usize::from(figure.median < 100.0) + usize::from(figure.median < 10.0);
+            match figure.spread * 100.0 {
+                0.0 => format!("{:.decimals$}", figure.median),
+                spread => format!("{:.decimals$} ±{spread:.0}%", figure.median),
+            }
         };
         self.column(heading, figures.iter().map(cell))
     }
 
     /// Adds `figures`, and then their ratios to the peer's, if it ran.
     pub fn compared(self, heading: &str, figures: &[Figure]) -> Self {
-        let peer = self.servers.iter().position(|server| server.name == PEER);
+        let peer = self.columns[0][1..].iter().position(|name| name == PEER);
         let table = self.figures(heading, figures);
         match peer {
             Some(peer) => table.ratios("ratio", figures, &vec![figures[peer]; figures.len()]),
@@ -75,14 +82,14 @@ impl<'a> Table<'a> {
             rounds.iter().map(|samples| (peak(samples).unwrap_or(0) >> 20).to_string()).collect();
         self.compared("TPS", &figures(rounds, |sample| sample.tps))
             .compared("CPU µs/txn", &figures(rounds, |sample| sample.cpu))
-            .column("peak MB", megabytes.into_iter())
+            .column("peak MB", megabytes)
     }
 
     pub fn print(&self, title: &str) {
         let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max();
         let widths: Vec<_> = self.columns.iter().filter_map(width).collect();
         println!("\n{title}\n");
-        for row in 0..=self.servers.len() {
+        for row in 0..self.columns[0].len() {
             print!("| {:<1$} |", self.columns[0][row], widths[0]);
             for (column, width) in self.columns.iter().zip(&widths).skip(1) {
                 print!(" {:>width$} |", column[row]);

@@ -4,7 +4,6 @@
 //! count of transactions, and the rounds that follow are counts too: timed, the faster server would
 //! end up the older.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,7 @@ use anyhow::{Result, ensure};
 use postgres::Client;
 
 use super::report::{Figure, Table, figures};
-use super::{Bench, Contender, stalls};
+use super::{Bench, Contender, Memory, beside, plans, stalls};
 use crate::harness::{Length, Load, Sample, Script, Server, single_value};
 
 pub const CLIENTS: u32 = 64;
@@ -49,8 +48,9 @@ pub fn run(bench: &Bench<'_>) -> Result<()> {
     use Contender::{Pg16, Pg18, Pg18Default, Plimsoll};
     let workloads = bench.select(&WORKLOADS)?;
     let scale = bench.shrunk(SCALE);
-    let servers = bench.start(&[Pg16, Pg18Default, Pg18, Plimsoll], scale)?;
-    let seconds = bench.options.seconds.unwrap_or(SECONDS);
+    let servers = bench.start(&[Pg16, Pg18Default, Pg18, Plimsoll], Memory::USUAL)?;
+    bench.load_pgbench(&servers, scale)?;
+    let seconds = bench.seconds(SECONDS);
     let suite = Suite { bench, servers: &servers, accounts: scale * 100_000, seconds };
     for server in &servers {
         server.execute(&["CREATE TABLE savepoint_log (n int)"])?;
@@ -104,28 +104,6 @@ fn old_transaction(server: &Server) -> Result<Client> {
     let mut client = server.connect()?;
     client.batch_execute("BEGIN; SELECT pg_current_xact_id()")?;
     Ok(client)
-}
-
-/// Repeats `step` on a connection of its own, at least once, for as long as `work` runs.
-fn beside<T, S: Send>(
-    server: &Server,
-    step: impl Fn(&mut Client) -> Result<S> + Sync,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<(T, Vec<S>)> {
-    let mut client = server.connect()?;
-    let done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let steps = scope.spawn(|| {
-            let mut results = vec![step(&mut client)?];
-            while !done.load(Ordering::Relaxed) {
-                results.push(step(&mut client)?);
-            }
-            anyhow::Ok(results)
-        });
-        let outcome = work();
-        done.store(true, Ordering::Relaxed);
-        Ok((outcome?, steps.join().expect("a step does not panic")?))
-    })
 }
 
 impl Suite<'_> {
@@ -245,12 +223,7 @@ fn scan(suite: &Suite<'_>) -> Result<()> {
     let script = multixact_script();
     let load = Load::new(Script::Text(&script), CLIENTS);
     let rounds = bench.alternate(servers, "scan", |server| {
-        // PostgreSQL is credited with the faster of its serial and parallel plans.
-        let plans: &[&str] = if server.is_plimsoll {
-            &[""]
-        } else {
-            &["SET max_parallel_workers_per_gather = 0", "RESET max_parallel_workers_per_gather"]
-        };
+        let plans = plans(server);
         let time_scans = |client: &mut Client| {
             let time = |plan: &&str| {
                 client.batch_execute(plan)?;
@@ -268,12 +241,9 @@ fn scan(suite: &Suite<'_>) -> Result<()> {
     })?;
     drop(old);
 
-    let column = |pick: fn(&(f64, f64)) -> f64| -> Vec<_> {
-        rounds.iter().map(|rounds| Figure::of(rounds.iter().map(pick))).collect()
-    };
     Table::new(servers)
-        .compared("scan ms", &column(|round| round.1))
-        .compared("TPS meanwhile", &column(|round| round.0))
+        .compared("scan ms", &figures(&rounds, |round| round.1))
+        .compared("TPS meanwhile", &figures(&rounds, |round| round.0))
         .print(&format!("scan: {rows} rows under {batches} multixacts, beside {CLIENTS} clients"));
     servers.iter().try_for_each(|server| server.execute(&["DROP TABLE scanned"]))
 }

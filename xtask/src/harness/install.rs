@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::Harness;
 
 /// One major version of PostgreSQL, with its client programs.
+#[derive(Clone)]
 pub struct Installation {
     pub major: u32,
     /// The parent of its `bin`.

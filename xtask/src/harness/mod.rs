@@ -6,23 +6,28 @@
 mod install;
 mod pgbench;
 mod process;
+mod sample;
 mod server;
+mod sysbench;
 mod usage;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub use install::Installation;
-pub use pgbench::{Length, Load, Pgbench, Sample, Script};
+pub use pgbench::{Length, Load, Pgbench, Script};
 pub use process::{Output, Process};
-pub use server::{Server, single_value};
+pub use sample::Sample;
+pub use server::{Server, rows, single_value};
+pub use sysbench::Sysbench;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Profile {
@@ -50,6 +55,9 @@ impl Harness {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, interrupted.clone())?;
         }
+        // Hundreds of clients need more descriptors than the usual soft limit.
+        let files = getrlimit(Resource::Nofile);
+        _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         let scratch = env::var_os("PLIMSOLL_SCRATCH").map_or("/var/tmp".into(), PathBuf::from);
         let scratch = fs::canonicalize(&scratch)
             .with_context(|| format!("no scratch directory at {}", scratch.display()))?;
@@ -83,6 +91,12 @@ impl Harness {
     /// Runs a command to its end, and returns what it printed. It must succeed.
     pub fn run(&self, command: &mut Command) -> Result<Output> {
         self.spawn(command)?.wait()?.success()
+    }
+
+    /// Fails once a signal has asked us to stop.
+    pub fn check_interrupt(&self) -> Result<()> {
+        ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted");
+        Ok(())
     }
 
     /// Whether the scratch directory is in memory, where a sync costs nothing.

@@ -2,11 +2,10 @@
 
 use std::io::Write;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Harness, Installation, Server, single_value};
+use super::{Harness, Installation, Sample, Server, single_value};
 
 pub struct Pgbench<'a> {
     harness: &'a Harness,
@@ -44,17 +43,6 @@ pub enum Length {
     Transactions(u32),
 }
 
-/// One run, in which no transaction failed.
-#[derive(Clone, Copy)]
-pub struct Sample {
-    pub transactions: u64,
-    pub tps: f64,
-    /// The server's processor time per transaction, in microseconds.
-    pub cpu: f64,
-    /// See [`Server::memory`].
-    pub memory: u64,
-}
-
 impl<'a> Pgbench<'a> {
     pub fn new(harness: &'a Harness) -> Result<Self> {
         Ok(Self { harness, postgres: harness.postgres(18)? })
@@ -80,27 +68,14 @@ impl<'a> Pgbench<'a> {
                 command.arg("--file").arg(file.path())
             }
         };
-        // Reading PostgreSQL's memory takes processor time from it, so that happens once, late.
-        let (argument, quiet_for) = match length {
-            Length::Seconds(seconds) => (format!("--time={seconds}"), f64::from(seconds) - 0.3),
-            Length::Transactions(n) => (format!("--transactions={}", n.div_ceil(load.clients)), 1.),
+        let (argument, seconds) = match length {
+            Length::Seconds(seconds) => (format!("--time={seconds}"), seconds),
+            Length::Transactions(n) => (format!("--transactions={}", n.div_ceil(load.clients)), 1),
         };
         if !load.durable {
             command.env("PGOPTIONS", "-c synchronous_commit=off");
         }
-
-        let cpu_before = server.cpu_time()?;
-        let mut process = self.harness.spawn(command.args([argument, server.conninfo()]))?;
-        process.ends_within(Duration::from_secs_f64(quiet_for.max(0.0)))?;
-        let memory = server.memory();
-        let report = process.wait()?.success().with_context(|| {
-            format!("on {}, which printed:\n{}", server.name, server.log().unwrap_or_default())
-        })?;
-        let cpu = server.cpu_time()?.saturating_sub(cpu_before);
-
-        let (transactions, tps) = parse(&report.text)?;
-        let cpu = cpu.as_secs_f64() * 1e6 / transactions as f64;
-        Ok(Sample { transactions, tps, cpu, memory: memory? })
+        self.harness.sample(server, command.args([argument, server.conninfo()]), seconds, parse)
     }
 
     /// Checks that TPC-B's three balances each add up to the history's deltas.

@@ -1,8 +1,10 @@
 //! A running plimsoll or PostgreSQL, on a loopback port and a data directory of its own.
 
+use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -12,7 +14,7 @@ use tempfile::TempDir;
 
 use super::{Harness, Installation, Process, usage};
 
-const HOST: &str = "127.0.0.1";
+pub(super) const HOST: &str = "127.0.0.1";
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -21,9 +23,30 @@ pub struct Server {
     pub name: String,
     pub port: u16,
     pub is_plimsoll: bool,
+    program: Program,
+    settings: Vec<String>,
     // Declared before the directory, so that it stops before its files go.
     process: Process,
     directory: TempDir,
+}
+
+enum Program {
+    Plimsoll { megabytes: u32 },
+    Postgres(Installation),
+}
+
+fn owned(settings: &[&str]) -> Vec<String> {
+    settings.iter().map(|&setting| setting.to_owned()).collect()
+}
+
+/// One of PostgreSQL's programs, on a data directory.
+fn unprivileged(postgres: &Installation, program: &str, directory: &Path) -> Command {
+    let mut command = postgres.command(program);
+    command.current_dir("/").arg("-D").arg(directory);
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
 }
 
 fn free_port() -> Result<u16> {
@@ -37,50 +60,63 @@ impl Harness {
 
     /// Starts plimsoll on a new database. `settings` are `name=value`.
     pub fn start_plimsoll(&self, megabytes: u32, settings: &[&str]) -> Result<Server> {
-        let mut serve = Command::new(self.binary()?);
-        let (directory, port) = (self.data_directory()?, free_port()?);
-        serve.arg("serve").arg(directory.path()).arg("--trust");
-        serve.args([format!("--port={port}"), format!("--memory={megabytes}MB")]);
-        serve.args(settings.iter().flat_map(|setting| ["--set", setting]));
-        let process = self.spawn(&mut serve)?;
-        Server { name: "plimsoll".into(), port, is_plimsoll: true, process, directory }.ready()
+        let program = Program::Plimsoll { megabytes };
+        self.launch("plimsoll".into(), program, self.data_directory()?, owned(settings), &[])
     }
 
     /// Starts PostgreSQL on a new cluster. `settings` are `name=value`.
     pub fn start_postgres(&self, postgres: &Installation, settings: &[&str]) -> Result<Server> {
-        let (directory, port) = (self.data_directory()?, free_port()?);
-        let is_root = rustix::process::geteuid().is_root();
-        if is_root {
+        let directory = self.data_directory()?;
+        if rustix::process::geteuid().is_root() {
             chown(directory.path(), Some(NOBODY), Some(NOBODY))?;
         }
-        let command = |program| {
-            let mut command = postgres.command(program);
-            command.current_dir("/").arg("-D").arg(directory.path());
-            if is_root {
-                command.uid(NOBODY).gid(NOBODY);
-            }
-            command
-        };
-
-        let mut initdb = command("bin/initdb");
+        let mut initdb = unprivileged(postgres, "bin/initdb", directory.path());
         initdb.args(["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync"]);
         if postgres.major >= 17 {
             initdb.args(["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]);
         }
         self.run(&mut initdb)?;
-
-        let mut serve = command("bin/postgres");
-        serve.args(["-h", HOST, "-p", &port.to_string(), "-k", "", "-c", "timezone=UTC"]);
-        serve.args(settings.iter().flat_map(|setting| ["-c", setting]));
-        let process = self.spawn(&mut serve)?;
         let name = format!("PostgreSQL {}", postgres.major);
-        Server { name, port, is_plimsoll: false, process, directory }.ready()
+        self.launch(name, Program::Postgres(postgres.clone()), directory, owned(settings), &[])
+    }
+
+    /// Starts a server again on its files, with `changes` on top of its first settings.
+    pub fn restart(&self, mut server: Server, changes: &[&str]) -> Result<Server> {
+        server.halt()?;
+        self.launch(server.name, server.program, server.directory, server.settings, changes)
+    }
+
+    fn launch(
+        &self,
+        name: String,
+        program: Program,
+        directory: TempDir,
+        settings: Vec<String>,
+        changes: &[&str],
+    ) -> Result<Server> {
+        let port = free_port()?;
+        let (mut serve, flag) = match &program {
+            Program::Plimsoll { megabytes } => {
+                let mut serve = Command::new(self.binary()?);
+                serve.arg("serve").arg(directory.path()).arg("--trust");
+                serve.args([format!("--port={port}"), format!("--memory={megabytes}MB")]);
+                (serve, "--set")
+            }
+            Program::Postgres(postgres) => {
+                let mut serve = unprivileged(postgres, "bin/postgres", directory.path());
+                serve.args(["-h", HOST, "-p", &port.to_string(), "-k", "", "-c", "timezone=UTC"]);
+                (serve, "-c")
+            }
+        };
+        let all = settings.iter().map(String::as_str).chain(changes.iter().copied());
+        let process = self.spawn(serve.args(all.flat_map(|setting| [flag, setting])))?;
+        let is_plimsoll = matches!(program, Program::Plimsoll { .. });
+        Server { name, port, is_plimsoll, program, settings, process, directory }.ready()
     }
 
     /// Stops a server, which must exit cleanly. plimsoll's files must then pass `check`.
     pub fn stop(&self, mut server: Server) -> Result<()> {
-        server.process.interrupt();
-        server.process.wait()?.success()?;
+        server.halt()?;
         if server.is_plimsoll {
             self.run(Command::new(self.binary()?).arg("check").arg(server.directory.path()))?;
         }
@@ -101,6 +137,21 @@ impl Server {
             );
         }
         Ok(self)
+    }
+
+    fn halt(&mut self) -> Result<()> {
+        self.check_limit()?;
+        self.process.interrupt();
+        self.process.wait()?.success().map(drop)
+    }
+
+    /// Fails if plimsoll's peak resident size has passed its limit.
+    pub fn check_limit(&self) -> Result<()> {
+        if let Program::Plimsoll { megabytes } = self.program {
+            let peak = self.memory()? >> 10;
+            ensure!(peak <= u64::from(megabytes) << 10, "{peak} kB resident under {megabytes} MB");
+        }
+        Ok(())
     }
 
     /// The connection string that libpq's programs take.
@@ -132,20 +183,58 @@ impl Server {
 
     /// In bytes: plimsoll's peak resident size, or what PostgreSQL's processes hold now.
     pub fn memory(&self) -> Result<u64> {
-        if self.is_plimsoll {
-            usage::peak_resident(self.process.id())
-        } else {
-            usage::proportional_resident(self.process.id())
-        }
+        if self.is_plimsoll { usage::peak_resident(self.process.id()) } else { self.resident() }
     }
+
+    /// The bytes that its processes hold now.
+    pub fn resident(&self) -> Result<u64> {
+        usage::total(self.process.id(), "smaps_rollup", "Pss:")
+    }
+
+    /// The bytes of its processes' page tables.
+    pub fn page_tables(&self) -> Result<u64> {
+        usage::total(self.process.id(), "status", "VmPTE:")
+    }
+
+    /// The bytes that it has read from the device, and not from the system's cache.
+    pub fn device_reads(&self) -> Result<u64> {
+        usage::total(self.process.id(), "io", "read_bytes:")
+    }
+
+    /// Its files, apart from the log.
+    pub fn data_files(&self) -> Result<Vec<PathBuf>> {
+        let (mut files, mut directories) = (Vec::new(), vec![self.directory.path().to_owned()]);
+        while let Some(directory) = directories.pop() {
+            for entry in fs::read_dir(directory)? {
+                let path = entry?.path();
+                if path.is_file() {
+                    files.push(path);
+                } else if path.is_dir() && !path.ends_with("log") && !path.ends_with("pg_wal") {
+                    directories.push(path);
+                }
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// The rows that statements return, as text, with NULL as an empty string.
+pub fn rows(client: &mut Client, sql: &str) -> Result<Vec<Vec<String>>> {
+    let failed = || format!("failed at: {}", &sql[..sql.floor_char_boundary(300)]);
+    let texts = |message| match message {
+        SimpleQueryMessage::Row(row) => {
+            Some((0..row.len()).map(|i| row.get(i).unwrap_or_default().to_owned()).collect())
+        }
+        _ => None,
+    };
+    Ok(client.simple_query(sql).with_context(failed)?.into_iter().filter_map(texts).collect())
 }
 
 /// The integer that a query returns, with NULL as zero.
 pub fn single_value(client: &mut Client, query: &str) -> Result<i64> {
-    for message in client.simple_query(query).with_context(|| format!("failed at: {query}"))? {
-        if let SimpleQueryMessage::Row(row) = message {
-            return Ok(row.get(0).unwrap_or("0").parse()?);
-        }
+    match rows(client, query)?.first().and_then(|row| row.first()).map(String::as_str) {
+        None => anyhow::bail!("no row from: {query}"),
+        Some("") => Ok(0),
+        Some(number) => Ok(number.parse()?),
     }
-    anyhow::bail!("no row from: {query}")
 }

@@ -55,18 +55,20 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
 fn bytes_field(pid: u32, file: &str, field: &str) -> Option<u64> {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
     let value = text.lines().find_map(|line| line.strip_prefix(field))?;
-    Some(value.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    let unit = if value.ends_with("kB") { 1024 } else { 1 };
+    Some(value.split_whitespace().next()?.parse::<u64>().ok()? * unit)
 }
 
 pub fn peak_resident(pid: u32) -> Result<u64> {
     bytes_field(pid, "status", "VmHWM:").context("the server is gone")
 }
 
-/// The resident size of a process and its children, with each shared page counted once.
-pub fn proportional_resident(pid: u32) -> Result<u64> {
-    let share = |pid| bytes_field(pid, "smaps_rollup", "Pss:");
-    let own = share(pid).context("could not read the server's proportional set size")?;
-    Ok(own + children(pid)?.filter_map(|(child, _)| share(child)).sum::<u64>())
+/// A count of bytes from a file in `/proc/PID`, summed over a process and its children.
+pub fn total(pid: u32, file: &str, field: &str) -> Result<u64> {
+    let bytes = |pid| bytes_field(pid, file, field);
+    let own =
+        bytes(pid).with_context(|| format!("could not read {field} in /proc/{pid}/{file}"))?;
+    Ok(own + children(pid)?.filter_map(|(child, _)| bytes(child)).sum::<u64>())
 }
 
 #[cfg(test)]

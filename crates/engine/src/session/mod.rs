@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use plimsoll_base::clock::{self, Instant};
 use plimsoll_base::settings::setting;
-use plimsoll_base::{Error, Result, SessionId, SqlState, Waiter};
+use plimsoll_base::{Error, Notice, Result, SessionId, SqlState, Waiter};
 use plimsoll_memory::{Account, Arena};
 use running::Running;
 pub use simple::Script;
@@ -103,6 +103,12 @@ impl Session {
     #[inline]
     pub fn next_message(&mut self) -> Option<Message> {
         self.backend.next_message()
+    }
+
+    /// The same, but only notices: the rest belongs at the end of a request.
+    #[inline]
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.backend.next_notice()
     }
 
     /// Fails the statement and its transaction for a reason of the caller's.
