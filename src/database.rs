@@ -54,6 +54,7 @@ impl Options {
     /// Only one `Database`, in any process, can have a directory open.
     pub fn open(&self, directory: impl AsRef<Path>) -> Result<Database> {
         let options = plimsoll_engine::Options {
+            is_server: false,
             memory_limit: self.memory_limit,
             settings: self.settings.clone(),
             overhead: self.reserved,

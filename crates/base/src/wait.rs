@@ -33,7 +33,7 @@ wait_events! {
         WalWrite = "WalWrite",
     }
     "IPC": {
-        BackendTermination = "BackendTermination",
+        BackendTermination = "BackendTermination", MemoryGrant = "MemoryGrant",
         SafeSnapshot = "SafeSnapshot", CheckpointDone = "CheckpointDone", BufferIo = "BufferIo",
     }
     "LWLock": {

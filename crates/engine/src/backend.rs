@@ -10,7 +10,7 @@ use plimsoll_base::settings::setting;
 use plimsoll_base::{Error, Oid, Result, SessionId, SqlState, Waiter, clock};
 use plimsoll_catalog::{CatalogSession, Objects, oids};
 use plimsoll_executor::Constraints;
-use plimsoll_memory::{Account, Charge, Consumer, Grant, KB};
+use plimsoll_memory::{Account, Admission, Charge, Consumer, Grant, KB};
 use plimsoll_storage::Access;
 use plimsoll_txn::Txn;
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
@@ -44,6 +44,8 @@ pub(crate) struct Backend {
     pub configuration: Configuration,
     pub transaction: Transaction,
     pub statement_start: Cell<i64>,
+    /// Held while a very long statement runs.
+    pub turn: Cell<Option<Admission>>,
     pub portals: RefCell<Portals>,
     pub statements: RefCell<PreparedStatements>,
     pub plans: RefCell<SessionPlans>,
@@ -102,6 +104,7 @@ impl Connecting {
             locals: Locals::new(&account),
             configuration: Configuration::new(&shared.settings, &account),
             transaction: Transaction::new(&account),
+            turn: Cell::new(None),
             statement_start: Cell::new(identity.started),
             portals: RefCell::new(Portals::new(&account)),
             statements: RefCell::new(PreparedStatements::new(&account)),

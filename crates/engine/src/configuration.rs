@@ -194,6 +194,7 @@ impl Backend {
         }
         let deadlock_timeout = settings.get(setting::DEADLOCK_TIMEOUT).unwrap_or_default();
         self.txn().locks().set_timeouts(deadlock_timeout, settings.get(setting::LOCK_TIMEOUT));
+        self.txn().locks().set_memory_timeout(settings.get(setting::MEMORY_WAIT_TIMEOUT));
         self.activity.set_application_name(settings.get(setting::APPLICATION_NAME));
         self.plans.borrow_mut().follow(&settings);
 

@@ -26,6 +26,8 @@ pub struct Options {
     pub memory_limit: Option<usize>,
     /// What the process uses outside any account: its code, and headroom for its allocator.
     pub overhead: usize,
+    /// The process exists to serve this database, so its default limit may be most of a container.
+    pub is_server: bool,
     /// Refuses a directory that holds no database, instead of making one.
     pub must_exist: bool,
     pub settings: Vec<(String, String)>,

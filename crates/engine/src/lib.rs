@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod admission;
 mod backend;
 mod configuration;
 mod copy;

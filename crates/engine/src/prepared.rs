@@ -129,6 +129,7 @@ impl PreparedStatements {
 impl Backend {
     /// Parses a text that may hold one statement at most.
     pub fn parse_one<'a>(&self, text: &'a str, arena: &'a Arena) -> Result<Option<&'a Parsed<'a>>> {
+        self.await_turn(text.len(), true)?;
         match plimsoll_syntax::parse(text, arena, &mut Vec::new())? {
             [] => Ok(None),
             [parsed] => Ok(Some(parsed)),

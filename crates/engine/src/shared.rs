@@ -46,7 +46,7 @@ fn server_settings(options: &Options) -> Result<(Settings, usize)> {
         settings.apply(change, 0);
     }
     let limit = options.memory_limit.or(settings.get(setting::MEMORY_LIMIT));
-    let limit = limit.unwrap_or_else(default_limit);
+    let limit = limit.unwrap_or_else(|| default_limit(options.is_server));
     if limit < MINIMUM_LIMIT {
         let (limit, least) = (ByteSize(limit), ByteSize(MINIMUM_LIMIT));
         let message = format!("a memory limit of {limit} is too small: the least is {least}");

@@ -2,7 +2,7 @@
 
 use plimsoll_base::settings::{Kind, Settings, Shown};
 use plimsoll_base::{Oid, Result};
-use plimsoll_memory::{Arena, Consumer};
+use plimsoll_memory::{Arena, Consumer, Usage};
 use plimsoll_types::{Datum, Type, array};
 
 use crate::portal::Source;
@@ -71,7 +71,13 @@ pub(crate) static TABLES: &[VirtualTable] = &[
         oid: Oid(12_903),
         name: "plimsoll_memory",
         is_view: true,
-        columns: &[("consumer", TEXT), ("bytes", Type::INT8)],
+        columns: &[
+            ("consumer", TEXT),
+            ("bytes", Type::INT8),
+            ("peak_bytes", Type::INT8),
+            ("spilled_bytes", Type::INT8),
+            ("waiting_bytes", Type::INT8),
+        ],
         rows: memory,
     },
 ];
@@ -162,8 +168,18 @@ fn cursors(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
 /// The rows add up to the limit.
 fn memory(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     let budget = &backend.shared.budget;
-    let held = Consumer::ALL.map(|consumer| (consumer.name(), budget.held_by(consumer)));
-    let free = budget.limit().saturating_sub(held.iter().map(|(_, bytes)| bytes).sum());
-    let mut rows = held.into_iter().chain([("free", free)]);
-    rows.try_for_each(|(name, bytes)| sink.push(&[name.into(), Datum::Int(bytes as i64)]))
+    let count = |bytes: usize| Datum::Int(bytes as i64);
+    let mut free = budget.limit();
+    for (name, usage) in Consumer::ALL.map(|consumer| (consumer.name(), budget.usage(consumer))) {
+        let Usage { bytes, peak, spilled, waiting } = usage;
+        free = free.saturating_sub(bytes);
+        sink.push(&[
+            name.into(),
+            count(bytes),
+            count(peak),
+            Datum::Int(spilled as i64),
+            count(waiting),
+        ])?;
+    }
+    sink.push(&["free".into(), count(free), Datum::Null, Datum::Null, Datum::Null])
 }

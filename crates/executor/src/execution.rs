@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Result};
-use plimsoll_memory::Account;
+use plimsoll_memory::{Account, Admission, Demand};
 use plimsoll_plan::{self as plan, Action, Command, Node, NodeKind, Plan, Slot};
 use plimsoll_txn::Snapshot;
 use plimsoll_types::Datum;
@@ -27,7 +27,9 @@ pub struct Execution {
     /// Set during a run.
     snapshot: Option<Snapshot>,
     failed_line: Option<u64>,
-    _charge: Builder,
+    /// Held during a run of a plan with large operators.
+    admission: Option<Admission>,
+    builder: Builder,
 }
 
 fn not_running() -> Error {
@@ -70,7 +72,7 @@ impl Execution {
             modify.bulk = Some(builder.boxed(Bulk::new(&node.target, &mut work.frame)?)?);
         }
         work.prepare(&plan, &mut builder)?;
-        Ok(Self { plan, root, work, snapshot: None, failed_line: None, _charge: builder })
+        Ok(Self { plan, root, work, snapshot: None, failed_line: None, admission: None, builder })
     }
 
     #[inline]
@@ -101,6 +103,10 @@ impl Execution {
             < self.plan.parameters.len() + self.plan.lifted.len()
         {
             return Err(Error::internal("a plan was given too few parameters"));
+        }
+        if self.builder.large_operators > 0 {
+            let (access, demand) = (host.access(), Demand::Operators(self.builder.large_operators));
+            self.admission = access.account().admit(demand, access.txn().locks())?;
         }
         (self.snapshot, self.failed_line) = (Some(snapshot), None);
         self.root.restart();
@@ -173,6 +179,7 @@ impl Execution {
         if self.snapshot.take().is_some() {
             self.root.release();
             self.work.release();
+            self.admission = None;
         }
     }
 

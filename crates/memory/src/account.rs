@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use plimsoll_base::sync::{AtomicUsize, Ordering};
+use plimsoll_base::sync::{AtomicBool, AtomicUsize, Ordering};
 use plimsoll_base::{Error, Result, SqlState};
 
-use crate::{Budget, Consumer, KB, MB};
+use crate::{Budget, Consumer, KB, MB, process};
 
 /// An account holds a whole number of these from the budget.
 const STEP: usize = 16 * KB;
@@ -20,9 +20,9 @@ const MAX_STACK: usize = MB;
 
 /// A handle on an account. Clones share it, and it closes when the last charge on it is gone.
 #[derive(Clone)]
-pub struct Account(Arc<Ledger>);
+pub struct Account(pub(crate) Arc<Ledger>);
 
-struct Ledger {
+pub(crate) struct Ledger {
     budget: Arc<Budget>,
     consumer: Consumer,
     /// What the account keeps from the budget even while unused.
@@ -35,6 +35,12 @@ struct Ledger {
     stack_base: AtomicUsize,
     /// How deep the stack has been paid for.
     stack_paid: AtomicUsize,
+    /// Bytes that the session's grants hold outside this account.
+    pub granted: AtomicUsize,
+    /// Whether the session has an admission, or is waiting for one.
+    pub admitted: AtomicBool,
+    /// What that admission has reserved for each operator.
+    pub operator_minimum: AtomicUsize,
 }
 
 #[inline(always)]
@@ -73,6 +79,9 @@ impl Account {
             held: AtomicUsize::new(allowance),
             stack_base: AtomicUsize::new(0),
             stack_paid: AtomicUsize::new(PREPAID_STACK),
+            granted: AtomicUsize::new(0),
+            admitted: AtomicBool::new(false),
+            operator_minimum: AtomicUsize::new(0),
         }))
     }
 
@@ -84,6 +93,16 @@ impl Account {
     pub fn charged(&self) -> usize {
         let spare = self.0.spare.load(Ordering::Relaxed);
         self.0.held.load(Ordering::Relaxed).saturating_sub(spare)
+    }
+
+    /// Bytes that the session's grants hold beyond what is charged here.
+    pub fn granted(&self) -> usize {
+        self.0.granted.load(Ordering::Relaxed)
+    }
+
+    /// Whether others may be queueing for what the session has reserved.
+    pub fn is_admitted(&self) -> bool {
+        self.0.admitted.load(Ordering::Relaxed)
     }
 
     /// Charges `bytes`, or fails with 53200.
@@ -109,6 +128,16 @@ impl Account {
             Ok(())
         } else {
             self.deepen_stack(depth)
+        }
+    }
+
+    /// Gives back the stack that a deep statement used. Call it between statements.
+    #[inline]
+    pub fn release_stack(&self) {
+        let deep = self.0.stack_paid.load(Ordering::Relaxed) - PREPAID_STACK;
+        if deep > 0 && process::release_stack() {
+            self.0.stack_paid.store(PREPAID_STACK, Ordering::Relaxed);
+            self.0.credit(deep);
         }
     }
 

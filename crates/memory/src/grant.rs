@@ -1,6 +1,11 @@
 //! Memory for work that can spill: a refusal is an answer, not an error.
+//!
+//! An operator can always have the minimum that its statement was admitted with. Beyond that it
+//! grows up to an equal share for each session that holds any, and further only while that leaves a
+//! quarter for those below their share.
 
 use plimsoll_base::Result;
+use plimsoll_base::sync::Ordering;
 
 use crate::{Account, Charge, Consumer, KB};
 
@@ -35,21 +40,49 @@ impl Grant {
         self.peak
     }
 
-    /// The most that the grant could hold if nobody else wanted any.
+    /// The most that the grant could ever hold: how much address space to reserve.
+    pub fn largest(&self) -> usize {
+        self.ceiling.min(self.own.account().budget().largest_limit())
+    }
+
+    /// What the grant can expect to hold, with as many others at work as now.
     pub fn ceiling(&self) -> usize {
-        self.ceiling.min(self.own.account().budget().spillable_share().max(MINIMUM))
+        self.ceiling.min(self.session_share().max(self.minimum()))
+    }
+
+    fn minimum(&self) -> usize {
+        self.own.account().0.operator_minimum.load(Ordering::Relaxed).max(MINIMUM)
+    }
+
+    fn session_share(&self) -> usize {
+        let (session, budget) = (self.own.account(), self.own.account().budget());
+        let spenders =
+            budget.spenders.load(Ordering::Relaxed) + usize::from(session.granted() == 0);
+        budget.spillable_share() / spenders.max(1)
+    }
+
+    fn may_add(&self, bytes: usize) -> bool {
+        if self.bytes().saturating_add(bytes) <= self.minimum() {
+            return true;
+        }
+        let (session, budget) = (self.own.account(), self.own.account().budget());
+        let (all, share) =
+            (budget.held_by(Consumer::Grants).saturating_add(bytes), budget.spillable_share());
+        all <= share / 4 * 3 || (all <= share && session.granted() + bytes <= self.session_share())
+    }
+
+    /// Whether it holds more than it would be given now, because others have come or the limit has
+    /// fallen. Having spilled, its owner should then release its memory instead of reusing it.
+    pub fn is_over_share(&self) -> bool {
+        self.bytes() > self.ceiling() / 4 * 5 && !self.may_add(0)
     }
 
     /// Adds `bytes` if the ceiling and the budget allow; `false` means "spill". Ask in steps of
     /// tens of kilobytes or more, not for each row.
     pub fn try_grow(&mut self, bytes: usize) -> bool {
-        let total = self.bytes().saturating_add(bytes);
-        let budget = self.own.account().budget();
-        let allowed = total <= MINIMUM
-            || (total <= self.ceiling
-                && budget.held_by(Consumer::Grants).saturating_add(bytes)
-                    <= budget.spillable_share());
-        allowed && self.require(bytes).is_ok()
+        self.bytes().saturating_add(bytes) <= self.ceiling
+            && self.may_add(bytes)
+            && self.require(bytes).is_ok()
     }
 
     /// Adds `bytes` that the work cannot do without, whatever the ceiling, or fails with 53200.
@@ -60,18 +93,35 @@ impl Grant {
             let budget = self.own.account().budget();
             let open = || Charge::new(&Account::new(budget, Consumer::Grants));
             self.shared.get_or_insert_with(open).grow(bytes)?;
+            if self.own.account().0.granted.fetch_add(bytes, Ordering::Relaxed) == 0 {
+                budget.spenders.fetch_add(1, Ordering::Relaxed);
+            }
         }
         self.peak = self.peak.max(self.bytes());
         Ok(())
     }
 
     pub fn shrink(&mut self, bytes: usize) {
-        let mut left = bytes;
-        if let Some(shared) = &mut self.shared {
-            let part = left.min(shared.bytes());
-            shared.shrink(part);
-            left -= part;
+        let shared = self.shrink_shared(bytes);
+        self.own.shrink(bytes - shared);
+    }
+
+    /// Releases up to `bytes` of what is not on the session's account, and says how many.
+    #[inline]
+    fn shrink_shared(&mut self, bytes: usize) -> usize {
+        let Some(shared) = &mut self.shared else { return 0 };
+        let (session, part) = (self.own.account(), bytes.min(shared.bytes()));
+        shared.shrink(part);
+        if part > 0 && session.0.granted.fetch_sub(part, Ordering::Relaxed) == part {
+            session.budget().spenders.fetch_sub(1, Ordering::Relaxed);
         }
-        self.own.shrink(left);
+        part
+    }
+}
+
+impl Drop for Grant {
+    #[inline]
+    fn drop(&mut self) {
+        self.shrink_shared(usize::MAX);
     }
 }

@@ -3,11 +3,14 @@
 //! A [`Budget`] is the limit. An [`Account`] is one holder's window on it, and a [`Charge`] is
 //! bytes held on an account until it is dropped. [`Buffer`], [`ChargedVec`], [`Arena`] and
 //! [`Mapped`] are containers that charge as they grow; a [`Grant`] is for work that can spill.
+//! A statement that needs much of either first waits for an [`Admission`].
 
 mod account;
+mod admission;
 mod arena;
 pub mod audit;
 mod budget;
+mod container;
 mod grant;
 mod mapped;
 pub mod process;
@@ -16,8 +19,9 @@ mod size;
 mod vec;
 
 pub use account::{Account, Charge};
+pub use admission::{Admission, Applicant, Demand};
 pub use arena::{Arena, ArenaVec};
-pub use budget::{Budget, Consumer, Reclaim};
+pub use budget::{Budget, Consumer, Reclaim, Usage};
 pub use grant::Grant;
 pub use mapped::Mapped;
 pub use region::{HUGE_PAGE, Region};

@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use crate::{KB, MB};
+use crate::{KB, MB, container};
 
 /// The smallest limit that a database accepts.
 pub const MINIMUM_LIMIT: usize = 32 * MB;
@@ -61,10 +61,51 @@ pub fn has_huge_pages() -> bool {
     policy.is_ok_and(|policy| !policy.contains("[never]"))
 }
 
-/// The limit when none is given: a quarter of the machine's memory, in whole megabytes.
-pub fn default_limit() -> usize {
+/// The limit when none is given, in whole megabytes: a quarter of the machine's memory or of the
+/// container's, or four fifths of a container that a server has to itself.
+pub fn default_limit(is_server: bool) -> usize {
     // SAFETY: `sysconf` takes no pointers.
     let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-    let total = usize::try_from(pages).unwrap_or(0).saturating_mul(rustix::param::page_size());
-    (total / 4 / MB * MB).max(MINIMUM_LIMIT)
+    let machine = usize::try_from(pages).unwrap_or(0).saturating_mul(rustix::param::page_size());
+    let limit =
+        match container::find(&|path| fs::read_to_string(path).ok(), std::process::id(), machine) {
+            Some(container) if is_server && container.is_ours => container.limit / 5 * 4,
+            Some(container) => container.limit / 4,
+            None => machine / 4,
+        };
+    (limit / MB * MB).max(MINIMUM_LIMIT)
+}
+
+/// Returns the pages of this thread's stack that lie below the caller. Says whether it could.
+#[cfg(target_os = "linux")]
+#[inline(never)]
+pub fn release_stack() -> bool {
+    /// More than this frame and the system call's wrapper use below `attributes`.
+    const IN_USE: usize = 2 * KB;
+    let mut attributes = std::mem::MaybeUninit::<libc::pthread_attr_t>::uninit();
+    let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only after they have been filled in.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return false;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &raw mut bottom, &raw mut size);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    let (page, here) = (rustix::param::page_size(), attributes.as_ptr().addr());
+    let (start, end) = (bottom.addr().next_multiple_of(page), (here - IN_USE) / page * page);
+    // A host may run us on a stack of its own making, whose extent we cannot know.
+    if !(start..bottom.addr() + size).contains(&end) {
+        return false;
+    }
+    // SAFETY: the range is within this thread's stack, and below every live frame. The main
+    // thread's may be partly unmapped, which fails the call but still releases the rest.
+    unsafe { libc::madvise(bottom.with_addr(start), end - start, libc::MADV_DONTNEED) };
+    true
+}
+
+/// Returns the pages of this thread's stack that lie below the caller. Says whether it could.
+#[cfg(not(target_os = "linux"))]
+pub fn release_stack() -> bool {
+    false
 }

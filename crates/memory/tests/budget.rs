@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use plimsoll_base::SqlState;
+use plimsoll_base::clock::Duration;
+use plimsoll_base::{Interrupt, SessionId, SqlState, WaitEvent, Waiter};
 use plimsoll_memory::audit::CountingAllocator;
 use plimsoll_memory::*;
 
@@ -69,6 +70,9 @@ fn deep_recursion_is_charged_and_then_refused() {
     session.mark_stack();
     assert_eq!(descend(&session).unwrap_err().state, SqlState::STATEMENT_TOO_COMPLEX);
     assert!(session.charged() > 900 * KB);
+    session.release_stack();
+    assert_eq!(session.charged() == 0, cfg!(target_os = "linux"));
+    assert_eq!(descend(&session).unwrap_err().state, SqlState::STATEMENT_TOO_COMPLEX);
 }
 
 #[test]
@@ -103,4 +107,144 @@ fn containers_pass_the_audit_and_a_plain_vec_fails_it() {
     let dishonest =
         ALLOCATOR.uncharged_peak(session.budget(), || drop(std::hint::black_box(vec![1u8; MB])));
     assert!(dishonest > MB / 2);
+}
+
+fn greedy(session: &Account) -> Grant {
+    let mut grant = Grant::new(session, None);
+    while grant.try_grow(64 * KB) {}
+    grant
+}
+
+#[test]
+fn a_lone_grant_takes_all_and_then_makes_way() {
+    let budget = Budget::new(64 * MB);
+    let [first, second] = [1, 2].map(|id| Client::new(&budget, id));
+    let mut early = greedy(&first.account);
+    assert!(early.bytes() > 47 * MB && !early.is_over_share());
+
+    let _admission = second.admit(Demand::Operators(1)).unwrap();
+    let mut late = greedy(&second.account);
+    assert_eq!(late.bytes(), 256 * KB, "growth cannot take the minimums");
+    assert!(early.is_over_share());
+    early.shrink(early.bytes() - MB);
+    while early.try_grow(MB) | late.try_grow(MB) {}
+    assert_eq!([early.bytes() / MB, late.bytes() / MB], [24, 23]);
+    drop((early, late));
+    assert_eq!((budget.fair_share(), budget.usage(Consumer::Grants).peak / MB), (48 * MB, 48));
+}
+
+#[test]
+fn a_lowered_limit_shrinks_caches_at_once_and_fails_no_small_work() {
+    let budget = Budget::new(128 * MB);
+    let cache = Arc::new(Cache(Mutex::new(Charge::new(&Account::new(&budget, Consumer::Pool)))));
+    budget.add_cache(Arc::downgrade(&cache) as _);
+    let session = Account::new(&budget, Consumer::Sessions);
+    let sort = greedy(&session);
+    while cache.0.lock().unwrap().grow_if_idle(MB) {}
+
+    budget.set_limit(32 * MB).unwrap();
+    assert_eq!(budget.usage(Consumer::Pool).spilled, 28 * MB as u64);
+    assert_eq!(budget.held_by(Consumer::Pool), 0);
+    assert!(sort.is_over_share() && session.charge(100 * KB).is_ok());
+    drop(sort);
+    let most = session.charge(32 * MB).unwrap();
+    assert!(session.charge(KB).is_err());
+    drop(most);
+
+    assert_eq!(budget.set_limit(129 * MB).unwrap_err().state, SqlState::INVALID_PARAMETER_VALUE);
+    budget.set_limit(128 * MB).unwrap();
+    assert!(session.charge(100 * MB).is_ok());
+}
+
+struct Client {
+    account: Account,
+    waiter: Arc<Waiter>,
+    holds_locks: bool,
+    timeout: Option<Duration>,
+}
+
+impl Applicant for Client {
+    fn waiter(&self) -> &Arc<Waiter> {
+        &self.waiter
+    }
+
+    fn holds_locks(&self) -> bool {
+        self.holds_locks
+    }
+
+    fn timeouts(&self) -> (Duration, Option<Duration>) {
+        (Duration::from_secs(1), self.timeout)
+    }
+
+    fn blocks_any(&self, _: &[SessionId]) -> bool {
+        false
+    }
+}
+
+impl Client {
+    fn new(budget: &Arc<Budget>, id: i32) -> Self {
+        let (account, waiter) =
+            (Account::new(budget, Consumer::Sessions), Waiter::new(SessionId(id)));
+        Self { account, waiter: Arc::new(waiter), holds_locks: false, timeout: None }
+    }
+
+    fn admit(&self, demand: Demand) -> plimsoll_base::Result<Option<Admission>> {
+        self.account.admit(demand, self)
+    }
+
+    fn await_queued(&self) {
+        while self.waiter.event() != Some(WaitEvent::MemoryGrant) {
+            std::thread::yield_now();
+        }
+    }
+}
+
+#[test]
+fn the_queue_is_in_order_of_arrival_with_lock_holders_first() {
+    const ALL: Demand = Demand::Operators(1000);
+    let budget = Budget::new(64 * MB);
+    let clients =
+        [1, 2, 3, 4, 5].map(|id| Client { holds_locks: id == 5, ..Client::new(&budget, id) });
+    let running = clients[0].admit(ALL).unwrap();
+    assert!(running.is_some() && clients[0].admit(ALL).unwrap().is_none());
+    let order = Mutex::new(Vec::new());
+    std::thread::scope(|scope| {
+        for client in &clients[1..] {
+            scope.spawn(|| {
+                if let Ok(_admission) = client.admit(ALL) {
+                    order.lock().unwrap().push(client.waiter.session().0);
+                }
+            });
+            client.await_queued();
+        }
+        assert_eq!(budget.usage(Consumer::Grants).waiting, 4 * 8 * MB);
+        clients[2].waiter.interrupt(Interrupt::Cancel);
+        while clients[2].account.is_admitted() {
+            std::thread::yield_now();
+        }
+        let hasty = Client { timeout: Some(Duration::from_millis(1)), ..Client::new(&budget, 6) };
+        assert_eq!(
+            hasty.admit(Demand::Operators(1)).err().unwrap().state,
+            SqlState::QUERY_CANCELED
+        );
+        drop(running);
+    });
+    assert_eq!(*order.lock().unwrap(), [5, 2, 4]);
+}
+
+#[test]
+fn a_long_statement_waits_until_operators_have_made_room() {
+    let budget = Budget::new(64 * MB);
+    let [sorter, long] = [1, 2].map(|id| Client::new(&budget, id));
+    let _admission = sorter.admit(Demand::Operators(1)).unwrap();
+    let mut sort = greedy(&sorter.account);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let _turn = long.admit(Demand::Bytes(30 * MB)).unwrap();
+            drop(long.account.charge(30 * MB).unwrap());
+        });
+        long.await_queued();
+        assert!(sort.is_over_share());
+        sort.shrink(sort.bytes() - sort.ceiling());
+    });
 }

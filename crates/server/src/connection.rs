@@ -139,8 +139,9 @@ impl Connection {
     /// Answers a request, or reports why not. Says which.
     fn attempt(&mut self, kind: u8) -> Result<bool> {
         let Self { input, responder } = self;
-        let answered =
-            input.read_body(&mut responder.output).and_then(|()| responder.answer(kind, input));
+        let answered = (responder.session.await_turn(input.unread(), matches!(kind, b'Q' | b'P')))
+            .and_then(|()| input.read_body(&mut responder.output))
+            .and_then(|()| responder.answer(kind, input));
         if let Some(successor) = responder.successor.take() {
             *input = successor;
         }

@@ -116,6 +116,11 @@ impl Input {
         Ok(kind)
     }
 
+    /// The length of the current message's body, before it is read.
+    pub fn unread(&self) -> usize {
+        self.remaining
+    }
+
     /// Reads the whole of the current message, for [`body`](Self::body).
     pub fn read_body(&mut self, output: &mut Output) -> Result<()> {
         if self.remaining > LARGEST {
@@ -137,7 +142,7 @@ impl Input {
         let budget = charge.account().budget().clone();
         // Like a sort, a message leaves the other sessions room for their own work.
         let fits = |bytes: usize| {
-            if bytes <= budget.spillable_share() {
+            if bytes <= budget.share_of_growth() {
                 return Ok(());
             }
             Err(Error::new(SqlState::OUT_OF_MEMORY, "out of memory")

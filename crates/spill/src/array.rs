@@ -85,7 +85,7 @@ impl<T: Pod> Array<T> {
         }
         let capacity = bytes / size_of::<T>();
         let mapped = (bytes > MOST_ON_HEAP)
-            .then(|| Mapped::reserve(capacity + grant.ceiling() / size_of::<T>()))
+            .then(|| Mapped::reserve(capacity + grant.largest() / size_of::<T>()))
             .transpose()?;
         // The old and the new backing both exist while the elements move.
         if !need.ask(grant, bytes)? {

@@ -138,6 +138,10 @@ impl Sorter {
             }
         }
         self.write_run()?;
+        if self.grant.is_over_share() {
+            self.rows.release(&mut self.grant);
+            self.words.release(&mut self.grant);
+        }
         self.reserve(len, Need::Essential).map(drop)
     }
 
@@ -209,7 +213,7 @@ impl Sorter {
                 Source::Memory { rows: self.rows, words: self.words }
             }
             Some(runs) => {
-                let room = self.rows.charged() + self.words.charged();
+                let room = (self.rows.charged() + self.words.charged()).min(self.grant.ceiling());
                 self.rows.release(&mut self.grant);
                 self.words.release(&mut self.grant);
                 Source::Disk(Box::new(runs.merge(&self.space, &mut self.grant, room)?))

@@ -36,10 +36,14 @@ fn settle(charged: usize, unexplained: usize) -> usize {
     }
 }
 
+fn margin_for(budget: &Budget) -> usize {
+    (budget.limit() / 64).min(16 * MB)
+}
+
 impl Drift {
     pub fn new(budget: &Arc<Budget>, overhead: usize) -> Result<Self> {
         let account = Account::new(budget, Consumer::Fixed);
-        let margin = account.charge((budget.limit() / 64).min(16 * MB))?;
+        let margin = account.charge(margin_for(budget))?;
         Ok(Self { budget: budget.clone(), overhead, margin, charge: Charge::new(&account) })
     }
 
@@ -56,6 +60,9 @@ impl Drift {
 
     /// Looks once, and says how long to wait before the next look.
     pub fn correct(&mut self) -> Duration {
+        // The limit may have been changed.
+        _ = self.margin.resize(margin_for(&self.budget));
+        self.budget.settle();
         let Some((resident, mut unexplained)) = self.measure() else { return RELAXED };
         let charged = self.charge.bytes();
         if settle(charged, unexplained) > charged {

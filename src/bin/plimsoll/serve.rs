@@ -56,7 +56,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     }
 
     let overhead = overhead();
-    let options = Options { overhead, settings: location.settings(), ..Options::default() };
+    let options =
+        Options { overhead, is_server: true, settings: location.settings(), ..Options::default() };
     let engine = Engine::open(Arc::new(OsVfs), &location.directory, &options)?;
     let mut drift = Drift::new(engine.budget(), overhead)?;
     let server = Server::start(engine.clone(), SocketAddr::new(*listen, *port))?;

@@ -43,6 +43,8 @@ impl Session {
                     .ok_or_else(|| Error::unsupported(format_args!("the type with OID {oid}")))?;
             }
             let statement = backend.prepare(arena, name, text, declared, None);
+            // The client may now idle for as long as it likes without a Sync.
+            backend.end_turn();
             backend.statements.get_mut().insert(statement.map_err(|error| locate(error, text, 0))?)
         })
     }
@@ -53,6 +55,7 @@ impl Session {
             let Self { backend, arena, described, .. } = session;
             let statement = backend.statements.get_mut().get(name)?.clone();
             *described = result_of(backend, arena, &statement)?;
+            backend.end_turn();
             if described.is_some() { backend.check_not_failed() } else { Ok(()) }
         })?;
         let parameters = &self.backend.statements.get_mut().get(name)?.parameters;

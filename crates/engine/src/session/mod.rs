@@ -111,6 +111,16 @@ impl Session {
         self.backend.next_notice()
     }
 
+    /// Waits until there is room for a message of `len` bytes, of SQL or else of values, before the
+    /// caller reads it. After an error, call [`fail`](Self::fail).
+    #[inline]
+    pub fn await_turn(&self, len: usize, is_sql: bool) -> Result<()> {
+        if !self.busy {
+            self.backend.waiter.discard_cancel();
+        }
+        self.backend.await_turn(len, is_sql)
+    }
+
     /// Fails the statement and its transaction for a reason of the caller's.
     pub fn fail(&mut self) {
         let mut is_script = false;
@@ -237,6 +247,7 @@ impl Session {
         self.backend.waiter.set_deadline(None);
         self.backend.txn().end_statement();
         self.arena.reset();
+        self.backend.end_turn();
     }
 
     /// Commits a transaction that no BEGIN opened.
@@ -263,6 +274,7 @@ impl Session {
         };
         self.busy = false;
         self.idle_deadline = backend.settings().get(timeout).map(|timeout| clock::now() + timeout);
+        backend.account.release_stack();
         backend.activity.set_idle(state);
     }
 }

@@ -162,6 +162,7 @@ impl Session {
             }
         }
 
+        backend.await_turn(text.len(), true)?;
         let mut notices = Vec::new();
         let statement = match parse(text, arena, &mut notices)? {
             [] => return Ok(Dispatched::One(None)),

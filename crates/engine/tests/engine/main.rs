@@ -1,5 +1,7 @@
 //! The engine as its callers see it, on a simulated disk unless a test says otherwise.
 
+mod activity;
+mod admission;
 mod audit;
 mod copy;
 mod crash;

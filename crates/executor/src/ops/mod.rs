@@ -102,11 +102,15 @@ fn inputs_of(kind: &NodeKind) -> SmallVec<[&Node; 2]> {
 }
 
 /// Makes runners, and holds the charge for them.
-pub(crate) struct Builder(Charge);
+pub(crate) struct Builder {
+    charge: Charge,
+    /// How many of the operators built may need much memory.
+    pub large_operators: usize,
+}
 
 impl Builder {
     pub fn new(account: &Account) -> Self {
-        Self(Charge::new(account))
+        Self { charge: Charge::new(account), large_operators: 0 }
     }
 
     pub fn boxed<T>(&mut self, state: T) -> Result<Box<T>> {
@@ -114,14 +118,15 @@ impl Builder {
     }
 
     fn sized<T>(&mut self, state: T, items: usize) -> Result<Box<T>> {
-        self.0.grow(size_of::<T>() + items * PER_ITEM)?;
+        self.charge.grow(size_of::<T>() + items * PER_ITEM)?;
         Ok(Box::new(state))
     }
 
     pub fn build(&mut self, node: &Node, frame: &mut Frame) -> Result<Runner> {
         frame.account().check_stack()?;
         let nodes = inputs_of(&node.kind);
-        self.0.grow(nodes.len() * size_of::<Runner>())?;
+        self.charge.grow(nodes.len() * size_of::<Runner>())?;
+        self.large_operators += crate::admission::large_operators(node, nodes.iter().copied());
         let mut inputs = Vec::with_capacity(nodes.len());
         for input in nodes {
             inputs.push(self.build(input, frame)?);

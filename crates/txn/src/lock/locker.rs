@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 use plimsoll_base::clock::{self, Duration, Instant};
 use plimsoll_base::sync::Ordering;
-use plimsoll_base::{Error, Oid, Result, SqlState, WaitEvent, Xid};
-use plimsoll_memory::{Account, Charge};
+use plimsoll_base::{Error, Oid, Result, SessionId, SqlState, WaitEvent, Waiter, Xid};
+use plimsoll_memory::{Account, Applicant, Charge};
 
 use super::slot::Slot;
 use super::{LockManager, LockMode, LockTag};
@@ -40,6 +40,7 @@ pub struct Locker {
     savepoints: Cell<usize>,
     deadlock_timeout: Cell<Duration>,
     lock_timeout: Cell<Option<Duration>>,
+    memory_timeout: Cell<Option<Duration>>,
 }
 
 struct Held {
@@ -95,6 +96,7 @@ impl Locker {
             savepoints: Cell::new(0),
             deadlock_timeout: Cell::new(Duration::from_secs(1)),
             lock_timeout: Cell::new(None),
+            memory_timeout: Cell::new(None),
         })
     }
 
@@ -111,6 +113,11 @@ impl Locker {
     pub fn set_timeouts(&self, deadlock: Duration, lock: Option<Duration>) {
         self.deadlock_timeout.set(deadlock);
         self.lock_timeout.set(lock);
+    }
+
+    /// The setting `memory_wait_timeout`.
+    pub fn set_memory_timeout(&self, timeout: Option<Duration>) {
+        self.memory_timeout.set(timeout);
     }
 
     /// Takes a lock, waiting if it must. Holds count: each needs its own [`unlock`](Self::unlock).
@@ -312,6 +319,27 @@ impl Locker {
             }
         }
         Ok(())
+    }
+}
+
+impl Applicant for Locker {
+    fn waiter(&self) -> &Arc<Waiter> {
+        &self.slot.waiter
+    }
+
+    fn holds_locks(&self) -> bool {
+        let is_everyday = |&(tag, mode): &Key| {
+            matches!(tag, LockTag::Relation(_) | LockTag::Object { .. }) && mode.is_weak()
+        };
+        self.held_transaction().is_some() || !self.held.borrow().counts.keys().all(is_everyday)
+    }
+
+    fn timeouts(&self) -> (Duration, Option<Duration>) {
+        (self.deadlock_timeout.get(), self.memory_timeout.get())
+    }
+
+    fn blocks_any(&self, sessions: &[SessionId]) -> bool {
+        self.manager.any_waits_for(sessions, self.slot.session())
     }
 }
 

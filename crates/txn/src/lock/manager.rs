@@ -303,6 +303,16 @@ impl LockManager {
         blockers.into_iter().flatten().filter(|&blocker| distinct.insert(blocker)).collect()
     }
 
+    /// Whether a chain of waits leads from any of `sessions` to `blocker`. The links are read one
+    /// at a time, so the chain may never have been whole.
+    pub(super) fn any_waits_for(&self, sessions: &[SessionId], blocker: SessionId) -> bool {
+        let (mut unvisited, mut seen) = (sessions.to_vec(), hashbrown::HashSet::new());
+        while let Some(session) = unvisited.pop() {
+            unvisited.extend(self.blockers(session).into_iter().filter(|&next| seen.insert(next)));
+        }
+        seen.contains(&blocker)
+    }
+
     /// Every lock held or awaited, at one instant.
     pub fn list(&self) -> Result<ChargedVec<LockInfo>> {
         let mut list = ChargedVec::new(&self.account);

@@ -12,6 +12,8 @@ use plimsoll_base::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
 use plimsoll_base::{Error, Lsn, Oid, Result, SessionId, SqlState, Waiter};
 use plimsoll_slru::{Slru, SlruSession, WORDS_PER_PAGE};
 
+use super::Notification;
+
 const MARKER: u64 = u64::MAX;
 const MARKER_WORDS: usize = 4;
 /// A listener in another database is woken to move on once it keeps this many words.
@@ -178,12 +180,12 @@ impl NotifyQueue {
         self.state.lock().listeners.retain(|listener| !Arc::ptr_eq(listener, &reader.listener));
     }
 
-    /// The next committed entry of the reader's database: its sender, channel and payload.
+    /// The next committed entry of the reader's database.
     pub(super) fn next_entry(
         &self,
         cache: &SlruSession,
         reader: &mut Reader,
-    ) -> Result<Option<(SessionId, Vec<u8>, Vec<u8>)>> {
+    ) -> Result<Option<Notification>> {
         while reader.entries.is_empty() {
             if reader.next_record < reader.end {
                 self.read_record(cache, reader)?;
@@ -202,9 +204,10 @@ impl NotifyQueue {
         let mut words = vec![0; len.div_ceil(8)];
         self.log.read(cache, reader.entries.start + 1, &mut words)?;
         reader.entries.start += entry_words(len);
-        let mut channel: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).take(len).collect();
-        let payload = channel.split_off(channel_len);
-        Ok(Some((reader.sender, channel, payload)))
+        let bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).take(len).collect();
+        let [channel, payload] = [&bytes[..channel_len], &bytes[channel_len..]]
+            .map(|part| String::from_utf8_lossy(part).into_owned());
+        Ok(Some(Notification { sender: reader.sender, channel, payload }))
     }
 
     fn read_record(&self, cache: &SlruSession, reader: &mut Reader) -> Result<()> {

@@ -83,10 +83,6 @@ impl Channels {
     }
 }
 
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
 impl Notifier {
     pub fn new(
         queue: &Arc<NotifyQueue>,
@@ -155,7 +151,13 @@ impl Notifier {
         let charge = charge.account().charge(charge.bytes())?;
         let mut ranked: Vec<_> = ranks.iter().collect();
         ranked.sort_unstable_by_key(|(_, rank)| **rank);
-        Ok((ranked.into_iter().map(|(name, _)| text(name)).collect(), charge))
+        Ok((
+            ranked
+                .into_iter()
+                .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+                .collect(),
+            charge,
+        ))
     }
 
     #[inline]
@@ -168,10 +170,9 @@ impl Notifier {
         let State { reader: Some(reader), channels, .. } = &mut *self.state.borrow_mut() else {
             return Ok(None);
         };
-        while let Some((sender, channel, payload)) = self.queue.next_entry(&self.cache, reader)? {
-            if channels.ranks.contains_key(&channel[..]) {
-                let (channel, payload) = (text(&channel), text(&payload));
-                return Ok(Some(Notification { sender, channel, payload }));
+        while let Some(entry) = self.queue.next_entry(&self.cache, reader)? {
+            if channels.ranks.contains_key(entry.channel.as_bytes()) {
+                return Ok(Some(entry));
             }
         }
         Ok(None)

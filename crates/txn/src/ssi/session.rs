@@ -27,7 +27,7 @@ pub struct Ssi {
 impl Ssi {
     /// Charges a share of the limit on `fixed`: all that locks and conflicts will ever use.
     pub fn new(log: Slru, fixed: &Account) -> Result<Arc<Self>> {
-        Self::with_memory(log, fixed, (fixed.budget().limit() / 128).clamp(512 * KB, 16 * MB))
+        Self::with_memory(log, fixed, (fixed.budget().limit() / 128).clamp(512 * KB, 8 * MB))
     }
 
     pub(super) fn with_memory(log: Slru, fixed: &Account, bytes: usize) -> Result<Arc<Self>> {
