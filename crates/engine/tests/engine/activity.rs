@@ -131,7 +131,7 @@ fn every_log_is_used_and_counted() {
 }
 
 #[test]
-fn a_checkpoint_removes_the_notifications_that_were_read() {
+fn the_queue_keeps_notifications_only_until_they_are_read() {
     let (_not_audited, vfs) = (PROCESS.read(), SimVfs::new(5));
     let engine = open_tracking(&vfs, "off");
     let [mut listener, mut sender] = [(); 2].map(|()| Client::connect(&engine).unwrap());
@@ -141,6 +141,6 @@ fn a_checkpoint_removes_the_notifications_that_were_read() {
     sender.run("CHECKPOINT");
     assert_eq!(files(), 6);
     assert_eq!(std::iter::from_fn(|| listener.0.next_message()).count(), 300);
-    sender.run("CHECKPOINT");
+    sender.run("NOTIFY c");
     assert_eq!(files(), 1);
 }
