@@ -207,7 +207,10 @@ impl FlushLog for Log {
         }
         let mut group = self.group.lock();
         let mut writer = loop {
-            self.health.check()?;
+            // Nobody will lead again, so nobody may be left waiting.
+            self.health
+                .check()
+                .inspect_err(|_| self.served.iter().for_each(|all| _ = all.notify_all()))?;
             if self.durable() >= lsn {
                 // This may be the one that was woken to lead those behind it.
                 if group.writer.is_some() {
@@ -231,10 +234,7 @@ impl FlushLog for Log {
 
         let outcome = self.lead(&mut writer, target);
         self.group.lock().writer = Some(writer);
-        match outcome {
-            Ok(()) => _ = self.served[turn ^ 1].notify_one(),
-            Err(_) => _ = self.served[turn ^ 1].notify_all(),
-        }
+        self.served[turn ^ 1].notify_one();
         self.served[turn].notify_all();
         outcome
     }
