@@ -7,13 +7,15 @@
 //! - C4: an entry is kept only if the version is still what it was before the entry's snapshot was
 //!   taken. So a slow load cannot undo an invalidation.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 use plimsoll_base::Oid;
 use plimsoll_base::sync::{AtomicU64, Ordering, RwLock};
 use plimsoll_memory::{Account, Charge, Reclaim};
 
-use crate::Object;
 use crate::key::Key;
+use crate::{ColumnStatistics, Object};
 
 /// The cache holds at most one part in this many of the memory limit.
 const SHARE: usize = 32;
@@ -25,6 +27,7 @@ pub(crate) enum Cached {
     /// `None`: nothing has this name.
     Name(Option<Oid>),
     Object(Object),
+    Statistics(Option<Arc<ColumnStatistics>>),
 }
 
 struct Entry {

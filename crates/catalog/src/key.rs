@@ -8,10 +8,13 @@
 //! | `s` oid | a relation's size |
 //! | `h` oid | the oldest transaction and multixact that a table's rows mention |
 //! | `c` oid, column number | a comment |
+//! | `t` oid, column | a column's statistics |
 //!
 //! What VACUUM writes has keys of its own, so it never collides with a definition's change.
 
 use plimsoll_base::Oid;
+
+use crate::ColumnId;
 
 /// A set of names that may not clash within one scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +78,16 @@ impl Key {
     pub(crate) fn comment(oid: Oid, attnum: i16) -> Self {
         let mut key = Self::comments(oid);
         key.0.extend_from_slice(&attnum.to_be_bytes());
+        key
+    }
+
+    pub(crate) fn statistics(table: Oid) -> Self {
+        Self(vec![b't']).then(table)
+    }
+
+    pub(crate) fn column_statistics(table: Oid, column: ColumnId) -> Self {
+        let mut key = Self::statistics(table);
+        key.0.extend_from_slice(&column.0.to_be_bytes());
         key
     }
 

@@ -13,12 +13,14 @@ mod object;
 mod objects;
 mod schema;
 mod session;
+mod statistics;
 mod store;
 
 pub use object::Object;
 pub use objects::Objects;
 pub use schema::*;
 pub use session::{Catalog, CatalogSession};
+pub use statistics::{ColumnStatistics, read_value, write_value};
 pub use store::{HEAP, TREE, key_of};
 
 /// The most bytes in a name.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_base::{Error, FileId, Oid, Result, SqlState};
 use plimsoll_memory::{Buffer, ChargedVec};
 use plimsoll_storage::{Access, Oldest};
 
@@ -11,7 +11,10 @@ use crate::key::{Class, Key};
 use crate::load::Loader;
 use crate::object::{read_json, write_json};
 use crate::store::Store;
-use crate::{CatalogSession, Constraint, Database, Object, Relation, Role, Schema, Size, Table};
+use crate::{
+    CatalogSession, ColumnId, ColumnStatistics, Constraint, Database, Object, Relation, Role,
+    Schema, Size, Table,
+};
 
 /// The catalog as one session sees it: all that is committed, and its own changes.
 #[derive(Clone, Copy)]
@@ -163,10 +166,6 @@ impl<'a> Objects<'a> {
         self.list(schema, Class::Relation)
     }
 
-    pub fn constraints_in(self, schema: Oid) -> Result<ChargedVec<Oid>> {
-        self.list(schema, Class::Constraint)
-    }
-
     /// Visits a database's relations, loading one at a time.
     pub fn each_relation(
         self,
@@ -187,6 +186,24 @@ impl<'a> Objects<'a> {
         let mut oids = ChargedVec::new(self.access.account());
         self.store()?.each(&Key::links(oid), |key, _| oids.push(key.last_oid()))?;
         Ok(oids)
+    }
+
+    /// What ANALYZE last found in a column.
+    pub fn statistics(self, table: Oid, column: ColumnId) -> Result<Option<Arc<ColumnStatistics>>> {
+        /// A stored number of nine bytes becomes a value of twenty-four.
+        const EXPANSION: usize = 3;
+        let (key, cache) = (Key::column_statistics(table, column), self.cache());
+        if let Some(Cached::Statistics(found)) = cache.and_then(|(cache, _)| cache.get(&key)) {
+            return Ok(found);
+        }
+        let stored = self.store()?.get(&key)?;
+        let charge =
+            self.access.account().charge(EXPANSION * stored.as_ref().map_or(0, |it| it.len()))?;
+        let found = stored.map(|it| ColumnStatistics::decode(&it).map(Arc::new)).transpose()?;
+        if let Some((cache, version)) = cache {
+            cache.offer(version, key, Cached::Statistics(found.clone()), charge.bytes());
+        }
+        Ok(found)
     }
 
     /// The comment on an object (`attnum` 0) or one of its columns.
@@ -264,19 +281,38 @@ impl<'a> Objects<'a> {
 
     /// Removes one object with its file, and nothing that depends on it.
     pub fn remove(self, oid: Oid) -> Result<()> {
-        let Some(object) = self.loader()?.definition(oid)? else { return Ok(()) };
+        self.forget(oid)?.map_or(Ok(()), |file| self.access.drop_file(file))
+    }
+
+    /// Removes a schema that nobody can be using, with all that is in it, and nothing outside it.
+    /// The files of temporary tables went with their session.
+    pub fn remove_abandoned(self, schema: Oid) -> Result<()> {
+        for class in [Class::Constraint, Class::Relation] {
+            for &oid in self.list(schema, class)?.iter() {
+                let file = self.forget(oid)?.filter(|file| !file.is_temporary());
+                file.map_or(Ok(()), |file| self.access.drop_file(file))?;
+            }
+        }
+        self.remove(schema)
+    }
+
+    /// Deletes an object's rows, and returns its file.
+    fn forget(self, oid: Oid) -> Result<Option<FileId>> {
+        self.access.waiter().poll()?;
+        let Some(object) = self.loader()?.definition(oid)? else { return Ok(None) };
         let own = [
             Key::object(oid),
             object.name_key(),
             Key::size(oid),
             Key::horizons().then(oid),
             Key::comments(oid),
+            Key::statistics(oid),
         ];
         let links = object.dependencies().into_iter().map(|it| Key::links(it).then(oid));
         for key in own.into_iter().chain(links) {
             self.writer()?.delete(&key)?;
         }
-        object.file().map_or(Ok(()), |file| self.access.drop_file(file))
+        Ok(object.file())
     }
 
     /// Records a relation's size, unless another transaction is doing so: sizes are estimates, and
@@ -294,6 +330,19 @@ impl<'a> Objects<'a> {
     pub fn set_horizon(self, table: Oid, oldest: Oldest) -> Result<()> {
         self.store()?
             .put(&Key::horizons().then(table), &self.json(&(oldest.xid, oldest.multixact))?)
+    }
+
+    pub fn set_statistics(
+        self,
+        table: Oid,
+        column: ColumnId,
+        new: Option<&ColumnStatistics>,
+    ) -> Result<()> {
+        let key = Key::column_statistics(table, column);
+        let Some(new) = new else { return self.writer()?.delete(&key) };
+        let mut stored = Buffer::new(self.access.account());
+        new.encode(&mut stored)?;
+        self.writer()?.put(&key, &stored)
     }
 
     pub fn set_comment(self, oid: Oid, attnum: i16, text: Option<&str>) -> Result<()> {

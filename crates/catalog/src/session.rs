@@ -19,7 +19,8 @@ pub struct Catalog {
 
 impl Catalog {
     /// Fills a new directory with the first role, database and schema; in an old one, removes the
-    /// files that no object owns. `access` must be the only session, and between transactions.
+    /// files that no object owns, and all temporary schemas.
+    /// `access` must be the only session, and between transactions.
     pub fn open(storage: &Storage, access: &Access, budget: &Arc<Budget>) -> Result<Arc<Self>> {
         let cache = Arc::new(Cache::new(Account::new(budget, Consumer::Caches)));
         let reclaim: Weak<Cache> = Arc::downgrade(&cache);
@@ -29,8 +30,9 @@ impl Catalog {
         let session = CatalogSession::new(catalog.clone());
         let is_new = !storage.is_initialised();
         access.txn().begin();
-        let work = if is_new { bootstrap(session.objects(access)) } else { remove_orphans(access) };
-        work.and_then(|()| access.commit(Durability::Flush, || ()))
+        let objects = session.objects(access);
+        let work = if is_new { bootstrap(objects) } else { clean_up(objects) };
+        work.and_then(|()| access.commit(Durability::Flush, || session.end_transaction()))
             .inspect_err(|_| access.abort(|| ()))?;
         if is_new {
             storage.mark_initialised()?;
@@ -59,6 +61,18 @@ fn bootstrap(objects: Objects<'_>) -> Result<()> {
     objects.save(Role { oid: owner, name: "postgres".into(), superuser: true, login: true })?;
     objects.save(Database { oid: database, name: "postgres".into(), owner })?;
     objects.save(Schema { oid: oids::PUBLIC_SCHEMA, database, name: "public".into(), owner })
+}
+
+fn clean_up(objects: Objects<'_>) -> Result<()> {
+    remove_orphans(objects.access)?;
+    for &database in objects.databases()?.iter() {
+        for &oid in objects.schemas_in(database)?.iter() {
+            if objects.schema(oid)?.is_some_and(|schema| schema.is_temporary()) {
+                objects.remove_abandoned(oid)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn remove_orphans(access: &Access) -> Result<()> {

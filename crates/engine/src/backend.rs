@@ -18,6 +18,7 @@ use plimsoll_types::{Call, Locals};
 
 use crate::activity::{Activity, Identity};
 use crate::configuration::Configuration;
+use crate::ddl::Temporaries;
 use crate::outbox::Outbox;
 use crate::pg_catalog::SequenceState;
 use crate::plans::SessionPlans;
@@ -51,6 +52,7 @@ pub(crate) struct Backend {
     pub plans: RefCell<SessionPlans>,
     pub outbox: RefCell<Outbox>,
     pub sequences: SequenceState,
+    pub temporaries: Temporaries,
     pub constraints: Constraints,
     pub catalog: CatalogSession,
     pub access: Access,
@@ -111,6 +113,7 @@ impl Connecting {
             plans: RefCell::new(SessionPlans::new(database, role)),
             outbox: RefCell::new(Outbox::new(&account)),
             sequences: SequenceState::new(&account),
+            temporaries: Temporaries::new(&account),
             constraints: Constraints::new(&account, access.spill_space()),
             activity: shared.sessions.register(identity, limit)?,
             account,
@@ -230,6 +233,7 @@ impl Backend {
 impl Drop for Backend {
     fn drop(&mut self) {
         self.abort();
+        self.abandon_temporaries();
         self.shared.sessions.unregister(self.id);
     }
 }

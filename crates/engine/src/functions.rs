@@ -102,9 +102,12 @@ fn current_schema<'a>(call: &Call<'a>, _: &[Datum<'a>]) -> Result<Datum<'a>> {
 }
 
 fn current_schemas<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let schemas = ddl::path_schemas(Backend::of(call)?)?;
-    let listed = schemas.iter().map(|schema| schema.name.as_str());
-    let is_implicit = args[0].is_true() && listed.clone().all(|name| name != "pg_catalog");
-    let names = is_implicit.then_some("pg_catalog").into_iter().chain(listed);
+    let backend = Backend::of(call)?;
+    let schemas = if args[0].is_true() {
+        ddl::searched_schemas(backend)?
+    } else {
+        ddl::path_schemas(backend)?
+    };
+    let names = schemas.iter().map(|schema| schema.name.as_str());
     array::build(call.arena, Type::NAME, names.map(Datum::text))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_base::settings::setting;
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{Index, Table};
+use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Table};
 use plimsoll_executor::{Constraints, Host};
 use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner, Schema, Source, TableLock, TablePlan};
 use plimsoll_storage::Access;
@@ -151,8 +151,7 @@ impl Schema for BinderSchema<'_> {
     }
 
     fn schema_exists(&self, name: &str) -> Result<bool> {
-        let found = self.backend.objects().find_schema(self.backend.database, name)?;
-        Ok(found.is_some() || name == "pg_catalog")
+        Ok(ddl::find_schema(self.backend, name)?.is_some())
     }
 
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
@@ -162,6 +161,10 @@ impl Schema for BinderSchema<'_> {
 
     fn blocks(&self, table: &Table) -> Result<u32> {
         self.backend.access.blocks(table.file)
+    }
+
+    fn statistics(&self, table: &Table, column: ColumnId) -> Result<Option<Arc<ColumnStatistics>>> {
+        self.backend.objects().statistics(table.oid, column)
     }
 
     fn may_scan(&self, index: &Index) -> bool {

@@ -156,6 +156,7 @@ impl Backend {
         };
         let committed = (self.constraints.check_deferred(self))
             .and_then(|()| self.close_portals_for_commit())
+            .and_then(|()| self.end_temporary_rows())
             .and_then(|()| self.access.commit(durability, || self.catalog.end_transaction()));
         if committed.is_err() {
             self.abort();

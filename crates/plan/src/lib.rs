@@ -7,6 +7,7 @@
 
 mod bind;
 mod deparse;
+mod estimate;
 mod explain;
 mod expr;
 mod keys;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{Index, Relation, Table};
+use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Relation, Table};
 use plimsoll_types::{Context, Function, Type};
 
 use crate::TableLock;
@@ -24,6 +24,9 @@ pub trait Schema {
 
     /// The table's present size.
     fn blocks(&self, table: &Table) -> Result<u32>;
+
+    /// What ANALYZE last found in a column.
+    fn statistics(&self, table: &Table, column: ColumnId) -> Result<Option<Arc<ColumnStatistics>>>;
 
     /// Whether this plan may scan the index: see [`Index::unsafe_before`].
     fn may_scan(&self, index: &Index) -> bool;

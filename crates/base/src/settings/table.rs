@@ -67,6 +67,9 @@ settings! {
         HASH_MEM_MULTIPLIER: f64 = "hash_mem_multiplier", User, Real { min: 1.0, max: 1000.0 }, "2";
         /// The most that an index build or a vacuum holds at once. At -1, whatever is free.
         MAINTENANCE_WORK_MEM: Bytes = "maintenance_work_mem", User, WORK_MEMORY, "-1";
+        /// The most pages cached of a session's temporary tables. Fixed by its first such table.
+        TEMP_BUFFERS: i64 = "temp_buffers", User,
+            Int { min: 100, max: MAX / 2, unit: Unit::Pages }, "8MB";
         /// The cache of transaction outcomes. At 0 it is sized from the memory limit.
         TRANSACTION_BUFFERS: i64 = "transaction_buffers", Postmaster, LOG_CACHE, "0";
         /// The cache of subtransactions' parents. At 0 it is sized from the memory limit.
@@ -234,6 +237,8 @@ settings! {
         PARALLEL_TUPLE_COST: f64 = "parallel_tuple_cost", User, COST, "0.1", ignored;
     }
     "Query Tuning / Other Planner Options" {
+        /// How many common values and histogram parts ANALYZE keeps for a column.
+        DEFAULT_STATISTICS_TARGET: i64 = "default_statistics_target", User, count(1, 10_000), "100";
         /// Statements are not compiled.
         JIT: bool = "jit", User, Bool, "off", ignored;
         /// Every prepared statement has one plan for all values.

@@ -69,6 +69,15 @@ pub struct Schema {
     pub owner: Oid,
 }
 
+/// Begins the name of a session's temporary schema, and of no other.
+pub const TEMPORARY_PREFIX: &str = "pg_temp_";
+
+impl Schema {
+    pub fn is_temporary(&self) -> bool {
+        self.name.starts_with(TEMPORARY_PREFIX)
+    }
+}
+
 /// Anything that `pg_class` lists. Relations share one set of names in each schema.
 #[derive(Clone, Debug)]
 pub enum Relation {

@@ -91,6 +91,8 @@ pub struct Column {
     /// `GENERATED ALWAYS AS (default) STORED`.
     pub generated: bool,
     pub missing: MissingValue,
+    /// From `SET STATISTICS`.
+    pub statistics_target: Option<u16>,
     /// Invisible, and NULL in new rows. It keeps its type, which old rows need to be read.
     pub dropped: bool,
 }
@@ -108,6 +110,7 @@ impl Column {
             identity: None,
             generated: false,
             missing: MissingValue::Null,
+            statistics_target: None,
             dropped: false,
         }
     }
@@ -186,6 +189,10 @@ impl Table {
         let constraints = self.constraints.iter().chain(&self.referenced_by).map(of_constraint);
         let parts = self.columns.iter().map(of_column).chain(self.indexes.iter().map(of_index));
         size_of::<Self>() + 2 * NAME + parts.chain(constraints).sum::<usize>()
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.file.is_temporary()
     }
 
     pub fn column(&self, id: ColumnId) -> &Column {

@@ -27,7 +27,9 @@ pub(crate) fn start(backend: &Backend, copy: &CopyStatement<'_>, arena: &Arena) 
             let table = open_table(backend, &name, copy.from)?;
             let columns = listed_columns(&table, columns)?;
             if copy.from {
-                backend.check_writable("COPY FROM")?;
+                if !table.is_temporary() {
+                    backend.check_writable("COPY FROM")?;
+                }
                 let options = CopyOptions::new(copy.options, true)?;
                 let copy = CopyIn::start(backend, table, &columns, options, copy.filter)?;
                 return Ok(Outcome::CopyIn(Box::new(copy)));

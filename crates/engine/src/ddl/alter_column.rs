@@ -115,10 +115,22 @@ impl Editor<'_> {
             ColumnChange::DropExpression { .. } => {
                 table.columns[id.index()] = Column { generated: false, default: None, ..column };
             }
-            ColumnChange::Statistics(_) => return Err(Error::unsupported("SET STATISTICS")),
+            ColumnChange::Statistics(target) => {
+                table.columns[id.index()].statistics_target = self.statistics_target(target)?;
+            }
             ColumnChange::Storage(_) => return Err(Error::unsupported("SET STORAGE")),
         }
         self.objects.save(table)
+    }
+
+    fn statistics_target(self, target: i32) -> Result<Option<u16>> {
+        const MAX: i32 = 10_000;
+        if target < -1 {
+            return Err(error!(INVALID_PARAMETER_VALUE, "statistics target {target} is too low"));
+        } else if target > MAX {
+            self.warn(error!(INVALID_PARAMETER_VALUE, "lowering statistics target to {MAX}"));
+        }
+        Ok(u16::try_from(target.min(MAX)).ok())
     }
 
     /// Checks the rows against every validated constraint that involves a column.
@@ -147,10 +159,7 @@ impl Editor<'_> {
     /// Binds a stored expression anew, after a type that it depends on has changed.
     fn rebind(self, it: &StoredExpr, table: Option<&Table>, purpose: Purpose) -> Result<RowExpr> {
         let expr = parse_expr(&it.sql, self.arena)?;
-        self.planner.row_expr(&expr, table, purpose).map_err(|mut error| {
-            error.report_mut().position = None;
-            error
-        })
+        self.planner.row_expr(&expr, table, purpose).map_err(crate::pg_catalog::unplaced)
     }
 
     fn retype(self, old: &Table, id: ColumnId, to: Column, using: Option<&Expr<'_>>) -> Result<()> {

@@ -19,6 +19,7 @@ fn lock_mode(action: &AlterAction<'_>) -> LockMode {
             LockMode::ShareRowExclusive
         }
         AlterAction::ValidateConstraint(_)
+        | AlterAction::AlterColumn { change: ColumnChange::Statistics(_), .. }
         | AlterAction::SetOptions(_)
         | AlterAction::ResetOptions(_) => LockMode::ShareUpdateExclusive,
         _ => LockMode::AccessExclusive,
@@ -175,6 +176,10 @@ impl Editor<'_> {
                 table.fillfactor.take_if(|_| list.iter().any(|it| it.name == "fillfactor"));
                 self.objects.save(table)
             }
+            AlterAction::SetLogged(_) if table.is_temporary() => Err(error!(
+                INVALID_TABLE_DEFINITION,
+                "cannot change logged status of table \"{}\" because it is temporary", table.name
+            )),
             AlterAction::SetLogged(false) => Err(Error::unsupported("an unlogged table")),
             // Every table is already so.
             AlterAction::SetLogged(true)

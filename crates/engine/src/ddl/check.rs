@@ -73,6 +73,9 @@ fn check_relation(backend: &Backend, oid: Oid, report: Report<'_>) -> Result<()>
     // Writers are kept out, since a row and its index entries are written one after the other.
     let Some(relation) = lock_oid(backend, oid, LockMode::Share)? else { return Ok(()) };
     let Some(schema) = backend.objects().schema(relation.schema())? else { return Ok(()) };
+    if schema.is_temporary() {
+        return Ok(());
+    }
     let subject = |noun: &str, name: &str| {
         format!("{noun} \"{}.{}.{name}\"", backend.database_name, schema.name)
     };

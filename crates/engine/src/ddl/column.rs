@@ -158,11 +158,13 @@ impl Editor<'_> {
     }
 
     /// Keeps what an expression names from being dropped until it is recorded (D2).
-    pub(super) fn lock_mentions(self, expr: &StoredExpr) -> Result<()> {
+    pub(super) fn lock_mentions(self, table: &Table, expr: &StoredExpr) -> Result<()> {
         for &oid in &expr.relations {
             let is_stored = oid >= Oid::FIRST_USER;
             if is_stored && super::lock_oid(self.backend, oid, LockMode::AccessShare)?.is_none() {
                 return Err(error!(UNDEFINED_TABLE, "relation with OID {oid} does not exist"));
+            } else if !table.is_temporary() && self.is_temporary_relation(oid)? {
+                return Err(Error::unsupported("a temporary relation in a permanent definition"));
             }
         }
         Ok(())
@@ -174,7 +176,7 @@ impl Editor<'_> {
         id: ColumnId,
         expr: Option<StoredExpr>,
     ) -> Result<()> {
-        expr.iter().try_for_each(|expr| self.lock_mentions(expr))?;
+        expr.iter().try_for_each(|expr| self.lock_mentions(table, expr))?;
         let column = &mut table.columns[id.index()];
         (column.default, column.default_oid) = (expr, self.backend.access.next_oid()?);
         Ok(())

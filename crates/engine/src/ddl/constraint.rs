@@ -105,7 +105,7 @@ impl Editor<'_> {
             }
             Clause::Check(expr) => {
                 let stored = self.planner.row_expr(expr, Some(table), Purpose::Check)?.stored;
-                self.lock_mentions(&stored)?;
+                self.lock_mentions(table, &stored)?;
                 let column = match stored.columns[..] {
                     [only] => table.column(only).name.as_str(),
                     _ => "",

@@ -94,6 +94,15 @@ impl Editor<'_> {
     pub(super) fn drop_parts(self, targets: &[Part], cascade: bool) -> Result<()> {
         let doomed = self.find_doomed(targets)?;
         self.report(&doomed, targets, cascade)?;
+        self.remove_all(&doomed, targets)
+    }
+
+    /// The same with CASCADE, and without a word.
+    pub(super) fn drop_quietly(self, targets: &[Part]) -> Result<()> {
+        self.remove_all(&self.find_doomed(targets)?, &[])
+    }
+
+    fn remove_all(self, doomed: &Doomed, targets: &[Part]) -> Result<()> {
         for part in doomed.order.iter() {
             if let Part::Object(oid) = *part {
                 match self.objects.relation(oid)? {
@@ -162,6 +171,7 @@ impl Editor<'_> {
             let name = format!("........pg.dropped.{}........", id.attnum());
             *column = Column { dropped: true, ..Column::new(name, column.ty, column.typmod) };
             self.objects.set_comment(oid, id.attnum(), None)?;
+            self.objects.set_statistics(oid, id, None)?;
         }
         self.objects.save(table)
     }

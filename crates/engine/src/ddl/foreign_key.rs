@@ -155,6 +155,13 @@ impl Editor<'_> {
                 ));
             }
         };
+        if parent.is_temporary() != table.is_temporary() {
+            let kind = if table.is_temporary() { "temporary" } else { "permanent" };
+            return Err(error!(
+                INVALID_TABLE_DEFINITION,
+                "constraints on {kind} tables may reference only {kind} tables"
+            ));
+        }
         let columns = key_columns(table, written.columns)?;
         let name =
             self.constraint_name(table, clause.name, &column_names(table, &columns, "_"), "fkey")?;

@@ -140,11 +140,13 @@ impl Editor<'_> {
             self.backend.prevent_in_block("CREATE INDEX CONCURRENTLY")?;
             return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
         }
-        let mut table = match self.open(&create.table, REINDEX_LOCK)? {
+        let mut table = match self.open(&create.table, LockMode::Share)? {
             Relation::Table(table) => self.draft(table.oid)?,
             other => {
-                let name = other.name();
-                let error = error!(WRONG_OBJECT_TYPE, "cannot create index on relation \"{name}\"");
+                let verb =
+                    if matches!(other, Relation::Index(_)) { "open" } else { "create index on" };
+                let error =
+                    error!(WRONG_OBJECT_TYPE, "cannot {verb} relation \"{}\"", other.name());
                 return Err(not_for(&other, error));
             }
         };
@@ -172,7 +174,7 @@ impl Editor<'_> {
         for included in create.include {
             index.included.push(included_column(&table, included)?);
         }
-        index.expressions().try_for_each(|expr| self.lock_mentions(expr))?;
+        index.expressions().try_for_each(|expr| self.lock_mentions(&table, expr))?;
         index.name = match create.name {
             Some(name) if self.claim_name(table.schema, name, create.if_not_exists)? => name.into(),
             Some(_) => return Ok(()),
@@ -295,7 +297,7 @@ impl Editor<'_> {
     }
 
     fn reindex_table(self, table: Oid, only: Option<Oid>, verbose: bool) -> Result<()> {
-        let Some(Relation::Table(table)) = super::lock_oid(self.backend, table, LockMode::Share)?
+        let Some(Relation::Table(table)) = super::lock_oid(self.backend, table, REINDEX_LOCK)?
         else {
             return Ok(());
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{ColumnId, Relation, Schema, Table, oids};
-use plimsoll_syntax::ast::{self, Name, ObjectKind};
+use plimsoll_syntax::ast::{self, Name, ObjectKind, Persistence};
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 
 use super::Editor;
@@ -35,18 +35,40 @@ fn system_schema(backend: &Backend) -> Arc<Schema> {
 pub(crate) fn find_schema(backend: &Backend, name: &str) -> Result<Option<Arc<Schema>>> {
     match name {
         "pg_catalog" => Ok(Some(system_schema(backend))),
+        "pg_temp" => backend.temporary_schema(),
         _ => backend.objects().find_schema(backend.database, name),
     }
 }
 
-/// The schemas that the search path lists and that exist, without repeats.
-pub(crate) fn path_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
+/// Those of `names` that exist, without repeats.
+fn existing_schemas(backend: &Backend, names: &[String]) -> Result<Vec<Arc<Schema>>> {
     let mut schemas: Vec<Arc<Schema>> = Vec::new();
-    for name in backend.search_path().iter() {
+    for name in names {
         let found = find_schema(backend, name)?;
         schemas.extend(found.filter(|it| schemas.iter().all(|seen| seen.oid != it.oid)));
     }
     Ok(schemas)
+}
+
+/// The schemas that the search path lists.
+pub(crate) fn path_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
+    existing_schemas(backend, &backend.search_path())
+}
+
+/// The search path, after the schemas that come first unless it places them.
+fn full_path(backend: &Backend) -> Vec<String> {
+    let mut path = backend.search_path();
+    for implicit in ["pg_catalog", "pg_temp"] {
+        if path.iter().all(|name| name != implicit) {
+            path.insert(0, implicit.into());
+        }
+    }
+    path
+}
+
+/// The schemas in which a bare name is looked for, in order.
+pub(crate) fn searched_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
+    existing_schemas(backend, &full_path(backend))
 }
 
 fn look_up(backend: &Backend, schema: Option<&str>, name: &str) -> Result<Option<Found>> {
@@ -54,17 +76,13 @@ fn look_up(backend: &Backend, schema: Option<&str>, name: &str) -> Result<Option
         if schema == "pg_catalog" {
             return Ok(virtual_table::all().find(|it| it.name == name).map(Found::Virtual));
         }
-        let objects = backend.objects();
-        let Some(schema) = objects.find_schema(backend.database, schema)? else { return Ok(None) };
-        Ok(objects.find_relation(schema.oid, name)?.map(Found::Stored))
+        let Some(schema) = find_schema(backend, schema)? else { return Ok(None) };
+        Ok(backend.objects().find_relation(schema.oid, name)?.map(Found::Stored))
     };
-    if let Some(schema) = schema {
-        return look_in(schema);
+    match schema {
+        Some(schema) => look_in(schema),
+        None => full_path(backend).iter().find_map(|it| look_in(it).transpose()).transpose(),
     }
-    let path = backend.search_path();
-    let implicit = path.iter().all(|it| it != "pg_catalog").then_some("pg_catalog");
-    let mut schemas = implicit.into_iter().chain(path.iter().map(String::as_str));
-    schemas.find_map(|schema| look_in(schema).transpose()).transpose()
 }
 
 fn lock(backend: &Backend, relation: Oid, mode: LockMode) -> Result<()> {
@@ -88,6 +106,7 @@ fn settle(
         let found = look_up(backend, schema, name)?;
         match &found {
             Some(Found::Stored(relation)) if locked != Some(relation.oid()) => {
+                backend.refuse_foreign(relation.schema())?;
                 lock(relation)?;
                 locked = Some(relation.oid());
                 if version == backend.shared.catalog.version() {
@@ -107,13 +126,15 @@ pub(crate) fn find_relation(
     mode: Option<LockMode>,
     wait: bool,
 ) -> Result<Option<Found>> {
-    settle(backend, schema, name, |relation| match mode {
-        Some(mode) if wait => lock(backend, relation.oid(), mode),
-        Some(mode) if !try_lock(backend, relation.oid(), mode)? => {
-            let name = Name { schema, ..Name::bare(name, 0) };
-            Err(error!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\""))
+    let Some(mode) = mode else { return look_up(backend, schema, name) };
+    settle(backend, schema, name, |relation| {
+        if wait {
+            return lock(backend, relation.oid(), mode);
+        } else if try_lock(backend, relation.oid(), mode)? {
+            return Ok(());
         }
-        _ => Ok(()),
+        let name = Name { schema, ..Name::bare(name, 0) };
+        Err(error!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{name}\""))
     })
 }
 
@@ -266,6 +287,7 @@ impl Editor<'_> {
         loop {
             match find_schema(self.backend, name)? {
                 Some(schema) if locked != Some(schema.oid) => {
+                    self.backend.refuse_foreign(schema.oid)?;
                     self.lock_object(oids::PG_NAMESPACE, schema.oid, mode)?;
                     locked = Some(schema.oid);
                 }
@@ -279,19 +301,34 @@ impl Editor<'_> {
     }
 
     /// The schema that a new relation goes into, locked against being dropped.
-    pub(super) fn creation_schema(self, name: &Name<'_>) -> Result<Arc<Schema>> {
+    pub(super) fn creation_schema(
+        self,
+        name: &Name<'_>,
+        persistence: Persistence,
+    ) -> Result<Arc<Schema>> {
         self.check_database(name)?;
-        let schema = match (name.schema, path_schemas(self.backend)?.first()) {
-            (Some("pg_temp"), _) => return Err(Error::unsupported("a temporary relation")),
-            (Some(schema), _) => self.open_schema(schema, LockMode::AccessShare)?,
-            (None, Some(first)) => self.open_schema(&first.name, LockMode::AccessShare)?,
-            (None, None) => {
-                return Err(error!(
-                    INVALID_SCHEMA_NAME,
-                    "no schema has been selected to create in"
-                ));
+        let schema = match (name.schema, persistence) {
+            (Some("pg_temp"), _) | (None, Persistence::Temporary) => {
+                self.make_temporary_schema()?
             }
+            (Some(schema), _) => {
+                self.open_schema(schema, LockMode::AccessShare).map_err(|it| it.at(name.pos))?
+            }
+            (None, _) => self.first_schema().map_err(|it| it.at(name.pos))?,
         };
+        let misplaced = |words| Err(error!(INVALID_TABLE_DEFINITION, "{words}").at(name.pos));
+        match (persistence, schema.is_temporary()) {
+            (Persistence::Temporary, false) => {
+                return misplaced("cannot create temporary relation in non-temporary schema");
+            }
+            (Persistence::Unlogged, true) => {
+                return misplaced("only temporary relations may be created in temporary schemas");
+            }
+            (Persistence::Unlogged, false) => {
+                return Err(Error::unsupported("UNLOGGED").at(name.pos));
+            }
+            _ => {}
+        }
         if schema.oid == oids::PG_CATALOG {
             let name = name.name;
             return Err(error!(
@@ -301,6 +338,17 @@ impl Editor<'_> {
             .detail("System catalog modifications are currently disallowed."));
         }
         Ok(schema)
+    }
+
+    fn first_schema(self) -> Result<Arc<Schema>> {
+        for name in self.backend.search_path() {
+            if name == "pg_temp" {
+                return self.make_temporary_schema();
+            } else if let Some(schema) = self.try_open_schema(&name, LockMode::AccessShare)? {
+                return Ok(schema);
+            }
+        }
+        Err(error!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"))
     }
 
     /// Whether a new relation may take `name`. If not, that is an error unless it is tolerated.

@@ -20,6 +20,7 @@ pub(crate) use error;
 
 mod alter_column;
 mod alter_table;
+mod analyze;
 mod check;
 mod column;
 mod comment;
@@ -35,7 +36,9 @@ mod options;
 mod rename;
 mod rows;
 mod sequence;
+mod statistics;
 mod table;
+mod temporary;
 mod truncate;
 mod vacuum;
 mod view;
@@ -51,8 +54,9 @@ use plimsoll_syntax::ast::{AlterTable, Ddl, Grant, GrantRole, ObjectKind, Rename
 pub(crate) use check::check;
 pub(crate) use index::column_names as index_column_names;
 pub(crate) use lookup::{
-    Found, find_relation, find_schema, lock_oid, no_schema, not_for, path_schemas,
+    Found, find_relation, find_schema, lock_oid, no_schema, not_for, path_schemas, searched_schemas,
 };
+pub(crate) use temporary::Temporaries;
 
 use crate::{Backend, Tag};
 
@@ -72,16 +76,19 @@ pub(crate) fn with_planner<T>(backend: &Backend, work: impl FnOnce(Planner<'_>) 
     work(backend.planner(&backend.binder_schema()))
 }
 
+fn with_editor<T>(backend: &Backend, arena: &Arena, work: impl FnOnce(Editor<'_>) -> T) -> T {
+    let drafts = &RefCell::new(Charge::new(&backend.account));
+    with_planner(backend, |planner| {
+        work(Editor { backend, objects: backend.objects(), planner, arena, drafts })
+    })
+}
+
 /// Runs a schema statement, VACUUM or ANALYZE in the session's transaction.
 pub(crate) fn execute(backend: &Backend, statement: &Statement<'_>, arena: &Arena) -> Result<Tag> {
-    with_planner(backend, |planner| {
-        let drafts = &RefCell::new(Charge::new(&backend.account));
-        let editor = Editor { backend, objects: backend.objects(), planner, arena, drafts };
-        match statement {
-            Statement::Ddl(ddl) => editor.run(ddl),
-            Statement::Vacuum(vacuum) => editor.vacuum(vacuum).map(Tag::new),
-            _ => Err(Error::internal("not a schema statement")),
-        }
+    with_editor(backend, arena, |editor| match statement {
+        Statement::Ddl(ddl) => editor.run(ddl),
+        Statement::Vacuum(vacuum) => editor.vacuum(vacuum).map(Tag::new),
+        _ => Err(Error::internal("not a schema statement")),
     })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_base::{Error, Interrupt, Oid, Result, WaitEvent, clock};
+use plimsoll_base::{Error, Interrupt, Result, WaitEvent, clock};
 use plimsoll_catalog::{Database, Schema, oids};
 use plimsoll_syntax::ast::{NamedOption, ObjectKind, Role};
 use plimsoll_txn::lock::LockMode;
@@ -69,8 +69,8 @@ impl Editor<'_> {
 
     fn schema_to_change(self, name: &str) -> Result<Schema> {
         let schema = self.open_schema(name, LockMode::AccessExclusive)?;
-        if schema.oid == oids::PG_CATALOG {
-            return Err(Error::unsupported("changing the schema pg_catalog"));
+        if schema.oid == oids::PG_CATALOG || schema.is_temporary() {
+            return Err(Error::unsupported(format_args!("changing the schema {name}")));
         }
         Ok(Arc::unwrap_or_clone(schema))
     }
@@ -188,19 +188,8 @@ impl Editor<'_> {
         }
         self.await_vacancy(&database, force)?;
         for &schema in self.objects.schemas_in(database.oid)?.iter() {
-            self.remove_schema_whole(schema)?;
+            self.objects.remove_abandoned(schema)?;
         }
         self.objects.remove(database.oid)
-    }
-
-    /// Everything in the database is going, so dependencies do not matter.
-    fn remove_schema_whole(self, schema: Oid) -> Result<()> {
-        for list in [self.objects.constraints_in(schema)?, self.objects.relations_in(schema)?] {
-            for &oid in list.iter() {
-                self.backend.waiter.poll()?;
-                self.objects.remove(oid)?;
-            }
-        }
-        self.objects.remove(schema)
     }
 }

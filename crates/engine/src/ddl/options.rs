@@ -2,7 +2,7 @@
 
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{Timing, oids};
-use plimsoll_syntax::ast::{Name, NamedOption, Persistence};
+use plimsoll_syntax::ast::{Name, NamedOption};
 use plimsoll_types::Type;
 
 /// Beginnings of the storage parameters that PostgreSQL has and we lack.
@@ -72,15 +72,6 @@ pub(super) fn fillfactor(options: &[NamedOption<'_>]) -> Result<Option<u8>> {
         }
     }
     Ok(found)
-}
-
-/// `noun` is what is being created.
-pub(super) fn require_permanent(persistence: Persistence, noun: &str) -> Result<()> {
-    match persistence {
-        Persistence::Permanent => Ok(()),
-        Persistence::Unlogged => Err(Error::unsupported(format_args!("an unlogged {noun}"))),
-        Persistence::Temporary => Err(Error::unsupported(format_args!("a temporary {noun}"))),
-    }
 }
 
 /// Reads a column's COLLATE, which would also have to change what `upper` and ILIKE do with it.

@@ -5,7 +5,7 @@ use plimsoll_catalog::{
     ColumnId, Constraint, ConstraintKind, Index, Object, Relation, StoredExpr, Table,
 };
 use plimsoll_plan::Style;
-use plimsoll_syntax::ast::{Name, ObjectKind, Rename, RenamePart};
+use plimsoll_syntax::ast::{Name, ObjectKind, Persistence, Rename, RenamePart};
 use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
@@ -164,7 +164,15 @@ impl Editor<'_> {
         let Some(relation) = self.open_to_alter(kind, name, if_exists, mode)? else {
             return Ok(());
         };
-        let schema = self.creation_schema(&Name { schema: Some(to), ..*name })?.oid;
+        let schema =
+            self.creation_schema(&Name { schema: Some(to), ..*name }, Persistence::Permanent);
+        let schema = schema.map_err(crate::pg_catalog::unplaced)?.oid;
+        if self.backend.is_temporary(schema)? || self.backend.is_temporary(relation.schema())? {
+            return Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot move objects into or out of temporary schemas"
+            ));
+        }
         match &relation {
             Relation::Index(index) => {
                 return Err(error!(

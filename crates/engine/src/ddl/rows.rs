@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use plimsoll_base::{Oid, Result};
+use plimsoll_base::settings::setting;
+use plimsoll_base::{FileId, Oid, Result};
 use plimsoll_catalog::{ColumnId, Index, MissingValue, Size, StoredExpr, Table};
 use plimsoll_executor as executor;
 use plimsoll_plan::{Planner, RowExpr, TablePlan};
@@ -21,6 +22,14 @@ pub(super) fn plan_index(planner: Planner<'_>, table: &Table, index: &Index) -> 
 }
 
 impl Editor<'_> {
+    pub(super) fn create_heap(self, temporary: bool) -> Result<FileId> {
+        if !temporary {
+            return self.backend.access.create_heap();
+        }
+        let pages = self.backend.settings().get(setting::TEMP_BUFFERS);
+        self.backend.access.create_temporary_heap(pages as usize)
+    }
+
     fn is_empty(self, table: &Table) -> Result<bool> {
         Ok(self.backend.access.blocks(table.file)? == 0)
     }
@@ -79,7 +88,8 @@ impl Editor<'_> {
     ) -> Result<()> {
         let access = &self.backend.access;
         self.objects.set_horizon(new.oid, access.oldest_for_new_table())?;
-        let old_file = std::mem::replace(&mut new.file, access.create_heap()?);
+        let old_file = new.file;
+        new.file = self.create_heap(new.is_temporary())?;
         fill(&new)?;
         access.txn().advance_command()?;
         self.note_new_pages(new.oid, new.oid);
@@ -99,6 +109,7 @@ impl Editor<'_> {
         column: ColumnId,
         value: &RowExpr,
     ) -> Result<()> {
+        self.objects.set_statistics(old.oid, column, None)?;
         self.replace_file(new, |new| {
             executor::rewrite_table(self.backend, old, new, &[(column, value)]).map(drop)
         })

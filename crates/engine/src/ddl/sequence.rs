@@ -8,8 +8,8 @@ use plimsoll_syntax::ast::{CreateSequence, Name, ObjectKind, SequenceOption};
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::Type;
 
+use super::Editor;
 use super::lookup::{no_column, not_for};
-use super::{Editor, options};
 
 /// What a list of options says. The inner `None` of a bound is NO MINVALUE or NO MAXVALUE.
 #[derive(Default)]
@@ -131,8 +131,8 @@ impl Editor<'_> {
     }
 
     pub(super) fn create_sequence(self, create: &CreateSequence<'_>) -> Result<()> {
-        options::require_permanent(create.persistence, "sequence")?;
-        let (schema, name) = (self.creation_schema(&create.name)?.oid, create.name.name);
+        let (schema, name) =
+            (self.creation_schema(&create.name, create.persistence)?.oid, create.name.name);
         if self.claim_name(schema, name, create.if_not_exists)? {
             let oid = self.add_sequence(schema, name.into(), Type::INT8, None, create.options)?;
             self.set_sequence_owner(oid, create.options)?;

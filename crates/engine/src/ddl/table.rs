@@ -32,12 +32,11 @@ pub(super) fn result_columns(
 impl Editor<'_> {
     /// A table without columns, not yet saved. `None` if IF NOT EXISTS applies.
     fn begin_table(self, new: &NewTable<'_>) -> Result<Option<Table>> {
-        options::require_permanent(new.persistence, "table")?;
-        let schema = self.creation_schema(&new.name).map_err(|it| it.at(new.name.pos))?;
+        let schema = self.creation_schema(&new.name, new.persistence)?;
         if !self.claim_name(schema.oid, new.name.name, new.if_not_exists)? {
             return Ok(None);
         }
-        if new.on_commit.is_some() {
+        if new.on_commit.is_some() && !schema.is_temporary() {
             return Err(error!(
                 INVALID_TABLE_DEFINITION,
                 "ON COMMIT can only be used on temporary tables"
@@ -48,12 +47,13 @@ impl Editor<'_> {
         let oid = access.next_oid()?;
         self.lock(oid, LockMode::AccessExclusive)?;
         self.objects.set_horizon(oid, access.oldest_for_new_table())?;
+        new.on_commit.map_or(Ok(()), |action| self.backend.temporaries.at_commit(oid, action))?;
         Ok(Some(Table {
             schema: schema.oid,
             schema_name: schema.name.clone(),
             owner: self.backend.role,
             fillfactor,
-            ..Table::new(oid, new.name.name, access.create_heap()?, Vec::new())
+            ..Table::new(oid, new.name.name, self.create_heap(schema.is_temporary())?, Vec::new())
         }))
     }
 

@@ -1,20 +1,17 @@
 //! VACUUM and ANALYZE: which tables, under which locks, and what the catalog learns.
 
 use plimsoll_base::{Error, Oid, Result, Severity};
-use plimsoll_catalog::{HEAP, Relation, Size, TREE, Table};
+use plimsoll_catalog::{ColumnId, HEAP, Relation, Size, TREE, Table};
 use plimsoll_executor::{heap_of, tree_of};
 use plimsoll_memory::ChargedVec;
-use plimsoll_storage::{Heap, HeapScan, Oldest, RowBatch, Tree, VacuumOptions, VacuumReport};
-use plimsoll_syntax::ast::{Vacuum, VacuumTable};
+use plimsoll_storage::{Heap, Oldest, Tree, VacuumOptions, VacuumReport};
+use plimsoll_syntax::ast::{Ident, Vacuum, VacuumTable};
 use plimsoll_txn::lock::LockMode;
 
 use super::lookup::{no_column, try_lock};
 use super::{Editor, Found};
 
 const MODE: LockMode = LockMode::ShareUpdateExclusive;
-
-/// ANALYZE reads at most this many pages of a table.
-const SAMPLE_PAGES: u32 = 30_000;
 
 #[derive(Clone, Copy, Default)]
 struct Request {
@@ -80,17 +77,20 @@ impl Editor<'_> {
         let is_alone = self.backend.prevent_in_block("ANALYZE").is_ok();
         let tables = match statement.tables {
             [] => {
-                let mut all = self.tables_in(None)?;
-                all.push(HEAP.table).map(|()| all)?
+                let mut all = ChargedVec::new(&self.backend.account);
+                for &oid in self.tables_in(None)?.iter().chain([&HEAP.table]) {
+                    all.push((oid, &[][..]))?;
+                }
+                all
             }
             named => self.named_tables(named, request)?,
         };
-        for &oid in tables.iter() {
+        for &(oid, columns) in tables.iter() {
             // A table's lock and snapshot are not kept while the next is worked on.
             if is_alone {
                 self.backend.restart_transaction()?;
             }
-            self.maintain(oid, request)?;
+            self.maintain(oid, columns, request)?;
         }
         if !request.vacuum {
             return Ok("ANALYZE");
@@ -105,23 +105,23 @@ impl Editor<'_> {
     pub(super) fn tables_in(self, schema: Option<Oid>) -> Result<ChargedVec<Oid>> {
         let mut tables = ChargedVec::new(&self.backend.account);
         self.objects.each_relation(self.backend.database, |relation| match relation {
+            _ if self.backend.is_foreign(relation.schema())? => Ok(()),
             Relation::Table(it) if schema.is_none_or(|oid| oid == it.schema) => tables.push(it.oid),
             _ => Ok(()),
         })?;
         Ok(tables)
     }
 
-    fn named_tables(self, named: &[VacuumTable<'_>], request: Request) -> Result<ChargedVec<Oid>> {
+    fn named_tables<'s>(
+        self,
+        named: &[VacuumTable<'s>],
+        request: Request,
+    ) -> Result<ChargedVec<(Oid, &'s [Ident<'s>])>> {
         let mut tables = ChargedVec::new(&self.backend.account);
         for VacuumTable { name, columns } in named {
             match self.find_with(name, |_| Ok(()))?.ok_or_else(|| self.missing(name))? {
-                Found::Stored(Relation::Table(table)) => {
-                    if let Some(it) = columns.iter().find(|it| table.find_column(it).is_none()) {
-                        return Err(no_column(&table.name, it));
-                    }
-                    tables.push(table.oid)?;
-                }
-                Found::Virtual(table) if !table.is_view => tables.push(HEAP.table)?,
+                Found::Stored(Relation::Table(table)) => tables.push((table.oid, *columns))?,
+                Found::Virtual(table) if !table.is_view => tables.push((HEAP.table, &[]))?,
                 _ => {
                     let verb = if request.vacuum { "vacuum" } else { "analyze" };
                     self.warn(error!(
@@ -135,11 +135,11 @@ impl Editor<'_> {
         Ok(tables)
     }
 
-    fn warn(self, words: Error) {
+    pub(super) fn warn(self, words: Error) {
         self.backend.notice(words.into_notice(Severity::Warning));
     }
 
-    fn maintain(self, oid: Oid, request: Request) -> Result<()> {
+    fn maintain(self, oid: Oid, columns: &[Ident<'_>], request: Request) -> Result<()> {
         if !request.skip_locked {
             self.lock(oid, MODE)?;
         } else if !try_lock(self.backend, oid, MODE)? {
@@ -166,8 +166,15 @@ impl Editor<'_> {
         } else {
             0
         };
-        let rows = if request.analyze { self.analyze(&table, &name, request)? } else { rows };
-        self.record_sizes(&table, rows)
+        if !request.analyze {
+            return self.record_sizes(&table, rows);
+        } else if request.verbose {
+            self.inform(format!("analyzing \"{name}\""));
+        }
+        let find =
+            |name: &Ident<'_>| table.find_column(name).ok_or_else(|| no_column(&table.name, name));
+        let columns = columns.iter().map(find).collect::<Result<Vec<ColumnId>>>()?;
+        self.record_sizes(&table, self.analyze(&table, &columns, request.verbose)?)
     }
 
     fn vacuum_heap(
@@ -202,38 +209,6 @@ impl Editor<'_> {
             ));
         }
         Ok(report)
-    }
-
-    /// Estimates the live rows from pages spread evenly over the table.
-    fn analyze(self, table: &Table, name: &str, request: Request) -> Result<u64> {
-        let access = &self.backend.access;
-        if request.verbose {
-            self.inform(format!("analyzing \"{name}\""));
-        }
-        let snapshot = access.txn().latest_snapshot()?;
-        let pages = access.blocks(table.file)?;
-        let sampled = pages.min(SAMPLE_PAGES);
-        let mut scan = HeapScan::new(access, &heap_of(table), &snapshot)?;
-        let mut batch = RowBatch::new(access.account());
-        let mut live = 0;
-        for step in 0..u64::from(sampled) {
-            self.backend.waiter.poll()?;
-            let block =
-                plimsoll_base::BlockNo((step * u64::from(pages) / u64::from(sampled)) as u32);
-            scan.seek(block);
-            if scan.next_page(access, &snapshot, &mut batch)? {
-                live += batch.rows.iter().filter(|row| row.id.block == block).count() as u64;
-            }
-        }
-        let estimate = live * u64::from(pages) / u64::from(sampled.max(1));
-        if request.verbose {
-            self.inform(format!(
-                "\"{}\": scanned {sampled} of {pages} pages, containing {live} live rows; \
-                 {estimate} estimated total rows",
-                table.name
-            ));
-        }
-        Ok(estimate)
     }
 
     fn record_sizes(self, table: &Table, rows: u64) -> Result<()> {

@@ -44,7 +44,6 @@ impl Editor<'_> {
                 "views cannot be unlogged because they do not have storage"
             ));
         }
-        options::require_permanent(create.persistence, "view")?;
         options::none(create.options)?;
         let plan = self.planner.view(create.query)?;
         let _charge = self.backend.account.charge(plan.bytes + create.text.len())?;
@@ -57,7 +56,18 @@ impl Editor<'_> {
         }
         let columns = result_columns(results, create.columns)?;
 
-        let (schema, name) = (self.creation_schema(&create.name)?, create.name.name);
+        let mut persistence = create.persistence;
+        for oid in plan.sources.iter().map(|source| source.relation) {
+            if persistence == Persistence::Permanent && self.is_temporary_relation(oid)? {
+                let name = create.name.name;
+                self.notice(error!(
+                    SUCCESSFUL_COMPLETION,
+                    "view \"{name}\" will be a temporary view"
+                ));
+                persistence = Persistence::Temporary;
+            }
+        }
+        let (schema, name) = (self.creation_schema(&create.name, persistence)?, create.name.name);
         let qualified = plimsoll_syntax::ast::Name { schema: Some(&schema.name), ..create.name };
         let replaced = match create.or_replace {
             true => self.try_open(&qualified, LockMode::AccessExclusive)?,

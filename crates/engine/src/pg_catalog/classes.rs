@@ -98,7 +98,7 @@ fn options<'a>(arena: &'a Arena, table: Option<&Table>) -> Result<Datum<'a>> {
     array::build(arena, Type::TEXT, [Datum::text(&format!("fillfactor={percent}"))].into_iter())
 }
 
-catalog!(PG_CLASS = "pg_class"(1259), each_class, |it, _, arena| {
+catalog!(PG_CLASS = "pg_class"(1259), each_class, |it, backend, arena| {
     oid: OID = it.oid,
     relname: NAME = it.name,
     relnamespace: OID = it.schema,
@@ -115,7 +115,7 @@ catalog!(PG_CLASS = "pg_class"(1259), each_class, |it, _, arena| {
     reltoastrelid: OID = 0,
     relhasindex: BOOL = it.table.is_some_and(|table| !table.indexes.is_empty()),
     relisshared: BOOL = false,
-    relpersistence: CHAR = b'p',
+    relpersistence: CHAR = if backend.is_temporary(it.schema)? { b't' } else { b'p' },
     relkind: CHAR = it.kind,
     relnatts: INT2 = it.width as i16,
     relchecks: INT2 = it.table.map_or(0, checks),
@@ -215,7 +215,7 @@ catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute, |(relation, number
     attislocal: BOOL = true,
     attinhcount: INT2 = 0,
     attcollation: OID = collation_of(it.ty, it.collation),
-    attstattarget: INT2 = NULL,
+    attstattarget: INT2 = it.statistics_target.map(i32::from),
     attacl: ACLITEM_ARRAY = NULL,
     attoptions: TEXT_ARRAY = NULL,
     attfdwoptions: TEXT_ARRAY = NULL,

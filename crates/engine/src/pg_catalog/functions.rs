@@ -1,14 +1,13 @@
 //! The SQL functions that read the catalog.
 
-use plimsoll_base::{FileId, Oid, PAGE_SIZE, Result, SqlState};
+use plimsoll_base::{Oid, Result, SqlState};
 use plimsoll_catalog::{Object, Relation, oids};
-use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Call, Datum, Function, RowSource, ScalarFn, Type, Typmod};
 
 use super::definitions::{constraint_definition, expression, index_definition, view_definition};
 use super::names::{self, local_relation, locate, named_relation};
-use super::{NULL, sequences, system};
-use crate::ddl::{Found, error, lock_oid};
+use super::{NULL, sequences, sizes, system};
+use crate::ddl::{Found, error};
 use crate::{Backend, virtual_table};
 
 use Type as T;
@@ -111,15 +110,18 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         let relation = local_relation(Backend::of(call)?, args[0].oid())?;
         Ok(relation.and_then(|it| Object::Relation(it).file()).map(|file| file.0).into())
     }),
-    volatile("pg_relation_size", &[T::REGCLASS], T::INT8, |call, args| {
-        size(call, args, true, false)
+    volatile("pg_relation_size", &[T::REGCLASS, T::TEXT], T::INT8, sizes::relation_size)
+        .optional(1),
+    volatile("pg_table_size", &[T::REGCLASS], T::INT8, sizes::table_size),
+    volatile("pg_indexes_size", &[T::REGCLASS], T::INT8, sizes::indexes_size),
+    volatile("pg_total_relation_size", &[T::REGCLASS], T::INT8, sizes::total_size),
+    volatile("pg_database_size", &[T::NAME], T::INT8, sizes::database_size),
+    volatile("pg_database_size", &[T::OID], T::INT8, sizes::database_size),
+    stable("pg_my_temp_schema", &[], T::OID, |call, _| {
+        Ok(Backend::of(call)?.temporary_schema()?.map_or(Oid::NONE, |schema| schema.oid).into())
     }),
-    volatile("pg_table_size", &[T::REGCLASS], T::INT8, |call, args| size(call, args, true, false)),
-    volatile("pg_indexes_size", &[T::REGCLASS], T::INT8, |call, args| {
-        size(call, args, false, true)
-    }),
-    volatile("pg_total_relation_size", &[T::REGCLASS], T::INT8, |call, args| {
-        size(call, args, true, true)
+    stable("pg_is_other_temp_schema", &[T::OID], T::BOOL, |call, args| {
+        Backend::of(call)?.is_foreign(args[0].oid()).map(Datum::from)
     }),
     stable("pg_relation_is_publishable", &[T::REGCLASS], T::BOOL, |call, args| {
         let (backend, oid) = (Backend::of(call)?, args[0].oid());
@@ -216,24 +218,4 @@ fn to_object<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
         Err(error) if ABSENT.contains(&error.state) => Ok(NULL),
         found => found,
     }
-}
-
-/// The bytes in a relation's own pages, its indexes' pages, or both.
-fn size<'a>(call: &Call<'a>, args: &[Datum<'a>], own: bool, indexes: bool) -> Result<Datum<'a>> {
-    let (backend, oid) = (Backend::of(call)?, args[0].oid());
-    if locate(backend, oid)?.is_none() {
-        return Ok(NULL);
-    }
-    let bytes = |file: FileId| Ok(i64::from(backend.access.blocks(file)?) * PAGE_SIZE as i64);
-    let Some(relation) = lock_oid(backend, oid, LockMode::AccessShare)? else {
-        return Ok(0.into());
-    };
-    let mut total = 0;
-    if let (Relation::Table(table), true) = (&relation, indexes) {
-        total = table.indexes.iter().map(|index| bytes(index.file)).sum::<Result<i64>>()?;
-    }
-    if let Some(file) = Object::Relation(relation).file().filter(|_| own) {
-        total += bytes(file)?;
-    }
-    Ok(total.into())
 }

@@ -35,6 +35,8 @@ mod dependencies;
 mod functions;
 mod names;
 mod sequences;
+mod sizes;
+mod statistics;
 mod system;
 mod types;
 mod views;
@@ -45,7 +47,7 @@ use plimsoll_memory::Arena;
 use plimsoll_types::{Datum, Type, array};
 
 pub(crate) use functions::FUNCTIONS;
-pub(crate) use names::{object_name, object_oid, relation_name};
+pub(crate) use names::{object_name, object_oid, relation_name, unplaced};
 pub(crate) use sequences::{SequenceState, sequence_row};
 
 use crate::Backend;
@@ -68,6 +70,9 @@ pub(crate) static TABLES: &[VirtualTable] = &[
     constraints::PG_INDEX,
     constraints::PG_CONSTRAINT,
     dependencies::PG_DEPEND,
+    sizes::PG_STATIO_USER_INDEXES,
+    sizes::PG_STATIO_USER_TABLES,
+    statistics::PG_STATS,
     system::PG_AM,
     system::PG_COLLATION,
     system::PG_DATABASE,

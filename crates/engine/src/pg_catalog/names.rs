@@ -86,7 +86,7 @@ pub(crate) fn object_name(backend: &Backend, ty: Type, oid: Oid) -> Result<Optio
 }
 
 /// Positions in a value's text are not positions in the statement.
-pub(super) fn unplaced(mut error: Error) -> Error {
+pub(crate) fn unplaced(mut error: Error) -> Error {
     error.report_mut().position = None;
     error
 }

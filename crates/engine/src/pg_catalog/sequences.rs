@@ -55,7 +55,7 @@ impl SequenceState {
 fn definition(backend: &Backend, oid: Oid) -> Result<Arc<Sequence>> {
     let refusal = |name: &str| error!(WRONG_OBJECT_TYPE, "cannot open relation \"{name}\"");
     match local_relation(backend, oid)? {
-        Some(Relation::Sequence(sequence)) => Ok(sequence),
+        Some(Relation::Sequence(it)) => backend.refuse_foreign(it.schema).map(|()| it),
         Some(other) => Err(not_for(&other, refusal(other.name()))),
         None => Err(match locate(backend, oid)? {
             Some((_, name)) => refusal(&name),
@@ -89,8 +89,8 @@ fn with_entry<T>(
     work(memory.entries.entry(oid).or_insert(entry))
 }
 
-fn require_writable(backend: &Backend, function: &str) -> Result<()> {
-    if backend.txn().mode().read_only {
+fn require_writable(backend: &Backend, it: &Sequence, function: &str) -> Result<()> {
+    if backend.txn().mode().read_only && !backend.is_temporary(it.schema)? {
         return Err(error!(
             READ_ONLY_SQL_TRANSACTION,
             "cannot execute {function}() in a read-only transaction"
@@ -125,7 +125,7 @@ fn draw(backend: &Backend, it: &Sequence) -> Result<(i64, i64)> {
 
 pub(super) fn next_value(backend: &Backend, oid: Oid) -> Result<i64> {
     let value = with_entry(backend, oid, |entry| {
-        require_writable(backend, "nextval")?;
+        require_writable(backend, &entry.definition, "nextval")?;
         let (value, ahead) = match entry.current {
             Some(last) if entry.ahead > 0 => (last + entry.definition.increment, entry.ahead - 1),
             _ => draw(backend, &entry.definition)?,
@@ -162,7 +162,7 @@ pub(super) fn last_drawn_value(backend: &Backend) -> Result<i64> {
 
 pub(super) fn set_value(backend: &Backend, oid: Oid, value: i64, called: bool) -> Result<()> {
     with_entry(backend, oid, |entry| {
-        require_writable(backend, "setval")?;
+        require_writable(backend, &entry.definition, "setval")?;
         let Sequence { ref name, file, min, max, .. } = *entry.definition;
         if !(min..=max).contains(&value) {
             return Err(error!(
@@ -182,7 +182,9 @@ pub(super) fn set_value(backend: &Backend, oid: Oid, value: i64, called: bool) -
 fn counter(backend: &Backend, oid: Oid) -> Result<Option<(i64, bool)>> {
     // ALTER SEQUENCE replaces the file, and only this mode makes it wait.
     match lock_oid(backend, oid, LockMode::RowExclusive)? {
-        Some(Relation::Sequence(it)) => backend.access.read_value(it.file).map(Some),
+        Some(Relation::Sequence(it)) if !backend.is_foreign(it.schema)? => {
+            backend.access.read_value(it.file).map(Some)
+        }
         _ => Ok(None),
     }
 }

@@ -52,6 +52,11 @@ impl Backend {
         }
     }
 
+    /// Whether names mean to this session what they mean to others with the same settings.
+    fn shares_plans(&self) -> bool {
+        !self.catalog.has_changes() && !self.temporaries.may_exist()
+    }
+
     /// Above READ COMMITTED, a transaction's snapshot dates from before its first wait for a lock.
     #[inline]
     pub fn fix_snapshot(&self) -> Result<()> {
@@ -94,7 +99,7 @@ impl Backend {
     }
 
     fn find_shared_plan(&self, lookup: &Lookup<'_>) -> Result<Option<Box<Runnable>>> {
-        if self.catalog.has_changes() {
+        if !self.shares_plans() {
             return Ok(None);
         }
         let stamp = self.stamp();
@@ -139,7 +144,7 @@ impl Backend {
         });
         let environment = self.plans.borrow().environment().clone();
         let key = lookup.map(|lookup| Key::new(lookup, &plan, environment, stamp.version));
-        let share = key.is_some() && !self.catalog.has_changes();
+        let share = key.is_some() && self.shares_plans();
         let account: &Account = if share { self.shared.plans.account() } else { &self.account };
         let cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), account)?;
         if share {

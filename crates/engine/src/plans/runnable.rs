@@ -108,7 +108,9 @@ impl Runnable {
         if self.started {
             return Ok(());
         }
-        if let Some(command) = self.cached.plan.writes {
+        if let Some(command) = self.cached.plan.writes
+            && !backend.writes_only_temporaries(&self.cached.plan)
+        {
             backend.check_writable(command)?;
         }
         self.started = true;

@@ -105,7 +105,7 @@ fn find_constraints(
         Some(schema) => {
             vec![ddl::find_schema(backend, schema)?.ok_or_else(|| ddl::no_schema(schema))?]
         }
-        None => ddl::path_schemas(backend)?,
+        None => ddl::searched_schemas(backend)?,
     };
     let objects = backend.objects();
     for schema in schemas {

@@ -198,6 +198,9 @@ fn discard(backend: &Backend, what: Discard) -> Result<Tag> {
     if matches!(what, Discard::All | Discard::Plans) {
         backend.plans.borrow_mut().clear();
     }
+    if matches!(what, Discard::All | Discard::Temp) {
+        backend.discard_temporaries()?;
+    }
     if matches!(what, Discard::All | Discard::Sequences) {
         backend.sequences.clear();
     }

@@ -1,0 +1,145 @@
+//! How large relations are, and how their pages fared in the cache.
+
+use plimsoll_base::{FileId, Fork, Oid, Result};
+use plimsoll_catalog::{Index, Object, Relation, Table};
+use plimsoll_storage::buffer::FileCounts;
+use plimsoll_txn::lock::LockMode;
+use plimsoll_types::{Call, Datum};
+
+use super::constraints::each_index;
+use super::names::{local_relation, locate};
+use super::{NULL, each_table};
+use crate::Backend;
+use crate::ddl::{error, lock_oid};
+
+fn file_bytes(backend: &Backend, file: FileId, forks: &[Fork]) -> Result<u64> {
+    forks.iter().map(|&fork| backend.access.fork_size(file, fork)).sum()
+}
+
+fn own_bytes(backend: &Backend, relation: &Relation, forks: &[Fork]) -> Result<u64> {
+    let file = Object::Relation(relation.clone()).file();
+    file.map_or(Ok(0), |file| file_bytes(backend, file, forks))
+}
+
+fn index_bytes(backend: &Backend, relation: &Relation) -> Result<u64> {
+    let Relation::Table(table) = relation else { return Ok(0) };
+    table.indexes.iter().map(|index| file_bytes(backend, index.file, &Fork::ALL)).sum()
+}
+
+/// NULL if there is no such relation, or its pages are another session's.
+fn measure<'a>(
+    call: &Call<'a>,
+    oid: Oid,
+    bytes: impl FnOnce(&Backend, &Relation) -> Result<u64>,
+) -> Result<Datum<'a>> {
+    let backend = Backend::of(call)?;
+    let relation = match local_relation(backend, oid)? {
+        None => return Ok(locate(backend, oid)?.map(|_| 0).into()),
+        Some(it) if backend.is_foreign(it.schema())? => None,
+        Some(_) => lock_oid(backend, oid, LockMode::AccessShare)?,
+    };
+    relation.map_or(Ok(NULL), |it| Ok(Datum::Int(bytes(backend, &it)? as i64)))
+}
+
+pub(super) fn relation_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let forks: &[Fork] = match args.get(1).map_or("main", |fork| fork.str()) {
+        "main" => &[Fork::Main],
+        "fsm" => &[Fork::FreeSpace],
+        "vm" => &[Fork::Visibility],
+        "init" => &[],
+        _ => {
+            return Err(error!(INVALID_PARAMETER_VALUE, "invalid fork name")
+                .hint("Valid fork names are \"main\", \"fsm\", \"vm\", and \"init\"."));
+        }
+    };
+    measure(call, args[0].oid(), |backend, it| own_bytes(backend, it, forks))
+}
+
+pub(super) fn table_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    measure(call, args[0].oid(), |backend, it| own_bytes(backend, it, &Fork::ALL))
+}
+
+pub(super) fn indexes_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    measure(call, args[0].oid(), index_bytes)
+}
+
+pub(super) fn total_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    measure(call, args[0].oid(), |backend, it| {
+        Ok(own_bytes(backend, it, &Fork::ALL)? + index_bytes(backend, it)?)
+    })
+}
+
+/// Takes a name or an id. Nothing is locked: a file that has just gone counts as empty.
+pub(super) fn database_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let backend = Backend::of(call)?;
+    let objects = backend.objects();
+    let database = match args[0] {
+        Datum::Int(oid) => objects
+            .database(args[0].oid())?
+            .ok_or_else(|| error!(UNDEFINED_OBJECT, "database with OID {oid} does not exist")),
+        name => objects.find_database(name.str())?.ok_or_else(|| {
+            error!(INVALID_CATALOG_NAME, "database \"{}\" does not exist", name.str())
+        }),
+    };
+    let mut total = 0;
+    objects.each_relation(database?.oid, |it| {
+        own_bytes(backend, it, &Fork::ALL).map(|bytes| total += bytes as i64)
+    })?;
+    Ok(total.into())
+}
+
+fn counts(backend: &Backend, file: FileId) -> FileCounts {
+    backend.shared.storage.pool().stats().file(file)
+}
+
+/// A table with the counts of its heap, and the sums over its indexes if it has any.
+type TableCounts<'a> = (&'a Table, FileCounts, Option<FileCounts>);
+
+fn each_table_counts(
+    backend: &Backend,
+    visit: &mut dyn FnMut(TableCounts<'_>) -> Result<()>,
+) -> Result<()> {
+    each_table(backend, &mut |table| {
+        let indexes = table.indexes.iter().map(|index| counts(backend, index.file));
+        let add = |a: FileCounts, b: FileCounts| FileCounts {
+            hits: a.hits + b.hits,
+            reads: a.reads + b.reads,
+        };
+        visit((table, counts(backend, table.file), indexes.reduce(add)))
+    })
+}
+
+catalog!(PG_STATIO_USER_TABLES = "pg_statio_user_tables"(12183), each_table_counts,
+|(it, heap, indexes), _, _| {
+    relid: OID = it.oid,
+    schemaname: NAME = it.schema_name.as_str(),
+    relname: NAME = it.name.as_str(),
+    heap_blks_read: INT8 = heap.reads as i64,
+    heap_blks_hit: INT8 = heap.hits as i64,
+    idx_blks_read: INT8 = indexes.map(|counts| counts.reads as i64),
+    idx_blks_hit: INT8 = indexes.map(|counts| counts.hits as i64),
+    toast_blks_read: INT8 = NULL,
+    toast_blks_hit: INT8 = NULL,
+    tidx_blks_read: INT8 = NULL,
+    tidx_blks_hit: INT8 = NULL,
+});
+
+type IndexCounts<'a> = (&'a Table, &'a Index, FileCounts);
+
+fn each_index_counts(
+    backend: &Backend,
+    visit: &mut dyn FnMut(IndexCounts<'_>) -> Result<()>,
+) -> Result<()> {
+    each_index(backend, &mut |(table, index)| visit((table, index, counts(backend, index.file))))
+}
+
+catalog!(PG_STATIO_USER_INDEXES = "pg_statio_user_indexes"(12209), each_index_counts,
+|(table, it, counts), _, _| {
+    relid: OID = table.oid,
+    indexrelid: OID = it.oid,
+    schemaname: NAME = table.schema_name.as_str(),
+    relname: NAME = table.name.as_str(),
+    indexrelname: NAME = it.name.as_str(),
+    idx_blks_read: INT8 = counts.reads as i64,
+    idx_blks_hit: INT8 = counts.hits as i64,
+});
