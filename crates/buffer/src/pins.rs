@@ -19,16 +19,18 @@ struct Entry {
 const EMPTY: Entry = Entry { frame: u32::MAX, count_and_latch: 0 };
 const LATCH: u32 = 3;
 const ONE_PIN: u32 = 4;
+/// Places for each entry. A collision costs a mispredicted branch, more than all else in a pin.
+const SPARSENESS: usize = 16;
 
 pub(crate) struct PinTable {
-    /// A power of two, at most half full.
+    /// A power of two in length.
     entries: Box<[Entry]>,
     len: usize,
 }
 
 impl PinTable {
     pub(crate) fn new() -> Self {
-        Self { entries: [EMPTY; 32].into(), len: 0 }
+        Self { entries: [EMPTY; 8 * SPARSENESS].into(), len: 0 }
     }
 
     /// Read-ahead pins runs of consecutive frames, which would form one long cluster unscattered.
@@ -63,7 +65,7 @@ impl PinTable {
     /// Counts the session's first pin on `frame`.
     #[inline]
     pub(crate) fn insert(&mut self, frame: u32) {
-        if self.len * 2 == self.entries.len() {
+        if self.len * SPARSENESS == self.entries.len() {
             self.grow();
         }
         self.entries[self.find(frame)] = Entry { frame, count_and_latch: ONE_PIN };
