@@ -124,17 +124,30 @@ impl fmt::Display for SessionId {
 pub struct FileId(pub u32);
 
 impl FileId {
-    /// The largest that fits in a packed [`PageId`], beside the bit that says "temporary".
-    pub const MAX: Self = Self((1 << 29) - 1);
+    /// The largest that fits in a packed [`PageId`], beside the two bits below.
+    pub const MAX: Self = Self(Self::LARGE_VALUES - 1);
+    const LARGE_VALUES: u32 = 1 << 28;
+    const TEMPORARY: u32 = 1 << 29;
+
+    /// The file that holds the large values of the table in this one.
+    pub fn large_values(self) -> Self {
+        Self(self.0 | Self::LARGE_VALUES)
+    }
+
+    /// The file of the table that this one belongs to, which is usually itself.
+    #[inline]
+    pub fn owner(self) -> Self {
+        Self(self.0 & !Self::LARGE_VALUES)
+    }
 
     /// The same number, for a file that lives in one session's private buffers.
     pub fn temporary(self) -> Self {
-        Self(self.0 | (Self::MAX.0 + 1))
+        Self(self.0 | Self::TEMPORARY)
     }
 
     #[inline]
     pub fn is_temporary(self) -> bool {
-        self > Self::MAX
+        self.0 & Self::TEMPORARY != 0
     }
 
     #[inline]

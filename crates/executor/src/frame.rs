@@ -15,6 +15,8 @@ use plimsoll_memory::{Account, Buffer, ChargedVec, KB};
 use plimsoll_plan::Slot;
 use plimsoll_types::Datum;
 
+use crate::large::Unread;
+
 /// What an idle execution keeps of each buffer.
 pub(crate) const KEPT: usize = KB;
 
@@ -81,12 +83,20 @@ pub(crate) struct Frame {
     registers: ChargedVec<Register>,
     slots: usize,
     buffers: ChargedVec<Buffer>,
+    /// The large values of the row that a scan has just loaded.
+    pub unread: ChargedVec<Unread>,
+    pub has_met_large_values: bool,
 }
 
 impl Frame {
     pub fn new(account: &Account, slots: usize) -> Result<Self> {
-        let mut frame =
-            Self { registers: ChargedVec::new(account), slots, buffers: ChargedVec::new(account) };
+        let mut frame = Self {
+            registers: ChargedVec::new(account),
+            slots,
+            buffers: ChargedVec::new(account),
+            unread: ChargedVec::new(account),
+            has_met_large_values: false,
+        };
         frame.registers.resize(slots, Register::Null)?;
         for reserved in [SCRATCH, LASTING] {
             let added = frame.add_buffer()?;
@@ -201,6 +211,8 @@ impl Frame {
     /// Empties the buffers, and gives back the large ones.
     pub fn release(&mut self) {
         self.buffers.iter_mut().for_each(|buffer| buffer.reset(KEPT));
+        self.unread.reset(0);
+        self.has_met_large_values = false;
     }
 }
 

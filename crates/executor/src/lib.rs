@@ -14,6 +14,7 @@ mod eval;
 mod execution;
 mod frame;
 mod host;
+mod large;
 mod machine;
 mod maintenance;
 mod ops;
@@ -26,7 +27,7 @@ pub use constraints::{ConstraintMark, Constraints};
 pub use execution::Execution;
 pub use host::Host;
 pub use maintenance::{
-    build_index, check_index, evaluate, rewrite_table, validate_check, validate_foreign_key,
-    validate_not_null,
+    build_index, check_index, check_large_values, evaluate, rewrite_table, validate_check,
+    validate_foreign_key, validate_not_null,
 };
 pub use stored::{heap_of, tree_of};

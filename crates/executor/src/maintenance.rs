@@ -1,7 +1,7 @@
 //! The work on a table's rows that a change of its definition needs, or a check of its indexes.
 //! Each function sees the rows as of the latest snapshot.
 
-use plimsoll_base::{Error, Result};
+use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_catalog::{ColumnId, Table};
 use plimsoll_memory::{Buffer, Grant};
 use plimsoll_plan::{ForeignKey, KeyQuery, RowExpr, Slot, TablePlan};
@@ -9,6 +9,7 @@ use plimsoll_storage::{Built, HeapScan, Keyed, RowBatch, RowRef};
 use plimsoll_types::{Datum, Value};
 
 use crate::frame::LASTING;
+use crate::large::{COMFORTABLE_ROW, LargeValues, each_large_value};
 use crate::machine::{Machine, Program, Workspace};
 use crate::stored::{Rows, heap_of, layout_of, tree_of};
 use crate::write::{Entry, KeyState, describe_key};
@@ -39,7 +40,7 @@ fn for_each_row(
     while rows.fill(m.frame(), |_, batch| scan.next_page(access, snapshot, batch))? {
         m.waiter.poll()?;
         for index in 0..rows.list().len() {
-            rows.load_columns(table, &columns, index, m.frame())?;
+            rows.load_columns(table, &columns, index, m)?;
             visit(m)?;
         }
     }
@@ -115,7 +116,9 @@ pub fn rewrite_table(
                 m.assign(computed, row[id.index()], &change.expr)?;
             }
             let start = batch.data.len();
-            layout.encode(m.work.frame.values(&row), &mut batch.data)?;
+            if !layout.encode_within(COMFORTABLE_ROW, m.work.frame.values(&row), &mut batch.data)? {
+                LargeValues::new(m.account()).encode(&heap, &layout, &row, &mut batch.data, m)?;
+            }
             let (start, len) = (start as u32, (batch.data.len() - start) as u32);
             batch.rows.push(RowRef { start, len, ..RowRef::default() })?;
             count += 1;
@@ -158,17 +161,25 @@ impl<'p> Indexer<'p> {
             batch.data.extend_from_slice(row)?;
             batch.rows.push(RowRef { len: row.len() as u32, ..RowRef::default() })
         })?;
-        self.rows.load_columns(&self.plan.target.table, &self.columns, 0, m.frame())
+        self.rows.load_columns(&self.plan.target.table, &self.columns, 0, m)
     }
 
     fn key_of(
         &mut self,
+        version: &RowRef,
         row: &[u8],
         key: &mut Buffer,
         included: &mut Buffer,
         m: &mut Machine,
     ) -> Result<Keyed> {
-        self.load(row, m)?;
+        if let Err(error) = self.load(row, m) {
+            // Transactions do not end in the order of their ids, so a version that nobody can see may
+            // seem to be needed for longer than the large values that its successor had.
+            let lost = error.state == SqlState::DATA_CORRUPTED && version.xmax != 0;
+            let is_dead = lost && !m.access.is_live(&self.rows.heap, version.id)?;
+            m.frame().unread.clear();
+            return if is_dead { Ok(Keyed::Skip) } else { Err(error) };
+        }
         let keyed = match self.entry.compute(&self.plan.target, self.position, m)? {
             KeyState::Absent => return Ok(Keyed::Skip),
             KeyState::Plain => Keyed::Plain,
@@ -195,7 +206,7 @@ pub fn build_index(
             index.oid,
             &heap_of(table),
             grant,
-            &mut |_, row, key, included| indexer.key_of(row, key, included, m),
+            &mut |version, row, key, included| indexer.key_of(version, row, key, included, m),
         )?;
         let Some(row) = &built.duplicate else { return Ok(built) };
         indexer.load(row, m)?;
@@ -217,8 +228,22 @@ pub fn check_index(
         access.check_tree(
             &tree,
             &heap,
-            &mut |_, row, key, included| indexer.key_of(row, key, included, m),
+            &mut |version, row, key, included| indexer.key_of(version, row, key, included, m),
             report,
         )
     })
+}
+
+/// Reports each large value of the table that is damaged. One that no row has is an error.
+pub fn check_large_values(
+    host: &dyn Host,
+    table: &Table,
+    report: &mut dyn FnMut(String),
+) -> Result<()> {
+    let layout = layout_of(table);
+    host.access().check_large_values(
+        &heap_of(table),
+        &mut |row, visit| each_large_value(&layout, row, |_, value| visit(value)),
+        report,
+    )
 }

@@ -3,11 +3,13 @@
 use plimsoll_base::{Error, Result, RowId};
 use plimsoll_catalog::{Index, Table};
 use plimsoll_plan::{Scan, Slot, SystemColumn};
-use plimsoll_storage::{Access, Heap, RowBatch, RowRef, Tree};
+use plimsoll_storage::{Access, Heap, LargeValue, RowBatch, RowRef, Tree};
 use plimsoll_txn::Status;
-use plimsoll_types::row::{Cell, Layout};
+use plimsoll_types::row::{self, Cell, Layout};
 
 use crate::frame::{BufferId, Frame, KEPT, Register};
+use crate::large::Unread;
+use crate::machine::Machine;
 
 pub fn heap_of(table: &Table) -> Heap {
     Heap { table: table.oid, file: table.file, fillfactor: table.fillfactor.unwrap_or(100) }
@@ -61,8 +63,8 @@ pub(crate) struct Rows {
     /// Its bytes are in the frame, except during [`fill`](Self::fill).
     batch: RowBatch,
     buffer: BufferId,
-    /// For values of columns that are newer than the row.
-    missing: BufferId,
+    /// For values that the row does not hold: large ones, and those of columns newer than it.
+    extra: BufferId,
 }
 
 impl Rows {
@@ -72,7 +74,7 @@ impl Rows {
             layout: layout_of(table),
             batch: RowBatch::new(frame.account()),
             buffer: frame.add_buffer()?,
-            missing: frame.add_buffer()?,
+            extra: frame.add_buffer()?,
         })
     }
 
@@ -94,11 +96,18 @@ impl Rows {
         &self.batch.rows
     }
 
+    /// Points a scan's slots at one of the rows, and leaves its large values to the scan's filter.
+    #[inline]
+    pub fn load_for_filter(&self, scan: &Scan, index: usize, frame: &mut Frame) -> Result<()> {
+        load_system(&scan.table, &scan.system, &self.batch.rows[index], frame);
+        self.point(&scan.table, &scan.columns, &scan.carried, index, frame)
+    }
+
     /// Points a scan's slots at one of the rows.
     #[inline]
-    pub fn load(&self, scan: &Scan, index: usize, frame: &mut Frame) -> Result<()> {
-        load_system(&scan.table, &scan.system, &self.batch.rows[index], frame);
-        self.load_columns(&scan.table, &scan.columns, index, frame)
+    pub fn load(&self, scan: &Scan, index: usize, m: &mut Machine) -> Result<()> {
+        self.load_for_filter(scan, index, m.frame())?;
+        m.read_large_values()
     }
 
     #[inline]
@@ -107,29 +116,70 @@ impl Rows {
         table: &Table,
         columns: &[(usize, Slot)],
         index: usize,
+        m: &mut Machine,
+    ) -> Result<()> {
+        self.point(table, columns, &[], index, m.frame())?;
+        m.read_large_values()
+    }
+
+    #[inline]
+    fn point(
+        &self,
+        table: &Table,
+        columns: &[(usize, Slot)],
+        carried: &[usize],
+        index: usize,
         frame: &mut Frame,
     ) -> Result<()> {
-        let Some(&(last, _)) = columns.last() else { return Ok(()) };
         let (row, buffer) = (&self.batch.rows[index], self.buffer);
         let (bytes, registers) = frame.split(buffer);
-        let mut reader = self.layout.reader(&bytes[row.start as usize..][..row.len as usize])?;
-        for &(position, slot) in columns {
-            registers[slot.index()] = match reader.locate(position)? {
-                Cell::Null => Register::Null,
-                Cell::Int(value) => Register::Int(value),
-                Cell::Float(value) => Register::Float(value),
-                Cell::Bytes { start, len } => {
-                    Register::Bytes { buffer, start: row.start + start as u32, len: len as u32 }
-                }
-            };
+        let bytes = &bytes[row.start as usize..][..row.len as usize];
+        let (has_large, mut missing_from) = (row::has_large_values(bytes), None);
+        if let Some(&(last, _)) = columns.last() {
+            let mut reader = self.layout.reader(bytes)?;
+            for &(position, slot) in columns {
+                registers[slot.index()] = match reader.locate(position)? {
+                    Cell::Null => Register::Null,
+                    Cell::Int(value) => Register::Int(value),
+                    Cell::Float(value) => Register::Float(value),
+                    Cell::Bytes { start, len } => {
+                        Register::Bytes { buffer, start: row.start + start as u32, len: len as u32 }
+                    }
+                    Cell::Large { .. } => Register::Bytes { buffer, start: 0, len: 0 },
+                };
+            }
+            missing_from = Some(reader.stored_columns()).filter(|&stored| last >= stored);
         }
-        let stored = reader.stored_columns();
-        if last >= stored {
-            frame.buffer(self.missing).clear();
+        if has_large || missing_from.is_some() {
+            frame.buffer(self.extra).clear();
+        }
+        if let Some(stored) = missing_from {
             for &(position, slot) in columns.iter().filter(|column| column.0 >= stored) {
-                frame.put(self.missing, slot, table.columns[position].missing.datum())?;
+                frame.put(self.extra, slot, table.columns[position].missing.datum())?;
             }
         }
+        if has_large { self.list_large(columns, carried, row, frame) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn list_large(
+        &self,
+        columns: &[(usize, Slot)],
+        carried: &[usize],
+        row: &RowRef,
+        frame: &mut Frame,
+    ) -> Result<()> {
+        frame.has_met_large_values = true;
+        let mut unread = frame.unread.take();
+        let bytes = &frame.buffer(self.buffer)[row.start as usize..][..row.len as usize];
+        let mut reader = self.layout.reader(bytes)?;
+        for &(position, slot) in columns.iter().filter(|column| !carried.contains(&column.0)) {
+            if let Cell::Large { start, len } = reader.locate(position)? {
+                let value = LargeValue::from_bytes(&bytes[start..start + len])?;
+                unread.push(Unread { heap: self.heap, value, slot, buffer: self.extra })?;
+            }
+        }
+        frame.unread = unread;
         Ok(())
     }
 

@@ -133,6 +133,9 @@ pub struct Scan {
     pub alias: String,
     /// Positions in `table.columns`, ascending.
     pub columns: Vec<(usize, Slot)>,
+    /// The positions among those that an update only replaces, or hands on to the new row. Their
+    /// large values need not be read.
+    pub carried: Vec<usize>,
     pub system: Vec<(SystemColumn, Slot)>,
 }
 

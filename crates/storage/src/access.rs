@@ -229,7 +229,11 @@ impl Access {
 
     fn remove_file(&self, file: FileId) {
         let pool = self.pages(file).pool();
-        if let Err(error) = pool.remove_file(file) {
+        // Removing a file searches the whole pool, which a table without large values is spared.
+        let large = Some(file.large_values()).filter(|&large| self.blocks(large).is_ok());
+        if let Err(error) =
+            large.into_iter().chain([file]).try_for_each(|file| pool.remove_file(file))
+        {
             tracing::warn!("a file is left until the database is next opened: {error}");
         }
         if file.is_temporary() {
@@ -241,7 +245,7 @@ impl Access {
     /// Deletes the files that no table, index or sequence has. Call it before any is created.
     pub fn remove_orphans(&self, mut is_live: impl FnMut(FileId) -> bool) -> Result<()> {
         let files = self.storage.pool.files().list()?;
-        let mut orphans = files.into_iter().filter(|&file| !is_live(file)).peekable();
+        let mut orphans = files.into_iter().filter(|&file| !is_live(file.owner())).peekable();
         if orphans.peek().is_none() {
             return Ok(());
         }

@@ -36,6 +36,7 @@ pub(crate) enum Action {
     Prune,
     Index,
     Sequence,
+    LargeValue,
 }
 
 const IMAGE: u16 = u16::MAX;

@@ -31,7 +31,8 @@ pub use access::Access;
 pub use checkpoint::CheckpointStats;
 pub use daemons::{Daemons, Tuning};
 pub use heap::{
-    Change, Heap, HeapScan, LockOptions, MAX_ROW, NewVersion, Outcome, RowBatch, RowRef,
+    Change, Heap, HeapScan, LargeValue, LockOptions, MAX_ROW, NewVersion, Outcome, RowBatch,
+    RowRef, ValuesOf,
 };
 pub use sequence::Sequence;
 pub use storage::{Config, Storage};

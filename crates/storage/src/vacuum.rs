@@ -67,7 +67,8 @@ impl DeadRows {
 }
 
 impl Access {
-    /// Vacuums a table whose indexes are `trees`. One vacuum of a table runs at a time.
+    /// Vacuums a table whose indexes are `trees`, and its large values. One vacuum of a table runs
+    /// at a time.
     pub fn vacuum(
         &self,
         heap: &Heap,
@@ -75,14 +76,30 @@ impl Access {
         options: VacuumOptions,
         grant: Grant,
     ) -> Result<VacuumReport> {
+        let mut dead = DeadRows { blocks: Vec::new(), grant };
+        let mut report = self.vacuum_heap(heap, trees, options, &mut dead)?;
+        // If there are none yet, any that come will be no older than the report says.
+        if let Some(large) = self.large_values(heap)? {
+            report.oldest =
+                report.oldest.min(self.vacuum_heap(&large, &[], options, &mut dead)?.oldest);
+        }
+        Ok(report)
+    }
+
+    fn vacuum_heap(
+        &self,
+        heap: &Heap,
+        trees: &[Tree],
+        options: VacuumOptions,
+        dead: &mut DeadRows,
+    ) -> Result<VacuumReport> {
         // Before the pages are counted: whatever is written to later ones is no older than this.
         let oldest = self.oldest_for_new_table();
         let mut pass = Pass::new(self, heap, Context::Vacuum)?;
         let pages = pass.blocks();
         let before = oldest.xid.saturating_sub(if options.freeze { 0 } else { FREEZE_MIN_AGE });
         let mut freeze = Freeze { before, oldest, live: 0, removed: 0, kept_dead: 0 };
-        let (mut dead, mut on_page, mut rounds) =
-            (DeadRows { blocks: Vec::new(), grant }, Vec::new(), 0);
+        let (mut on_page, mut rounds) = (Vec::new(), 0);
         while let Some(page) = self.storage.log.check_room().and_then(|()| pass.next_page(self))? {
             let block = page.id().block;
             let mut page = page.unlatch().write()?;
@@ -99,12 +116,12 @@ impl Access {
             drop(page);
             self.record_room(heap, block, room)?;
             while !on_page.is_empty() && !dead.try_add(&on_page)? {
-                self.forget(heap, trees, &mut dead)?;
+                self.forget(heap, trees, dead)?;
                 rounds += 1;
             }
         }
         if !dead.blocks.is_empty() {
-            self.forget(heap, trees, &mut dead)?;
+            self.forget(heap, trees, dead)?;
             rounds += 1;
         }
         self.rewind_room_search(heap)?;

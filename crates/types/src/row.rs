@@ -1,13 +1,14 @@
 //! The stored form of a row.
 //!
 //! ```text
-//! u16      the number of stored columns; the top bit is set if any is NULL
-//! bitmap   only with that bit: one bit for each column, lowest first, set for NULL
+//! u16      the number of stored columns; bit 15 is set if any is NULL, 14 if any is large
+//! bitmap   only with bit 15: one bit for each column, lowest first, set for NULL
 //! columns  those that are not NULL, unaligned; numbers are little-endian
 //! ```
 //! A column of fixed width is its [`Repr`]'s bytes. Any other starts with one byte: below 0xFE it
-//! is the length, 0xFE says that a `u32` length follows, and 0xFF is kept for values stored out
-//! of line. A row may hold fewer columns than its table: the rest were added later.
+//! is the length, 0xFE says that a `u32` length follows, and 0xFF that a byte of length and a
+//! reference to a large value follow. A row may hold fewer columns than its table: the rest were
+//! added later.
 
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::Buffer;
@@ -15,7 +16,21 @@ use plimsoll_memory::Buffer;
 use crate::{Datum, Repr, Type, errors::too_large};
 
 const HAS_NULLS: u16 = 1 << 15;
+const HAS_LARGE: u16 = 1 << 14;
+const COUNT: u16 = HAS_LARGE - 1;
 const LONG: u8 = 0xFE;
+const LARGE: u8 = 0xFF;
+
+/// Whether any column of a stored row is a [`Cell::Large`].
+#[inline]
+pub fn has_large_values(row: &[u8]) -> bool {
+    u16::from_le_bytes(chunk(row)) & HAS_LARGE != 0
+}
+
+#[inline]
+fn bitmap_len(flags: u16, columns: usize) -> usize {
+    if flags & HAS_NULLS == 0 { 0 } else { columns.div_ceil(8) }
+}
 
 /// The types of a row's columns, prepared for reading and writing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +53,15 @@ pub enum Cell {
     Null,
     Int(i64),
     Float(f64),
-    Bytes { start: usize, len: usize },
+    Bytes {
+        start: usize,
+        len: usize,
+    },
+    /// These bytes refer to a value that is stored outside the row.
+    Large {
+        start: usize,
+        len: usize,
+    },
 }
 
 impl Layout {
@@ -73,29 +96,93 @@ impl Layout {
         values: impl Iterator<Item = Datum<'v>> + Clone,
         out: &mut Buffer,
     ) -> Result<()> {
-        let (mut count, mut size, mut has_nulls) = (0usize, 2, false);
-        for (column, value) in self.columns.iter().zip(values.clone()) {
-            count += 1;
-            match (value, column.repr.width()) {
-                (Datum::Null, _) => has_nulls = true,
-                (_, Some(width)) => size += width,
-                (_, None) => size += 5 + value.bytes().len(),
+        self.encode_with_references::<0>(values, &[], out)
+    }
+
+    /// As [`encode`](Self::encode), unless the row would be longer than `limit`. Says if it did.
+    #[inline]
+    pub fn encode_within<'v>(
+        &self,
+        limit: usize,
+        values: impl Iterator<Item = Datum<'v>> + Clone,
+        out: &mut Buffer,
+    ) -> Result<bool> {
+        let (size, header) = self.measure::<0>(values.clone(), &[]);
+        if size > limit {
+            Ok(false)
+        } else {
+            self.write::<0>(size, header, values, &[], out).map(|()| true)
+        }
+    }
+
+    /// As [`encode`](Self::encode), with a reference instead of its value in each column that has
+    /// one. What a reference means is the caller's business.
+    #[inline]
+    pub fn encode_with_references<'v, const N: usize>(
+        &self,
+        values: impl Iterator<Item = Datum<'v>> + Clone,
+        references: &[Option<[u8; N]>],
+        out: &mut Buffer,
+    ) -> Result<()> {
+        let (size, header) = self.measure(values.clone(), references);
+        self.write(size, header, values, references, out)
+    }
+
+    /// The bytes that [`encode_with_references`](Self::encode_with_references) would append.
+    pub fn size_with_references<'v, const N: usize>(
+        &self,
+        values: impl Iterator<Item = Datum<'v>>,
+        references: &[Option<[u8; N]>],
+    ) -> usize {
+        self.measure(values, references).0
+    }
+
+    /// A row's size, and the flags of its header.
+    #[inline]
+    fn measure<'v, const N: usize>(
+        &self,
+        values: impl Iterator<Item = Datum<'v>>,
+        references: &[Option<[u8; N]>],
+    ) -> (usize, u16) {
+        let (mut size, mut flags) = (2, 0);
+        for (index, (column, value)) in self.columns.iter().zip(values).enumerate() {
+            match (value, column.repr.width(), value.bytes().len()) {
+                (Datum::Null, ..) => flags |= HAS_NULLS,
+                (_, Some(width), _) => size += width,
+                _ if matches!(references.get(index), Some(Some(_))) => {
+                    (size, flags) = (size + 2 + N, flags | HAS_LARGE)
+                }
+                (.., len) => size += len + if len < usize::from(LONG) { 1 } else { 5 },
             }
         }
-        if size > u32::MAX as usize || count >= usize::from(HAS_NULLS) {
+        (size + bitmap_len(flags, self.columns.len()), flags)
+    }
+
+    #[inline]
+    fn write<'v, const N: usize>(
+        &self,
+        size: usize,
+        flags: u16,
+        values: impl Iterator<Item = Datum<'v>>,
+        references: &[Option<[u8; N]>],
+        out: &mut Buffer,
+    ) -> Result<()> {
+        if size > u32::MAX as usize || self.columns.len() > usize::from(COUNT) {
             return Err(too_large("row"));
         }
-        let bitmap_len = if has_nulls { count.div_ceil(8) } else { 0 };
-        let out = out.reserve(size + bitmap_len)?;
-        out.extend_from_slice(
-            &(count as u16 | if has_nulls { HAS_NULLS } else { 0 }).to_le_bytes(),
-        );
+        let out = out.reserve(size)?;
+        out.extend_from_slice(&(self.columns.len() as u16 | flags).to_le_bytes());
         let bitmap = out.len();
-        out.resize(bitmap + bitmap_len, 0);
+        out.resize(bitmap + bitmap_len(flags, self.columns.len()), 0);
         for (index, (column, value)) in self.columns.iter().zip(values).enumerate() {
             if value.is_null() {
                 out[bitmap + index / 8] |= 1 << (index % 8);
-            } else if column.repr == Repr::Varlen {
+            } else if column.repr != Repr::Varlen {
+                put_fixed(column.repr, value, |bytes| out.extend_from_slice(bytes));
+            } else if let Some(Some(reference)) = references.get(index) {
+                out.extend_from_slice(&[LARGE, N as u8]);
+                out.extend_from_slice(reference);
+            } else {
                 let bytes = value.bytes();
                 if bytes.len() < usize::from(LONG) {
                     out.push(bytes.len() as u8);
@@ -104,8 +191,6 @@ impl Layout {
                     out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
                 }
                 out.extend_from_slice(bytes);
-            } else {
-                put_fixed(column.repr, value, |bytes| out.extend_from_slice(bytes));
             }
         }
         Ok(())
@@ -114,9 +199,8 @@ impl Layout {
     #[inline]
     pub fn reader<'r>(&self, row: &'r [u8]) -> Result<Reader<'_, 'r>> {
         let header = u16::from_le_bytes(*row.first_chunk().ok_or_else(damaged)?);
-        let stored = usize::from(header & !HAS_NULLS);
-        let bitmap_len = if header & HAS_NULLS == 0 { 0 } else { stored.div_ceil(8) };
-        let bitmap = row.get(2..2 + bitmap_len).ok_or_else(damaged)?;
+        let stored = usize::from(header & COUNT);
+        let bitmap = row.get(2..2 + bitmap_len(header, stored)).ok_or_else(damaged)?;
         let first_null = match bitmap.iter().position(|&byte| byte != 0) {
             Some(byte) => byte * 8 + bitmap[byte].trailing_zeros() as usize,
             None => usize::MAX,
@@ -150,6 +234,7 @@ impl<'r> Reader<'_, 'r> {
         self.columns.len()
     }
 
+    /// The value of a column that is not large.
     #[inline]
     pub fn get(&mut self, column: usize) -> Result<Datum<'r>> {
         Ok(match self.locate(column)? {
@@ -157,6 +242,7 @@ impl<'r> Reader<'_, 'r> {
             Cell::Int(value) => Datum::Int(value),
             Cell::Float(value) => Datum::Float(value),
             Cell::Bytes { start, len } => Datum::Bytes(&self.row[start..start + len]),
+            Cell::Large { .. } => return Err(damaged()),
         })
     }
 
@@ -171,6 +257,9 @@ impl<'r> Reader<'_, 'r> {
         Ok(match get_fixed(repr, &self.row[start..start + len]) {
             Datum::Int(value) => Cell::Int(value),
             Datum::Float(value) => Cell::Float(value),
+            Datum::Bytes(_) if repr == Repr::Varlen && self.row[at] == LARGE => {
+                Cell::Large { start, len }
+            }
             Datum::Bytes(_) => Cell::Bytes { start, len },
             Datum::Null => Cell::Null,
         })
@@ -210,6 +299,7 @@ impl<'r> Reader<'_, 'r> {
             (None, Some(&[LONG, a, b, c, d, ..])) => {
                 (at + 5, u32::from_le_bytes([a, b, c, d]) as usize)
             }
+            (None, Some(&[LARGE, len, ..])) => (at + 2, usize::from(len)),
             _ => return Err(damaged()),
         };
         if start + len > self.row.len() { Err(damaged()) } else { Ok((start, len)) }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result, SqlState};
 use plimsoll_catalog::{HEAP, Relation, TREE, key_of};
-use plimsoll_executor::{check_index, heap_of};
+use plimsoll_executor::{check_index, check_large_values, heap_of};
 use plimsoll_txn::lock::LockMode;
 
 use super::rows::plan_index;
@@ -83,7 +83,12 @@ fn check_relation(backend: &Backend, oid: Oid, report: Report<'_>) -> Result<()>
     match &relation {
         Relation::Table(table) => {
             inspect(&subject("table", &table.name), report, |report| {
-                access.check_heap(&heap_of(table), report)
+                let mut sound = true;
+                access.check_heap(&heap_of(table), &mut |fault| {
+                    sound = false;
+                    report(fault);
+                })?;
+                if sound { check_large_values(backend, table, report) } else { Ok(()) }
             })?;
             table.indexes.iter().try_for_each(|index| {
                 inspect(&subject("index", &index.name), report, |report| {

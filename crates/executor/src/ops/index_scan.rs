@@ -119,7 +119,7 @@ impl IndexScan {
                 .fill(m.frame(), |heap, batch| self.scan.next_row(access, heap, snapshot, batch))?;
             self.open = found && !single;
             if found {
-                self.rows.load(&node.scan, 0, m.frame())?;
+                self.rows.load_for_filter(&node.scan, 0, m.frame())?;
                 return Ok(true);
             }
             m.waiter.poll()?;

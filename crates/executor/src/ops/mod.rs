@@ -226,7 +226,11 @@ impl Runner {
                 self.phase = Phase::Done;
                 return Ok(false);
             }
-            if m.passes(node.filter.as_ref())? {
+            let passes = match m.work.frame.unread.is_empty() {
+                true => m.passes(node.filter.as_ref())?,
+                false => m.passes_with_large_values(node.filter.as_ref())?,
+            };
+            if passes {
                 return Ok(true);
             }
             fresh = false;

@@ -27,7 +27,7 @@ impl SeqScan {
         if (fresh || self.next >= self.rows.list().len()) && !self.next_page(fresh, m)? {
             return Ok(false);
         }
-        self.rows.load(node, self.next, m.frame())?;
+        self.rows.load_for_filter(node, self.next, m.frame())?;
         self.next += 1;
         Ok(true)
     }
@@ -70,7 +70,7 @@ impl TidScan {
             && id.block.0 < access.blocks(scan.table.file)?
             && self.0.fill(m.frame(), |heap, batch| access.fetch(heap, id, snapshot, batch))?;
         if found {
-            self.0.load(scan, 0, m.frame())?;
+            self.0.load_for_filter(scan, 0, m.frame())?;
         }
         Ok(found)
     }

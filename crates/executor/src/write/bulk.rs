@@ -3,7 +3,7 @@
 use plimsoll_base::Result;
 use plimsoll_memory::{ChargedVec, KB};
 use plimsoll_plan::{Slot, Target};
-use plimsoll_storage::{RowBatch, RowRef};
+use plimsoll_storage::RowBatch;
 
 use super::writer::Writer;
 use crate::frame::{BufferId, Frame, KEPT};
@@ -58,9 +58,7 @@ impl Bulk {
         writer: &mut Writer,
         m: &mut Machine,
     ) -> Result<()> {
-        let (start, len) = (self.batch.data.len() as u32, writer.row.len() as u32);
-        self.batch.data.extend_from_slice(&writer.row)?;
-        self.batch.rows.push(RowRef { start, len, ..RowRef::default() })?;
+        self.batch.push(writer.new_row(target, m)?)?;
         self.lines.push(self.line)?;
         if self.batch.data.len() >= BATCH_BYTES || self.lines.len() >= BATCH_ROWS {
             self.flush(target, writer, m)?;
@@ -90,7 +88,7 @@ impl Bulk {
             self.stored.fill(m.frame(), |_, batch| std::mem::swap(batch, &mut self.batch));
             for (index, row) in self.stored.list().iter().enumerate() {
                 self.storing = Some(self.lines[index]);
-                self.stored.load_columns(&target.table, &self.columns, index, m.frame())?;
+                self.stored.load_columns(&target.table, &self.columns, index, m)?;
                 writer.add_entries(target, row.id, None, &[], m)?;
                 for key in &target.references {
                     m.host.constraints().child_written(key, row.id, &target.row, m.frame())?;

@@ -106,7 +106,7 @@ impl Modify {
         if header.cmin >= m.snapshot.command() && is_own(m.access, &header)? {
             return Err(affected_twice());
         }
-        rows.load(&update.existing, 0, m.frame())?;
+        rows.load(&update.existing, 0, m)?;
         self.check_visible(id, m)?;
         for &(position, slot) in &update.excluded {
             m.frame().alias(&[slot], &[node.target.row[position]]);

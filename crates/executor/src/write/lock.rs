@@ -127,7 +127,7 @@ impl Reread {
         Ok(match lock_into(&mut self.rows, id, lock, options, m)? {
             Outcome::Done(newest) => {
                 self.undo.keep(m.frame(), slots_of(scan))?;
-                self.rows.load(scan, 0, m.frame())?;
+                self.rows.load(scan, 0, m)?;
                 Newest::Loaded(newest)
             }
             Outcome::OwnChange { this_command } => Newest::OwnChange { this_command },
@@ -187,7 +187,7 @@ impl LockRows {
                 Outcome::Done(locked) if locked == id => {}
                 Outcome::Done(_) => {
                     self.undo.keep(m.frame(), slots_of(&mark.scan))?;
-                    rows.load(&mark.scan, 0, m.frame())?;
+                    rows.load(&mark.scan, 0, m)?;
                     changed = true;
                 }
                 Outcome::Locked if mark.wait == LockWait::NoWait => {

@@ -12,6 +12,7 @@ use plimsoll_types::row::Layout;
 
 use super::index::{Entry, KeyState, describe_key, save_key_values};
 use crate::frame::{BufferId, Frame, KEPT};
+use crate::large::{COMFORTABLE_ROW, LargeValues};
 use crate::machine::Machine;
 use crate::stored::{heap_of, is_own, layout_of, load_system, tree_of};
 use crate::violation;
@@ -19,8 +20,9 @@ use crate::violation;
 pub(super) struct Writer {
     pub heap: Heap,
     layout: Layout,
-    /// The new row as it is stored.
-    pub row: Buffer,
+    /// The new row as it is stored, or nothing if values must first be moved out of it.
+    row: Buffer,
+    large: LargeValues,
     pub entry: Entry,
     /// Holds the new row's computed values.
     pub buffer: BufferId,
@@ -38,6 +40,18 @@ fn differs(target: &Target, old: &Scan, columns: &[usize], frame: &Frame) -> boo
         (Datum::Float(old), Datum::Float(new)) => old.to_bits() != new.to_bits(),
         (old, new) => old != new,
     })
+}
+
+/// Whether a column whose old value is large has the same in the new row. An old value that was
+/// left unread looks empty.
+fn keeps_large_value(target: &Target, old: &Scan, set: &SetList, at: usize, frame: &Frame) -> bool {
+    let new = frame.get(target.row[at]);
+    if set.iter().chain(&target.generated).any(|assigned| assigned.0 == at) {
+        !new.bytes().is_empty() && new == old_value(old, at, frame)
+    } else {
+        // A dropped column is NULL.
+        !new.is_null()
+    }
 }
 
 /// Makes the new row the same as the old.
@@ -76,6 +90,7 @@ impl Writer {
             heap: heap_of(&target.table),
             layout: layout_of(&target.table),
             row: Buffer::new(frame.account()),
+            large: LargeValues::new(frame.account()),
             entry: Entry::new(target, frame.account()),
             buffer: frame.add_buffer()?,
         })
@@ -109,7 +124,27 @@ impl Writer {
             }
         }
         self.row.clear();
-        self.layout.encode(m.work.frame.values(&target.row), &mut self.row)
+        self.layout
+            .encode_within(COMFORTABLE_ROW, m.work.frame.values(&target.row), &mut self.row)
+            .map(drop)
+    }
+
+    /// Stores the large values of the completed row, and encodes it again if it has any.
+    #[inline]
+    fn move_large_values(&mut self, target: &Target, m: &Machine) -> Result<()> {
+        if !self.row.is_empty() && self.large.is_empty() {
+            return Ok(());
+        }
+        self.row.clear();
+        self.large.encode(&self.heap, &self.layout, &target.row, &mut self.row, m)
+    }
+
+    /// The composed row, to be inserted now.
+    #[inline]
+    pub fn new_row(&mut self, target: &Target, m: &Machine) -> Result<&[u8]> {
+        self.large.begin(&self.heap, &self.layout, None, m)?;
+        self.move_large_values(target, m)?;
+        Ok(&self.row)
     }
 
     /// Stores the composed row, unless it turns out to conflict in one of the `arbiters`.
@@ -120,9 +155,15 @@ impl Writer {
         m: &mut Machine,
     ) -> Result<bool> {
         let target = &node.target;
-        let id = m.access.insert(&self.heap, &self.row, m.snapshot)?;
+        let heap = self.heap;
+        let id = m.access.insert(&heap, self.new_row(target, m)?, m.snapshot)?;
         if !self.add_entries(target, id, None, arbiters, m)? {
-            m.access.abandon_row(&self.heap, id)?;
+            m.access.abandon_row(&heap, id)?;
+            if !self.large.is_empty() {
+                // Another attempt must not refer to them.
+                self.row.clear();
+                self.large.finish(&heap, false, m)?;
+            }
             return Ok(false);
         }
         for key in &target.references {
@@ -193,7 +234,9 @@ impl Writer {
         if let Some(set) = set {
             return self.update(node, old, id, set, m);
         }
+        self.large.begin(&self.heap, &self.layout, Some(id), m)?;
         let outcome = m.access.delete(&self.heap, id, m.snapshot)?;
+        self.large.finish(&self.heap, outcome == Outcome::Done(()), m)?;
         if let Outcome::Done(()) = outcome {
             node.target
                 .referenced_by
@@ -217,16 +260,22 @@ impl Writer {
         for (position, value) in set {
             m.assign(self.buffer, target.row[*position], value)?;
         }
-        self.complete(target, m)?;
+        self.large.begin(&self.heap, &self.layout, Some(id), m)?;
+        let completed = self.complete(target, m);
+        self.large.share(|at| keeps_large_value(target, old, set, at, &m.work.frame));
+        if let Err(error) = completed {
+            // The error shows the whole row.
+            let read = !self.large.is_empty()
+                && self.large.read_shared(&self.heap, &target.row, self.buffer, m).is_ok();
+            return Err(if read { self.complete(target, m).err().unwrap_or(error) } else { error });
+        }
+        self.move_large_values(target, m)?;
         let indexed = differs(target, old, &target.indexed_columns, m.frame());
         let key = indexed && differs(target, old, &target.key_columns, m.frame());
-        let new = match m.access.update(
-            &self.heap,
-            id,
-            &self.row,
-            Change { indexed, key },
-            m.snapshot,
-        )? {
+        let outcome =
+            m.access.update(&self.heap, id, &self.row, Change { indexed, key }, m.snapshot)?;
+        self.large.finish(&self.heap, matches!(outcome, Outcome::Done(_)), m)?;
+        let new = match outcome {
             Outcome::Done(new) => new,
             Outcome::OwnChange { this_command } => return Ok(Outcome::OwnChange { this_command }),
             Outcome::Updated => return Ok(Outcome::Updated),
@@ -269,6 +318,7 @@ impl Writer {
 
     pub fn release(&mut self) {
         self.row.reset(KEPT);
+        self.large.release();
         self.entry.release();
     }
 }

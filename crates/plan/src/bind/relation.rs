@@ -141,7 +141,13 @@ impl Binder<'_> {
         }
         let system = self.system_slots()?;
         let mut item = row_item(table, alias, columns.iter().copied());
-        let scan = Scan { table: table.clone(), alias: alias.to_owned(), columns, system };
+        let scan = Scan {
+            table: table.clone(),
+            alias: alias.to_owned(),
+            columns,
+            carried: Vec::new(),
+            system,
+        };
         item.system.clone_from(&scan.system);
         item.present = scan.address();
         item.kind = ItemKind::Table(scan.clone());

@@ -6,15 +6,15 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use plimsoll_base::Result;
 use plimsoll_memory::Buffer;
 use plimsoll_types::{Comparison, Type, Volatility, array::Array, key};
 
 use super::Optimizer;
 use crate::{
-    Action, Branch, Expr, KeyMatch, KeySet, LockRows, Modify, Node, NodeKind, Op, RecheckStep,
-    Scan, Slot, SubqueryId, walk::comparison,
+    Action, Branch, Expr, KeyMatch, KeySet, LockRows, Modify, Node, NodeKind, OldRow, Op,
+    RecheckStep, Scan, Slot, SubqueryId, Target, walk::comparison,
 };
 
 /// Shorter IN lists are as quick to scan.
@@ -24,6 +24,8 @@ const MIN_SET: usize = 9;
 pub(super) struct Pruner {
     /// The order in which slots were first read.
     read: HashMap<Slot, usize>,
+    /// Those of them that only an update needs, to make the new row.
+    carried: HashSet<Slot>,
     subqueries: Vec<SubqueryId>,
 }
 
@@ -73,6 +75,7 @@ impl Pass<'_, '_, '_> {
         for slot in slots {
             let now = self.now();
             self.state.read.entry(slot).or_insert(now);
+            self.state.carried.remove(&slot);
         }
     }
 
@@ -131,6 +134,8 @@ impl Pass<'_, '_, '_> {
 
     fn scan(&self, scan: &mut Scan) -> Vec<Slot> {
         scan.columns.retain(|it| self.is_read(it.1));
+        let carried = scan.columns.iter().filter(|it| self.state.carried.contains(&it.1));
+        scan.carried = carried.map(|it| it.0).collect();
         scan.system.retain(|it| self.is_read(it.1));
         scan.slots().collect()
     }
@@ -339,8 +344,17 @@ impl Pass<'_, '_, '_> {
     }
 
     /// Keeps every column of a row that is to be updated.
-    fn whole_row(&mut self, scan: &mut Scan) {
+    fn whole_row(&mut self, scan: &mut Scan, target: &Target) {
+        let is_key = |at: &usize| {
+            target.indexed_columns.contains(at)
+                || target.references.iter().any(|key| key.child.columns.contains(at))
+        };
+        let unread = |(at, slot): &&(usize, Slot)| {
+            !(self.is_read(*slot) || self.is_read(target.row[*at]) || is_key(at))
+        };
+        let carried: Vec<_> = scan.columns.iter().filter(unread).map(|it| it.1).collect();
         self.slots(scan.columns.iter().map(|it| it.1).chain(scan.address()));
+        self.state.carried.extend(carried);
         self.scan(scan);
     }
 
@@ -359,13 +373,13 @@ impl Pass<'_, '_, '_> {
         match action {
             Action::Insert { on_conflict, .. } => {
                 if let Some(update) = on_conflict.as_mut().and_then(|it| it.update.as_mut()) {
-                    self.whole_row(&mut update.existing);
+                    self.whole_row(&mut update.existing, target);
                     update.excluded.retain(|it| self.is_read(it.1));
                 }
             }
             Action::Update { old, .. } => {
                 self.recheck(&mut old.recheck)?;
-                self.whole_row(&mut old.scan);
+                self.whole_row(&mut old.scan, target);
             }
             Action::Delete { old } => {
                 self.recheck(&mut old.recheck)?;
@@ -377,9 +391,16 @@ impl Pass<'_, '_, '_> {
             }
             Action::Merge(merge) => {
                 self.slots([merge.source_present]);
-                self.whole_row(&mut merge.old);
+                self.whole_row(&mut merge.old, target);
                 merge.source.retain(|&slot| self.is_read(slot));
             }
+        }
+        let below = self.node(input)?;
+        // Only now is every reader of the old row known.
+        match action {
+            Action::Update { old: OldRow { scan, .. }, .. } => _ = self.scan(scan),
+            Action::Merge(merge) => _ = self.scan(&mut merge.old),
+            Action::Insert { .. } | Action::Delete { .. } => {}
         }
         let own = target
             .row
@@ -387,6 +408,6 @@ impl Pass<'_, '_, '_> {
             .copied()
             .chain(returned.iter().map(|it| it.1))
             .chain(action.outputs());
-        Ok(self.node(input)?.into_iter().chain(own).collect())
+        Ok(below.into_iter().chain(own).collect())
     }
 }

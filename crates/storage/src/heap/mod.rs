@@ -11,6 +11,7 @@
 
 mod header;
 mod insert;
+mod large;
 mod lock;
 mod modify;
 mod prune;
@@ -24,6 +25,7 @@ use plimsoll_base::{BlockNo, CommandId, FileId, Oid, RowId};
 use plimsoll_memory::{Account, Buffer, ChargedVec};
 
 pub(crate) use header::{Chain, HEADER, Header, flag, index_of, row_id};
+pub use large::{LargeValue, ValuesOf};
 pub use lock::LockOptions;
 pub use modify::{Change, NewVersion};
 pub(crate) use prune::Freeze;

@@ -104,6 +104,19 @@ impl Access {
         }
     }
 
+    /// Replaces `out` by the version at `id`, which the caller's snapshot or lock keeps in place.
+    pub fn read_version(&self, heap: &Heap, id: RowId, out: &mut RowBatch) -> Result<()> {
+        out.clear();
+        loop {
+            let (page, index) = (self.read_heap(heap, id.block)?, index_of(id));
+            let header = Header::at(&*page, index)
+                .ok_or_else(|| Error::internal(format!("row {id} is gone")))?;
+            if let Some(page) = out.room_for(page.slot(index).len, page)? {
+                return out.copy(&page, id.block, index, &header);
+            }
+        }
+    }
+
     /// Whether the version at `id` stands as of now, this transaction's own writes included.
     pub fn is_live(&self, heap: &Heap, id: RowId) -> Result<bool> {
         let page = self.read_heap(heap, id.block)?;

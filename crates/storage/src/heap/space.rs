@@ -156,7 +156,10 @@ impl Access {
         wanted: usize,
         purpose: Purpose,
     ) -> Result<WritePage<'_>> {
-        let target = &self.targets[heap.file.0 as usize % self.targets.len()];
+        // A table and its large values are written by turns, so they must not share a place.
+        let is_large = heap.file != heap.file.owner();
+        let target =
+            &self.targets[(heap.file.0 as usize + 4 * usize::from(is_large)) % self.targets.len()];
         if let Some((_, block)) = target.get().filter(|(file, _)| *file == heap.file)
             && let Ok(page) = self.try_page(heap, block, wanted, purpose)?
         {

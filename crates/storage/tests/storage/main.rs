@@ -3,5 +3,6 @@
 mod crash;
 mod heap;
 mod histories;
+mod large;
 mod rig;
 mod tree;
