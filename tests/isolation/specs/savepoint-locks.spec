@@ -36,4 +36,4 @@ permutation a_share a_save a_lock b_share a_undo b_change a_commit
 permutation a_key_share a_save a_change b_change a_undo b_delete a_commit
 permutation a_lock a_save a_change a_undo b_share a_commit
 permutation a_change a_save a_change a_undo b_change a_commit
-permutation a_save a_save a_change a_release b_change a_undo a_commit
+permutation a_save a_save a_change a_release a_undo b_change a_commit
