@@ -24,6 +24,7 @@ use crate::pg_catalog::SequenceState;
 use crate::plans::SessionPlans;
 use crate::portal::Portals;
 use crate::prepared::PreparedStatements;
+use crate::statistics::Tally;
 use crate::transaction::Transaction;
 use crate::{Shared, Startup};
 
@@ -41,6 +42,7 @@ pub(crate) struct Backend {
     pub account: Account,
     pub waiter: Arc<Waiter>,
     pub activity: Arc<Activity>,
+    pub tally: Arc<Tally>,
     pub locals: Locals,
     pub configuration: Configuration,
     pub transaction: Transaction,
@@ -116,6 +118,7 @@ impl Connecting {
             temporaries: Temporaries::new(&account),
             constraints: Constraints::new(&account, access.spill_space()),
             activity: shared.sessions.register(identity, limit)?,
+            tally: shared.statistics.enrol(database, &access),
             account,
             waiter,
             catalog,
@@ -176,7 +179,7 @@ impl Backend {
             kind: "client backend",
             started: clock::timestamp(),
         };
-        let limit = shared.settings.get(setting::MAX_CONNECTIONS) as usize;
+        let limit = shared.max_connections();
         let backend = connecting.register(identity, limit)?;
         // Closing and DROP DATABASE both look for sessions, and may have looked a moment ago.
         shared.check_open()?;
@@ -190,7 +193,7 @@ impl Backend {
         let tag = LockTag::Object { class: oids::PG_DATABASE, id: self.database };
         self.txn().locks().lock(tag, LockMode::AccessShare, LockScope::Transaction)?;
         let database = self.objects().database(self.database)?;
-        self.abort();
+        self.commit()?;
         database.map(drop).ok_or_else(|| no_such_database(&self.database_name))
     }
 
@@ -234,6 +237,7 @@ impl Drop for Backend {
     fn drop(&mut self) {
         self.abort();
         self.abandon_temporaries();
+        self.shared.statistics.retire(&self.tally);
         self.shared.sessions.unregister(self.id);
     }
 }

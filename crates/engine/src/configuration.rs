@@ -9,10 +9,15 @@ use plimsoll_txn::{Isolation, Mode};
 use plimsoll_types::Locals;
 
 use crate::Backend;
+use crate::server::ServerSettings;
 
 pub(crate) struct Configuration {
     settings: RefCell<Settings>,
     charge: RefCell<Charge>,
+    /// How many of the server's reloads have been followed.
+    reloads: Cell<u64>,
+    /// One was followed in this transaction, so the next may have other defaults.
+    reloaded: Cell<bool>,
     /// The mode that the settings give the current transaction, or the next.
     mode: Cell<Mode>,
     /// What the types crate was last told of each of its settings.
@@ -32,13 +37,22 @@ fn mode_of(settings: &Settings) -> Mode {
 }
 
 impl Configuration {
-    pub fn new(server: &Settings, account: &Account) -> Self {
+    pub fn new(server: &ServerSettings, account: &Account) -> Self {
+        let reloads = Cell::new(server.reloads());
+        let settings = server.current().values.clone();
         Self {
-            settings: RefCell::new(server.clone()),
+            mode: Cell::new(mode_of(&settings)),
+            settings: RefCell::new(settings),
             charge: RefCell::new(Charge::new(account)),
-            mode: Cell::new(mode_of(server)),
+            reloads,
+            reloaded: Cell::new(false),
             formats: RefCell::default(),
         }
+    }
+
+    #[inline]
+    pub fn take_reloaded(&self) -> bool {
+        self.reloaded.take()
     }
 
     #[inline]
@@ -143,6 +157,23 @@ impl Backend {
         self.charge_settings()
     }
 
+    /// Takes up the server's settings, if they have been reloaded.
+    #[inline]
+    pub fn follow_reloads(&self) {
+        let server = &self.shared.settings;
+        if self.configuration.reloads.get() != server.reloads() {
+            self.configuration.reloads.set(server.reloads());
+            self.change_settings(|settings| {
+                settings.inherit(&server.current().values);
+                if self.transaction.is_open() {
+                    self.configuration.reloaded.set(true);
+                } else {
+                    settings.begin_transaction();
+                }
+            });
+        }
+    }
+
     pub fn reset_all_settings(&self) -> Result<()> {
         let depth = self.savepoint_depth();
         self.change_settings(|settings| settings.reset_all(depth));
@@ -195,6 +226,9 @@ impl Backend {
         let deadlock_timeout = settings.get(setting::DEADLOCK_TIMEOUT).unwrap_or_default();
         self.txn().locks().set_timeouts(deadlock_timeout, settings.get(setting::LOCK_TIMEOUT));
         self.txn().locks().set_memory_timeout(settings.get(setting::MEMORY_WAIT_TIMEOUT));
+        let file_size = |key| u64::try_from(settings.get::<i64>(key)).ok().map(|size| size * 1024);
+        let [limit, logged] = [setting::TEMP_FILE_LIMIT, setting::LOG_TEMP_FILES].map(file_size);
+        self.access.spill_space().configure(limit, logged);
         self.activity.set_application_name(settings.get(setting::APPLICATION_NAME));
         self.plans.borrow_mut().follow(&settings);
 

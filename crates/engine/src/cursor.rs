@@ -15,6 +15,10 @@ pub(crate) struct Cursor {
     /// Gone once every row is in the store and the transaction is over.
     query: Option<Box<Runnable>>,
     store: Option<RowStore>,
+    /// How many rows came before the store's first.
+    unstored: u64,
+    /// An error met in reading ahead, which the client gets after the rows that came before it.
+    failure: Option<Error>,
     scrollable: bool,
     /// How many rows the query has given, and whether that was all.
     produced: u64,
@@ -37,6 +41,8 @@ impl Cursor {
             tag: query.tag(0),
             query: Some(query),
             store,
+            unstored: passed,
+            failure: None,
             scrollable,
             produced: passed,
             complete: false,
@@ -46,7 +52,17 @@ impl Cursor {
 
     pub fn stored(store: RowStore, tag: Tag) -> Self {
         let (produced, store) = (store.len(), Some(store));
-        Self { query: None, store, scrollable: true, produced, complete: true, position: 0, tag }
+        Self {
+            query: None,
+            store,
+            unstored: 0,
+            failure: None,
+            scrollable: true,
+            produced,
+            complete: true,
+            position: 0,
+            tag,
+        }
     }
 
     pub fn query(&self) -> Option<&Runnable> {
@@ -57,6 +73,10 @@ impl Cursor {
         self.scrollable
     }
 
+    pub fn is_on_row(&self) -> bool {
+        (1..=self.produced).contains(&self.position)
+    }
+
     /// The current row, just after a move has found one.
     pub fn values(&self) -> Option<Values<'_>> {
         let stored = self.store.as_ref().map(|store| Values::Stored(&store.current));
@@ -64,6 +84,9 @@ impl Cursor {
     }
 
     fn pull(&mut self, backend: &Backend) -> Result<bool> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         let Some(query) = self.query.as_mut().filter(|_| !self.complete) else { return Ok(false) };
         if !query.execution.next_row(backend)? {
             self.complete = true;
@@ -83,8 +106,36 @@ impl Cursor {
         self.park()
     }
 
+    /// Runs the query to its end before the client has asked, to free what it holds.
+    pub fn read_ahead(&mut self, backend: &Backend) -> Result<()> {
+        if self.store.is_none() {
+            let mut store = RowStore::new(backend);
+            if let Some(query) = self.query().filter(|_| self.is_on_row()) {
+                store.push(query.values())?;
+            }
+            (self.unstored, self.store) = (self.produced - store.len(), Some(store));
+        }
+        let mut read = Ok(true);
+        while let Ok(true) = read {
+            read = self.pull(backend);
+        }
+        if let Some(query) = &mut self.query {
+            query.execution.release();
+        }
+        match read.and_then(|_| self.park()) {
+            Err(error) if error.fatal => return Err(error),
+            read => self.failure = read.err(),
+        }
+        Ok(())
+    }
+
     pub fn park(&mut self) -> Result<()> {
-        self.store.as_mut().map_or(Ok(()), RowStore::park)
+        let is_on_stored_row = self.is_on_row() && self.position > self.unstored;
+        let Some(store) = &mut self.store else { return Ok(()) };
+        if is_on_stored_row {
+            store.load(self.position - 1 - self.unstored)?;
+        }
+        store.park()
     }
 
     /// Moves to the row numbered `target`, or as far that way as there are rows.
@@ -95,13 +146,21 @@ impl Cursor {
         self.position = target.min(self.produced + 1);
         let found = (1..=self.produced).contains(&target);
         match &mut self.store {
-            Some(store) if found && is_known => store.load(target - 1),
+            Some(store) if found && is_known => store.load(target - 1 - self.unstored),
             _ => Ok(found),
         }
     }
 
     pub fn next_row(&mut self, backend: &Backend) -> Result<bool> {
         self.seek(backend, self.position + 1)
+    }
+
+    /// If the query changes rows, passes over all that are left, and counts them.
+    pub fn complete_change(&mut self, backend: &Backend) -> Result<u64> {
+        match self.query().is_some_and(Runnable::changes_rows) {
+            true => self.fetch(backend, FetchDirection::Forward(i64::MAX), |_| Ok(())),
+            false => Ok(0),
+        }
     }
 
     fn check_scrollable(&self) -> Result<()> {
@@ -134,7 +193,7 @@ impl Cursor {
                 (self.position.saturating_add_signed(from_end), 0, 1)
             }
         };
-        let stays_outside = first == self.position && !(1..=self.produced).contains(&first);
+        let stays_outside = first == self.position && !self.is_on_row();
         if step < 0 || (first <= self.position && !stays_outside) {
             self.check_scrollable()?;
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use plimsoll_base::clock::{self, Duration};
-use plimsoll_base::settings::setting;
+
 use plimsoll_base::sync::{Mutex, Ordering};
 use plimsoll_base::vfs::Vfs;
 use plimsoll_base::{Health, Interrupt, Result, SessionId, WaitEvent, Waiter};
@@ -79,7 +79,7 @@ impl Engine {
     }
 
     pub fn max_connections(&self) -> usize {
-        self.0.shared.settings.get(setting::MAX_CONNECTIONS) as usize
+        self.0.shared.max_connections()
     }
 
     pub fn connect(&self, startup: &Startup) -> Result<Session> {

@@ -5,7 +5,7 @@ use plimsoll_base::settings::Scope;
 use plimsoll_base::{Error, Result, SqlState, WaitEvent};
 use plimsoll_types::{Call, Datum, Function, Interval, Type, array};
 
-use crate::{Backend, ddl};
+use crate::{Backend, ddl, statement};
 
 const TEXT: Type = Type::TEXT;
 const MICROS_PER_DAY: f64 = 86_400e6;
@@ -43,6 +43,13 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         Ok(Backend::of(call)?.shared.started.into())
     })
     .stable(),
+    Function::scalar("pg_reload_conf", &[], Type::BOOL, |call, _| {
+        let shared = &Backend::of(call)?.shared;
+        shared.settings.reload(&shared.storage, &shared.budget).map(|()| Datum::TRUE)
+    })
+    .volatile(),
+    Function::scalar("plimsoll_cursor_row", &[TEXT, Type::OID], Type::TID, statement::cursor_row)
+        .volatile(),
     Function::scalar("pg_is_in_recovery", &[], Type::BOOL, |_, _| Ok(Datum::FALSE)).volatile(),
     Function::scalar("pg_client_encoding", &[], Type::NAME, |call, _| {
         current_setting(call, &[Datum::text("client_encoding")])

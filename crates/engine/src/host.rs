@@ -13,7 +13,9 @@ use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Context, Datum, Function, Locals, Type};
 
 use crate::ddl::{self, Found};
-use crate::{Backend, RowSink, VirtualTable, activity, functions, pg_catalog, virtual_table};
+use crate::{
+    Backend, RowSink, VirtualTable, activity, functions, pg_catalog, statistics, virtual_table,
+};
 
 impl Context for Backend {
     #[inline]
@@ -155,7 +157,12 @@ impl Schema for BinderSchema<'_> {
     }
 
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
-        let all = [pg_catalog::FUNCTIONS, activity::FUNCTIONS, functions::FUNCTIONS];
+        let all = [
+            pg_catalog::FUNCTIONS,
+            activity::FUNCTIONS,
+            statistics::FUNCTIONS,
+            functions::FUNCTIONS,
+        ];
         found.extend(all.into_iter().flatten().filter(|function| function.name == name));
     }
 

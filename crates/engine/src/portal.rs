@@ -106,6 +106,30 @@ impl Portal {
         }
     }
 
+    /// Reading ahead would lock rows that the client may never ask for, so such a query stays put.
+    fn is_worth_parking(&self, account: &Account) -> bool {
+        self.query()
+            .is_some_and(|query| query.holds_grants(account) && query.plan().row_locks.is_none())
+    }
+
+    /// Spools what is left of its query, which has given `fresh` rows more than it has recorded.
+    pub fn park(&mut self, backend: &Backend, fresh: u64) -> Result<()> {
+        if !self.is_worth_parking(&backend.account) {
+            return Ok(());
+        }
+        self.columns = self.result().cloned();
+        self.source = match std::mem::replace(&mut self.source, Source::Spent) {
+            Source::Query(query) => {
+                Source::Cursor(Box::new(Cursor::over(query, self.passed + fresh, None, false)))
+            }
+            other => other,
+        };
+        match &mut self.source {
+            Source::Cursor(cursor) => cursor.read_ahead(backend),
+            _ => Ok(()),
+        }
+    }
+
     fn is_held(&self) -> bool {
         self.declaration.as_ref().is_some_and(|declaration| declaration.held)
     }
@@ -251,6 +275,25 @@ impl Backend {
         names
             .iter()
             .try_for_each(|name| self.with_cursor(name, |cursor, _| cursor.materialize(self)))
+    }
+
+    /// Whether any portal holds memory that others may be waiting for.
+    #[inline]
+    pub fn holds_grants(&self) -> bool {
+        self.portals.borrow().iter().any(|portal| portal.is_worth_parking(&self.account))
+    }
+
+    pub fn park_portals(&self) -> Result<()> {
+        let portals = self.portals.borrow();
+        let heavy = portals.iter().filter(|portal| portal.is_worth_parking(&self.account));
+        let names: Vec<_> = heavy.map(|portal| portal.name.clone()).collect();
+        drop(portals);
+        for name in names {
+            let Some(mut portal) = self.portals.borrow_mut().take(&name) else { continue };
+            portal.park(self, 0)?;
+            self.portals.borrow_mut().insert(portal)?;
+        }
+        Ok(())
     }
 
     /// Lends a portal as a cursor. If `work` fails, the portal cannot be run again.

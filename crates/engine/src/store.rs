@@ -72,7 +72,12 @@ impl StoredRow {
         (0..self.starts.len()).map(|index| self.get(index))
     }
 
-    fn load(&mut self, bytes: &[u8]) -> Result<()> {
+    /// The row as [`load`](Self::load) takes it.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn load(&mut self, bytes: &[u8]) -> Result<()> {
         self.bytes.clear();
         self.starts.clear();
         self.bytes.extend_from_slice(bytes)?;
@@ -121,9 +126,8 @@ impl RowStore {
         Ok(true)
     }
 
-    /// Gives memory back until the next use.
+    /// Gives back the memory of all but the current row, until the next use.
     pub fn park(&mut self) -> Result<()> {
-        self.current.clear();
         self.spool.park()
     }
 }

@@ -162,6 +162,7 @@ impl Backend {
             self.abort();
             return committed;
         }
+        self.tally.commits.add(1);
         self.portals.borrow_mut().keep_held();
         self.ended(Settings::commit);
         Ok(())
@@ -175,6 +176,7 @@ impl Backend {
 
     fn abort_work(&self) {
         if self.transaction.open.get() {
+            self.tally.rollbacks.add(1);
             self.access.abort(|| self.catalog.end_transaction());
         }
         self.ended(|settings| settings.roll_back(0));
@@ -192,7 +194,7 @@ impl Backend {
         savepoints.marks.reset(KB);
         self.constraints.end_transaction();
         self.activity.end_transaction();
-        if self.settings().has_changes() {
+        if self.settings().has_changes() || self.configuration.take_reloaded() {
             self.change_settings(|settings| {
                 settle(settings);
                 settings.begin_transaction();

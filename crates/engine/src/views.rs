@@ -1,6 +1,6 @@
 //! System views of the session's own state, and of the memory budget.
 
-use plimsoll_base::settings::{Kind, Settings, Shown};
+use plimsoll_base::settings::{self, Kind, Settings, Shown};
 use plimsoll_base::{Oid, Result};
 use plimsoll_memory::{Arena, Consumer, Usage};
 use plimsoll_types::{Datum, Type, array};
@@ -80,6 +80,24 @@ pub(crate) static TABLES: &[VirtualTable] = &[
         ],
         rows: memory,
     },
+    VirtualTable {
+        oid: Oid(12_904),
+        name: "pg_backend_memory_contexts",
+        is_view: true,
+        columns: &[
+            ("name", TEXT),
+            ("ident", TEXT),
+            ("type", TEXT),
+            ("level", Type::INT4),
+            ("path", Type::INT4_ARRAY),
+            ("total_bytes", Type::INT8),
+            ("total_nblocks", Type::INT8),
+            ("free_bytes", Type::INT8),
+            ("free_chunks", Type::INT8),
+            ("used_bytes", Type::INT8),
+        ],
+        rows: session_memory,
+    },
 ];
 
 /// The settings that SHOW ALL and `pg_settings` list, by name.
@@ -92,6 +110,8 @@ pub(crate) fn sorted_settings(settings: &Settings) -> Vec<Shown<'_>> {
 
 fn settings(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     let arena = Arena::new(&backend.account);
+    let pending_restart = backend.shared.settings.current().pending_restart.clone();
+    let path = backend.shared.settings.path.to_string_lossy();
     for shown in sorted_settings(&backend.settings()) {
         let setting = shown.definition;
         let (min, max) = setting.kind.range().unzip();
@@ -116,9 +136,9 @@ fn settings(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
             choices,
             Datum::text(&setting.default_value().plain()),
             Datum::text(&shown.reset.plain()),
+            (shown.source == settings::Source::File).then_some(&*path).into(),
             Datum::Null,
-            Datum::Null,
-            Datum::FALSE,
+            pending_restart.contains(&setting.name).into(),
         ])?;
     }
     Ok(())
@@ -130,7 +150,7 @@ fn type_list(arena: &Arena, types: impl Iterator<Item = Type> + Clone) -> Result
 
 fn prepared_statements(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     let mut arena = Arena::new(&backend.account);
-    for statement in backend.statements.borrow().named() {
+    backend.each_named_statement(|statement| {
         arena.reset();
         let columns = statement.columns.as_deref();
         let results =
@@ -144,9 +164,8 @@ fn prepared_statements(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> 
             statement.command.is_some().into(),
             Datum::Int(statement.runs.get() as i64),
             Datum::Int(0),
-        ])?;
-    }
-    Ok(())
+        ])
+    })
 }
 
 fn cursors(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
@@ -182,4 +201,34 @@ fn memory(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
         ])?;
     }
     sink.push(&["free".into(), count(free), Datum::Null, Datum::Null, Datum::Null])
+}
+
+/// The session's charges. As in PostgreSQL, the top row leaves out those below it.
+fn session_memory(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
+    let (statements, settings) = (backend.statements.borrow().bytes(), backend.settings().bytes());
+    let rest = backend.account.charged().saturating_sub(statements + settings);
+    let parts = [
+        ("TopMemoryContext", rest),
+        ("Prepared Queries", statements),
+        ("GUCMemoryContext", settings),
+        ("Grants", backend.account.granted()),
+    ];
+    let arena = Arena::new(&backend.account);
+    for (number, (name, bytes)) in (1..).zip(parts) {
+        let path = &[1, number][..number.min(2) as usize];
+        let bytes = Datum::Int(bytes as i64);
+        sink.push(&[
+            name.into(),
+            Datum::Null,
+            "Account".into(),
+            Datum::Int(path.len() as i64),
+            array::build(&arena, Type::INT4, path.iter().map(|&id| Datum::Int(id)))?,
+            bytes,
+            Datum::Null,
+            Datum::Int(0),
+            Datum::Null,
+            bytes,
+        ])?;
+    }
+    Ok(())
 }

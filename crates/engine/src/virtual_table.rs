@@ -3,7 +3,7 @@
 use plimsoll_base::{Oid, Result};
 use plimsoll_types::{Datum, Type};
 
-use crate::{Backend, activity, pg_catalog, views};
+use crate::{Backend, activity, pg_catalog, statistics, views};
 
 pub(crate) struct VirtualTable {
     /// PostgreSQL's, where it has the table and a fixed id for it.
@@ -25,5 +25,5 @@ impl RowSink<'_> {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static VirtualTable> {
-    [pg_catalog::TABLES, activity::TABLES, views::TABLES].into_iter().flatten()
+    [pg_catalog::TABLES, activity::TABLES, statistics::TABLES, views::TABLES].into_iter().flatten()
 }

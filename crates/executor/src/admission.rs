@@ -5,11 +5,12 @@ use plimsoll_plan::{Node, NodeKind};
 /// Fewer rows than this are expected to fit in what an operator has without asking.
 const MANY_ROWS: f64 = 1000.0;
 
-/// How many sorts, hash tables and spools `node` itself may fill. `inputs` are its inputs.
-pub(crate) fn large_operators<'a>(
+/// How many sorts, hash tables and spools `node` itself may fill, and whether they expect many
+/// rows. `inputs` are its inputs.
+pub(crate) fn buffering_operators<'a>(
     node: &Node,
     inputs: impl IntoIterator<Item = &'a Node>,
-) -> usize {
+) -> (usize, bool) {
     let (operators, rows) = match &node.kind {
         NodeKind::Sort { .. } | NodeKind::Window(_) | NodeKind::SetOp(_) => {
             (1, inputs.into_iter().map(|input| input.rows).sum())
@@ -24,7 +25,7 @@ pub(crate) fn large_operators<'a>(
         }
         NodeKind::CteScan { .. } => (1, node.rows),
         NodeKind::RecursiveUnion(union) => (2 + usize::from(union.distinct), node.rows),
-        _ => return 0,
+        _ => (0, 0.0),
     };
-    if rows < MANY_ROWS { 0 } else { operators }
+    (operators, rows >= MANY_ROWS)
 }

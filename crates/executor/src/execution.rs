@@ -80,6 +80,11 @@ impl Execution {
         &self.plan
     }
 
+    /// Whether it is under way, and has a sort, a hash table or a spool.
+    pub fn may_hold_grants(&self) -> bool {
+        self.builder.buffers && self.snapshot.is_some()
+    }
+
     #[inline]
     fn with_machine<T>(
         &mut self,

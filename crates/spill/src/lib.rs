@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod map;
 mod merge;
 mod partition;
 mod record;
@@ -18,9 +19,10 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use map::DiskMap;
 pub use partition::{Partition, PartitionReader, Partitions};
 pub use set::KeySet;
 pub use sort::{Sorted, Sorter};
-pub use space::SpillSpace;
+pub use space::{SpillSpace, SpillUsage};
 pub use spool::{Spool, SpoolCursor};
 pub use table::{Entry, KeyTable};

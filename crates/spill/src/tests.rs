@@ -6,9 +6,9 @@ use std::sync::Arc;
 use fastrand::Rng;
 use plimsoll_base::vfs::{SimVfs, Vfs};
 use plimsoll_base::{Interrupt, SessionId, SqlState, Waiter};
-use plimsoll_memory::{Account, Grant, KB, MB};
+use plimsoll_memory::{Account, Buffer, Grant, KB, MB};
 
-use crate::{KeySet, KeyTable, Partitions, Sorter, SpillSpace, Spool, SpoolCursor};
+use crate::{DiskMap, KeySet, KeyTable, Partitions, Sorter, SpillSpace, Spool, SpoolCursor};
 
 struct Rig {
     disk: SimVfs,
@@ -202,4 +202,41 @@ fn a_set_finds_keys_that_went_to_disk() {
         let key = rng.u32(..15_000).to_le_bytes();
         assert_eq!(set.insert(&key).unwrap(), model.insert(key));
     }
+}
+
+#[test]
+fn a_disk_map_agrees_with_a_hash_map_through_growth_and_compaction() {
+    let (rig, mut rng) = (Rig::new(MB), Rng::with_seed(7));
+    let (mut map, mut model) = (DiskMap::new(rig.space.clone()).unwrap(), HashMap::new());
+    let mut scratch = Buffer::new(&rig.account);
+    for serial in 0..12_000 {
+        let key = rng.u32(..1500).to_string().into_bytes();
+        assert_eq!(map.get(&key, &mut scratch).unwrap(), model.get(&key).map(Vec::as_slice));
+        if rng.usize(..4) == 0 {
+            map.remove(&key, &mut scratch).unwrap();
+            model.remove(&key);
+        } else {
+            let value = vec![serial as u8; rng.usize(..700)];
+            map.insert(&key, &value, &mut scratch).unwrap();
+            model.insert(key, value);
+        }
+    }
+    let take = |key: &[u8], value: &[u8]| {
+        assert_eq!(model.remove(key).as_deref(), Some(value));
+        Ok(())
+    };
+    map.each(&mut scratch, take).unwrap();
+    assert!(model.is_empty());
+}
+
+#[test]
+fn the_limit_on_files_counts_only_those_that_exist() {
+    let rig = Rig::new(4 * MB);
+    rig.space.configure(Some(MB as u64), None);
+    let fill = |rows| {
+        let mut spool = rig.spool();
+        (0..rows).try_for_each(|_| spool.push(&[0; KB]))
+    };
+    fill(900).and_then(|()| fill(900)).unwrap();
+    assert_eq!(fill(1200).unwrap_err().state, SqlState::CONFIGURATION_LIMIT_EXCEEDED);
 }

@@ -6,6 +6,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
+use plimsoll_base::sync;
 use plimsoll_base::{BlockNo, Error, FileId, Fork, Oid, Result, SqlState, WaitEvent, Waiter};
 use plimsoll_buffer::{Backend, Context, Pin, PoolSession, Ring, SessionStats};
 use plimsoll_memory::{Account, ChargedVec, KB};
@@ -22,6 +23,18 @@ struct Pending {
     depth: usize,
 }
 
+/// The rows that one session has read and written, for `pg_stat_database`.
+#[derive(Debug, Default)]
+pub struct RowCounts {
+    /// Visible rows met by scans of whole tables.
+    pub scanned: sync::Counter,
+    /// Visible rows found through an index.
+    pub fetched: sync::Counter,
+    pub inserted: sync::Counter,
+    pub updated: sync::Counter,
+    pub deleted: sync::Counter,
+}
+
 pub struct Access {
     pub(crate) storage: Arc<Storage>,
     shared: PoolSession,
@@ -32,6 +45,8 @@ pub struct Access {
     /// The ring for the file that the session last filled in bulk, once that is large.
     bulk: RefCell<Option<(FileId, Ring)>>,
     txn: Txn,
+    spill: SpillSpace,
+    pub(crate) rows: Arc<RowCounts>,
     account: Account,
     /// Where the session last inserted into a few heaps, placed by their ids.
     pub(crate) targets: [Cell<Option<(FileId, BlockNo)>>; 8],
@@ -60,6 +75,9 @@ impl Access {
         tenancy.sessions += 1;
         Ok(Self {
             storage: storage.clone(),
+            spill: SpillSpace::new(storage.vfs.clone(), storage.spill_dir(), waiter.clone())
+                .counted_in(account.budget()),
+            rows: Arc::default(),
             shared: storage.pool.session(waiter, Backend::Client),
             private: OnceCell::new(),
             temporaries: RefCell::new(ChargedVec::new(account)),
@@ -96,6 +114,10 @@ impl Access {
         self.private.get().filter(|_| file.is_temporary()).unwrap_or(&self.shared)
     }
 
+    pub fn row_counts(&self) -> &Arc<RowCounts> {
+        &self.rows
+    }
+
     /// The session's page traffic so far.
     pub fn io_stats(&self) -> &Arc<SessionStats> {
         self.shared.stats()
@@ -116,7 +138,7 @@ impl Access {
     }
 
     pub fn spill_space(&self) -> SpillSpace {
-        SpillSpace::new(self.storage.vfs.clone(), self.storage.spill_dir(), self.waiter().clone())
+        self.spill.clone()
     }
 
     pub fn checkpoint(&self) -> Result<()> {

@@ -27,7 +27,7 @@ mod vacuum;
 pub use plimsoll_buffer as buffer;
 pub use plimsoll_txn::{Durability, Oldest};
 
-pub use access::Access;
+pub use access::{Access, RowCounts};
 pub use checkpoint::CheckpointStats;
 pub use daemons::{Daemons, Tuning};
 pub use heap::{

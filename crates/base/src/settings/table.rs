@@ -44,6 +44,7 @@ const ISOLATION: Kind =
 const TIMEOUT: Kind = Int { min: 0, max: MAX, unit: Unit::Milliseconds };
 const WORK_MEMORY: Kind = Int { min: 64, max: MAX, unit: Unit::Kilobytes };
 const LOG_CACHE: Kind = Int { min: 16, max: 131_072, unit: Unit::Pages };
+const FILE_SIZE: Kind = Int { min: -1, max: MAX, unit: Unit::Kilobytes };
 const COST: Kind = Real { min: 0.0, max: f64::MAX };
 const MESSAGE_LEVELS: Kind =
     Enum(&["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"]);
@@ -55,8 +56,8 @@ const fn count(min: i64, max: i64) -> Kind {
 
 settings! {
     "Resource Usage / Memory" {
-        /// The most memory that the database uses. Unset, a quarter of the machine's.
-        MEMORY_LIMIT: Bytes = "memory_limit", Postmaster,
+        /// The most memory that the database uses. A reload may lower it, and raise it back.
+        MEMORY_LIMIT: Bytes = "memory_limit", Sighup,
             Int { min: 32 * 1024, max: MAX, unit: Unit::Kilobytes }, "-1";
         /// The largest size of the page cache. At -1 it takes whatever nothing else wants.
         SHARED_BUFFERS: Bytes = "shared_buffers", Postmaster,
@@ -86,8 +87,24 @@ settings! {
         COMMIT_TIMESTAMP_BUFFERS: i64 = "commit_timestamp_buffers", Postmaster, LOG_CACHE, "0";
         /// The most pages of notifications that may wait for listeners to read them.
         MAX_NOTIFY_QUEUE_PAGES: i64 = "max_notify_queue_pages", Postmaster, count(64, MAX), "1048576";
+        /// Whether the page cache asks for transparent huge pages. It runs with or without them.
+        HUGE_PAGES: str = "huge_pages", Postmaster, Enum(&["off", "on", "try"]), "try";
         /// Two-phase commit is not supported.
         MAX_PREPARED_TRANSACTIONS: i64 = "max_prepared_transactions", Internal, count(0, 0), "0";
+    }
+    "Resource Usage / Disk" {
+        /// The most that one session's spill files may hold at once. At -1, no limit.
+        TEMP_FILE_LIMIT: i64 = "temp_file_limit", Superuser, FILE_SIZE, "-1";
+    }
+    "Resource Usage / Background Writer" {
+        /// The longest pause between the background writer's rounds while pages are being replaced.
+        BGWRITER_DELAY: Time = "bgwriter_delay", Sighup,
+            Int { min: 10, max: 10_000, unit: Unit::Milliseconds }, "200ms";
+        /// The most pages written in a round. Zero stops the writer; the default is no cap.
+        BGWRITER_LRU_MAXPAGES: i64 = "bgwriter_lru_maxpages", Sighup, count(0, MAX / 2), "1073741823";
+        /// How many times the predicted demand the writer keeps clean.
+        BGWRITER_LRU_MULTIPLIER: f64 = "bgwriter_lru_multiplier", Sighup,
+            Real { min: 0.0, max: 10.0 }, "2";
     }
     "Connections and Authentication / Connection Settings" {
         /// The most sessions that may be open at once.
@@ -107,6 +124,9 @@ settings! {
         /// The longest time between checkpoints.
         CHECKPOINT_TIMEOUT: Time = "checkpoint_timeout", Sighup,
             Int { min: 30, max: 86_400, unit: Unit::Seconds }, "5min";
+        /// The share of the time between checkpoints over which one spreads its writes.
+        CHECKPOINT_COMPLETION_TARGET: f64 = "checkpoint_completion_target", Sighup,
+            Real { min: 0.0, max: 1.0 }, "0.9";
     }
     "Replication / Sending Servers" {
         /// Whether each transaction's commit time is recorded.
@@ -190,6 +210,8 @@ settings! {
         LC_TIME: str = "lc_time", User, Text, "C.UTF-8", only(C_LOCALES);
     }
     "Reporting and Logging / What to Log" {
+        /// Logs each spill file of at least this size as it is removed. At -1, none.
+        LOG_TEMP_FILES: i64 = "log_temp_files", Superuser, FILE_SIZE, "-1";
         /// The name under which the session appears in pg_stat_activity.
         APPLICATION_NAME: str = "application_name", User, Text, "",
             reported, check(checks::application_name);
@@ -257,7 +279,14 @@ settings! {
         /// Every scan starts at the table's first page.
         SYNCHRONIZE_SEQSCANS: bool = "synchronize_seqscans", User, Bool, "on", ignored;
     }
+    "Developer Options" {
+        /// With `data`, tables and indexes bypass the system's cache, so no page is cached twice.
+        DEBUG_IO_DIRECT: str = "debug_io_direct", Postmaster, Text, "", only(&["", "data"]);
+    }
     "Preset Options" {
+        /// Whether the page cache asks for huge pages, of a kernel that has them.
+        HUGE_PAGES_STATUS: str = "huge_pages_status", Internal, Enum(&["off", "on", "unknown"]),
+            "unknown";
         /// The version of PostgreSQL whose protocol and dialect are spoken.
         SERVER_VERSION: str = "server_version", Internal, Text, "18.0", reported;
         /// The same version as a number.

@@ -123,10 +123,13 @@ fn changes_follow_transactions_and_savepoints() {
 fn documentation() -> String {
     let mut page = String::from(
         "# Settings\n\n\
-         Settings have PostgreSQL's names and units. Give any of them at start with\n\
-         `--set name=value`. Those marked *session* can also be changed by `SET`, by `set_config` or\n\
-         in a connection's start-up options, and a rollback undoes the change. Names with a dot, such\n\
-         as `app.tenant`, hold any text. Every other name is refused.\n\n\
+         Settings have PostgreSQL's names and units. Names with a dot, such as `app.tenant`, hold any\n\
+         text. Every other name is refused. From weakest to strongest, a value comes from:\n\n\
+         1. `ALTER SYSTEM`, which keeps it in `settings.conf` in the data directory. It takes effect\n   \
+         with `SELECT pg_reload_conf()`, or for those marked *start*, at the next start.\n\
+         2. `--set name=value`. For `memory_limit` alone, the lower of this and the above holds.\n\
+         3. A connection's start-up options, for those marked *session*.\n\
+         4. `SET` or `set_config`, for the same ones. A rollback undoes the change.\n\n\
          This page is generated from `crates/base/src/settings/table.rs`: after changing that, run\n\
          `BLESS=1 cargo test -p plimsoll-base settings`.\n",
     );
@@ -140,14 +143,15 @@ fn documentation() -> String {
             }
             let when = match setting.context {
                 Context::Internal => "fixed",
-                Context::Postmaster | Context::Sighup => "start",
+                Context::Postmaster => "start",
+                Context::Sighup => "reload",
                 Context::Superuser | Context::User => "session",
             };
             let default = Some(setting.default).filter(|text| !text.is_empty());
             let default = default.map_or("empty".to_owned(), |text| format!("`{text}`"));
             _ = write!(page, "| `{}` | {default} | {when} | {}", setting.name, setting.description);
             if !setting.only.is_empty() {
-                _ = write!(page, " Only `{}`.", setting.only.join("`, `"));
+                _ = write!(page, " Only `'{}'`.", setting.only.join("'`, `'"));
             }
             page.push_str(" |\n");
         }

@@ -8,10 +8,12 @@
 use super::{Context, DEFINITIONS, Definition, Key, Kind, Read, Value, setting};
 use crate::{Error, Result, SqlState};
 
-/// Where a value came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where a value came from. A later source overrides an earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Default,
+    /// `ALTER SYSTEM`.
+    File,
     CommandLine,
     Client,
     Session,
@@ -19,14 +21,16 @@ pub enum Source {
 
 impl Source {
     pub fn name(self) -> &'static str {
-        ["default", "command line", "client", "session"][self as usize]
+        ["default", "configuration file", "command line", "client", "session"][self as usize]
     }
 }
 
 /// How long a change lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// The server's start: every session begins with it.
+    /// From the server's file: every session begins with it.
+    File,
+    /// The same, from the options that the server was started with.
     Server,
     /// The session's start: `RESET` returns to it.
     Client,
@@ -72,6 +76,11 @@ pub struct Change {
 impl Change {
     pub fn is<T: ?Sized>(&self, key: Key<T>) -> bool {
         self.index == key.index
+    }
+
+    /// Whether it describes one transaction, and so makes no sense for a server.
+    pub fn is_of_transaction(&self) -> bool {
+        Settings::belongs_to_transaction(self.index)
     }
 }
 
@@ -199,7 +208,7 @@ impl Settings {
         let definition = definition_at(index);
         let refusal = match (definition.context, scope) {
             (Context::Internal, _) => Some(""),
-            (_, Scope::Server) | (Context::Superuser | Context::User, _) => None,
+            (_, Scope::File | Scope::Server) | (Context::Superuser | Context::User, _) => None,
             (Context::Postmaster, _) => Some(" without restarting the server"),
             (Context::Sighup, _) => Some(" now"),
         };
@@ -208,6 +217,7 @@ impl Settings {
             return Err(Error::new(SqlState::CANT_CHANGE_RUNTIME_PARAM, message));
         }
         let (value, source) = match (text, scope) {
+            (Some(text), Scope::File) => (definition.parse(text)?, Source::File),
             (Some(text), Scope::Server) => (definition.parse(text)?, Source::CommandLine),
             (Some(text), Scope::Client) => (definition.parse(text)?, Source::Client),
             (Some(text), _) => (definition.parse(text)?, Source::Session),
@@ -252,7 +262,7 @@ impl Settings {
     pub fn apply(&mut self, change: Change, depth: usize) {
         let Change { index, value, source, scope, .. } = change;
         self.generation += 1;
-        if matches!(scope, Scope::Server | Scope::Client) {
+        if matches!(scope, Scope::File | Scope::Server | Scope::Client) {
             self.slots[index] = Slot { value, source, history: None };
             return;
         }
@@ -282,6 +292,56 @@ impl Settings {
     pub fn resolve<T: ?Sized>(&mut self, key: Key<T>, value: Value) {
         self.generation += 1;
         self.slots[key.index].value = value;
+    }
+
+    /// Gives back their values in `running` to the settings that cannot change without a restart,
+    /// and names those that differ from what was `asked` for when it started.
+    pub fn keep_fixed(&mut self, running: &Self, asked: &Self) -> Vec<&'static str> {
+        let mut pending = Vec::new();
+        for (index, definition) in DEFINITIONS.iter().enumerate() {
+            if matches!(definition.context, Context::Internal | Context::Postmaster) {
+                let wanted =
+                    std::mem::replace(&mut self.slots[index], running.slots[index].clone());
+                if wanted.value != asked.slots[index].value {
+                    pending.push(definition.name);
+                }
+            }
+        }
+        pending
+    }
+
+    /// Takes the server's values wherever the session has not chosen its own.
+    pub fn inherit(&mut self, server: &Self) {
+        self.generation += 1;
+        for name in &server.custom_names {
+            if self.find(name).is_none() {
+                _ = self.add_custom(name);
+            }
+        }
+        let blank = Slot { value: Value::Text("".into()), source: Source::Default, history: None };
+        let logged = self.undo.iter_mut().map(|undo| (undo.index, &mut undo.before));
+        for (index, slot) in self.slots.iter_mut().enumerate().chain(logged) {
+            if definition_at(index).context == Context::Internal
+                || Self::belongs_to_transaction(index)
+            {
+                continue;
+            }
+            let new = match index.checked_sub(DEFINITIONS.len()) {
+                None => &server.slots[index],
+                Some(custom) => {
+                    server.find(&self.custom_names[custom]).map_or(&blank, |at| &server.slots[at])
+                }
+            };
+            let hidden = slot.history.iter_mut().flat_map(|history| {
+                history.after_commit.iter_mut().chain([&mut history.reset]).map(|(v, s)| (v, s))
+            });
+            for (value, source) in hidden.chain([(&mut slot.value, &mut slot.source)]) {
+                if *source <= Source::CommandLine {
+                    (*value, *source) = (new.value.clone(), new.source);
+                }
+            }
+        }
+        self.undo_text = self.undo.iter().map(|undo| undo.before.text_bytes()).sum();
     }
 
     /// `RESET ALL`.

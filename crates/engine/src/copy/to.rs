@@ -1,5 +1,7 @@
 //! COPY TO STDOUT: a query's rows become records, one for each request.
 
+use std::sync::Arc;
+
 use plimsoll_base::Result;
 use plimsoll_memory::Buffer;
 use plimsoll_types::{output, send};
@@ -7,16 +9,18 @@ use plimsoll_types::{output, send};
 use super::fields::{write_csv, write_text};
 use super::options::{CopyOptions, Dialect, Header, Layout};
 use super::records::BINARY_SIGNATURE;
+use crate::cursor::Cursor;
 use crate::plans::Runnable;
-use crate::{Backend, CopyShape, Tag};
+use crate::{Backend, Column, CopyShape, Tag};
 
 pub(crate) struct CopyOut {
-    query: Box<Runnable>,
+    rows: Cursor,
+    columns: Arc<[Column]>,
     dialect: Dialect,
     force_quote: Vec<bool>,
     started: bool,
     ended: bool,
-    rows: u64,
+    count: u64,
     value: Buffer,
     pub record: Buffer,
 }
@@ -31,12 +35,13 @@ impl CopyOut {
         let force_quote = options.forced("force_quote", &names)?;
         query.start(backend)?;
         Ok(Self {
-            query,
+            columns: query.result().cloned().unwrap_or_default(),
+            rows: Cursor::over(query, 0, None, false),
             dialect: options.dialect,
             force_quote,
             started: false,
             ended: false,
-            rows: 0,
+            count: 0,
             value: Buffer::new(&backend.account),
             record: Buffer::new(&backend.account),
         })
@@ -62,8 +67,8 @@ impl CopyOut {
         if self.ended {
             return Ok(false);
         }
-        self.ended = !self.query.execution.next_row(backend)?;
-        self.rows += u64::from(!self.ended);
+        self.ended = !self.rows.next_row(backend)?;
+        self.count += u64::from(!self.ended);
         match (self.ended, binary) {
             (true, false) => return Ok(false),
             (true, true) => self.record.extend_from_slice(&(-1i16).to_be_bytes())?,
@@ -74,14 +79,15 @@ impl CopyOut {
     }
 
     fn write_line(&mut self, backend: &Backend, header: bool) -> Result<()> {
-        let (columns, dialect, out) = (self.query.columns(), &self.dialect, &mut self.record);
+        let (columns, dialect, out) = (&self.columns, &self.dialect, &mut self.record);
         for (index, column) in columns.iter().enumerate() {
             if index > 0 {
                 out.push(dialect.delimiter)?;
             }
             let text = if header {
                 column.name.as_bytes()
-            } else if let Some(value) = self.query.execution.column(index).non_null() {
+            } else if let Some(value) = self.rows.values().and_then(|row| row.get(index).non_null())
+            {
                 self.value.clear();
                 output(backend, column.ty, value, &mut self.value)?;
                 &self.value
@@ -101,11 +107,11 @@ impl CopyOut {
     }
 
     fn write_binary(&mut self, backend: &Backend) -> Result<()> {
-        let (columns, out) = (self.query.columns(), &mut self.record);
+        let (columns, out) = (&self.columns, &mut self.record);
         out.extend_from_slice(&(columns.len() as i16).to_be_bytes())?;
         for (index, column) in columns.iter().enumerate() {
             out.extend_from_slice(&(-1i32).to_be_bytes())?;
-            if let Some(value) = self.query.execution.column(index).non_null() {
+            if let Some(value) = self.rows.values().and_then(|row| row.get(index).non_null()) {
                 let start = out.len();
                 send(backend, column.ty, value, out)?;
                 let size = (out.len() - start) as i32;
@@ -115,11 +121,12 @@ impl CopyOut {
         Ok(())
     }
 
+    pub fn park(&mut self, backend: &Backend) -> Result<()> {
+        let is_heavy = self.rows.query().is_some_and(|query| query.holds_grants(&backend.account));
+        if is_heavy { self.rows.read_ahead(backend) } else { Ok(()) }
+    }
+
     pub fn finish(mut self, backend: &Backend) -> Result<Tag> {
-        if !self.ended && self.query.changes_rows() {
-            self.rows += self.query.drain(backend)?;
-        }
-        self.query.finish(backend)?;
-        Ok(Tag::counted("COPY", self.rows))
+        Ok(Tag::counted("COPY", self.count + self.rows.complete_change(backend)?))
     }
 }

@@ -190,6 +190,7 @@ impl Editor<'_> {
         for &schema in self.objects.schemas_in(database.oid)?.iter() {
             self.objects.remove_abandoned(schema)?;
         }
+        self.backend.shared.statistics.forget_database(database.oid);
         self.objects.remove(database.oid)
     }
 }

@@ -117,6 +117,12 @@ impl Runnable {
         self.execution.start(backend, backend.txn().snapshot()?, self.arguments.iter())
     }
 
+    /// Whether the memory that the session has reserved or been granted may be this one's.
+    #[inline]
+    pub fn holds_grants(&self, account: &Account) -> bool {
+        self.execution.may_hold_grants() && (account.is_admitted() || account.granted() > 0)
+    }
+
     /// The current row.
     pub fn values(&self) -> impl Iterator<Item = Datum<'_>> {
         (0..self.columns().len()).map(|index| self.execution.column(index))

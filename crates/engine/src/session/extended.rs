@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_base::{Error, Oid, Result, Severity, SqlState};
 use plimsoll_memory::Arena;
 use plimsoll_plan::Parameters;
 use plimsoll_types::{Call, Datum, Type, Typmod, check_utf8, input, receive};
@@ -11,7 +11,7 @@ use plimsoll_types::{Call, Datum, Type, Typmod, check_utf8, input, receive};
 use super::running::Origin;
 use super::{Session, locate, retire};
 use crate::portal::{Portal, Source};
-use crate::prepared::{Kind, Prepared};
+use crate::prepared::{self, Kind, Prepared};
 use crate::statement::{self, Outcome, Request};
 use crate::store::StoredRow;
 use crate::{Backend, Column, Columns, Completion, Description, Format, Param, Reply};
@@ -33,7 +33,7 @@ impl Session {
             session.begin_statement()?;
             let Self { backend, arena, .. } = session;
             if name.is_empty() {
-                backend.statements.get_mut().remove(name);
+                backend.statements.get_mut().close_unnamed();
             }
             let declared = arena.filled(types.len(), Type::UNKNOWN)?;
             for (place, &oid) in
@@ -42,24 +42,27 @@ impl Session {
                 *place = Type::from_oid(oid)
                     .ok_or_else(|| Error::unsupported(format_args!("the type with OID {oid}")))?;
             }
-            let statement = backend.prepare(arena, name, text, declared, None);
+            let statement =
+                backend.prepare(arena, prepared::Origin { name, text, declared, command: None });
             // The client may now idle for as long as it likes without a Sync.
             backend.end_turn();
-            backend.statements.get_mut().insert(statement.map_err(|error| locate(error, text, 0))?)
+            backend.add_statement(statement.map_err(|error| locate(error, text, 0))?)
         })
     }
 
     pub fn describe_statement(&mut self, name: &str) -> Result<Description<'_>> {
-        self.guard(|session| {
+        let described = self.guard(|session| {
             session.begin_request()?;
-            let Self { backend, arena, described, .. } = session;
-            let statement = backend.statements.get_mut().get(name)?.clone();
-            *described = result_of(backend, arena, &statement)?;
-            backend.end_turn();
-            if described.is_some() { backend.check_not_failed() } else { Ok(()) }
+            let statement = session.backend.statement(name)?;
+            let columns = result_of(&session.backend, &session.arena, &statement)?;
+            session.backend.end_turn();
+            if columns.is_some() {
+                session.backend.check_not_failed()?;
+            }
+            Ok((statement, columns))
         })?;
-        let parameters = &self.backend.statements.get_mut().get(name)?.parameters;
-        Ok(Description { parameters, columns: self.described.as_deref() })
+        let (statement, columns) = self.described.insert(described);
+        Ok(Description { parameters: &statement.parameters, columns: columns.as_deref() })
     }
 
     /// `formats` has one for each result column, one for all, or none for text.
@@ -72,7 +75,7 @@ impl Session {
     ) -> Result<()> {
         self.guard(|session| {
             session.begin_request()?;
-            let statement = session.backend.statements.get_mut().get(statement)?.clone();
+            let statement = session.backend.statement(statement)?;
             session.show_statement(&statement.text);
             session.begin_statement()?;
             let portals = session.backend.portals.get_mut();
@@ -153,7 +156,9 @@ impl Session {
     }
 
     pub fn close_statement(&mut self, name: &str) {
-        self.backend.statements.get_mut().remove(name);
+        if let Err(error) = self.backend.remove_statement(name) {
+            self.backend.notice(error.into_notice(Severity::Warning));
+        }
     }
 
     pub fn close_portal(&mut self, name: &str) {

@@ -12,7 +12,7 @@ mod simple;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use plimsoll_base::clock::{self, Instant};
+use plimsoll_base::clock::{self, Duration, Instant};
 use plimsoll_base::settings::setting;
 use plimsoll_base::{Error, Notice, Result, SessionId, SqlState, Waiter};
 use plimsoll_memory::{Account, Arena};
@@ -22,8 +22,14 @@ use simple::Shapes;
 
 use crate::activity::State;
 use crate::portal::Source;
+use crate::prepared::Prepared;
 use crate::transaction::Block;
 use crate::{Backend, Column, Engine, Message, TransactionStatus};
+
+/// How long a session may idle before its cursors are spooled to free their memory.
+const PARK_AFTER: Duration = Duration::from_secs(1);
+
+type Described = (Arc<Prepared>, Option<Arc<[Column]>>);
 
 /// One connection. Dropping it rolls back whatever it has not committed.
 ///
@@ -35,13 +41,15 @@ pub struct Session {
     /// For one call's syntax tree and arguments.
     arena: Arena,
     shapes: Shapes,
-    /// The columns last described of a statement that does not keep its own.
-    described: Option<Arc<[Column]>>,
+    /// What the last description borrows from.
+    described: Option<Described>,
     /// Between the first message of a request and the return to idleness.
     busy: bool,
     /// Between the first message of a statement and its completion.
     timing: bool,
     idle_deadline: Option<Instant>,
+    /// When the session's portals must give up their grants.
+    park_at: Option<Instant>,
     ended: Option<Error>,
     backend: Box<Backend>,
     _engine: Engine,
@@ -69,6 +77,7 @@ impl Session {
             busy: false,
             timing: false,
             idle_deadline: None,
+            park_at: None,
             ended: None,
             backend: Box::new(backend),
             _engine: engine,
@@ -137,6 +146,10 @@ impl Session {
 
     /// When [`wake`](Self::wake) must be called if no request has come.
     pub fn idle_deadline(&self) -> Option<Instant> {
+        self.time_limit().into_iter().chain(self.park_at).min()
+    }
+
+    fn time_limit(&self) -> Option<Instant> {
         self.idle_deadline.into_iter().chain(self.backend.transaction.deadline()).min()
     }
 
@@ -144,17 +157,19 @@ impl Session {
     pub fn wake(&mut self) -> Result<()> {
         self.guard(|session| {
             session.backend.waiter.discard_cancel();
-            session.check_idle()
+            session.check_idle()?;
+            let is_due = session.park_at.take_if(|at| clock::now() >= *at).is_some();
+            if is_due { session.backend.park_portals() } else { Ok(()) }
         })
     }
 
     fn check_idle(&self) -> Result<()> {
         self.backend.waiter.poll()?;
-        if self.idle_deadline().is_none_or(|deadline| clock::now() < deadline) {
+        if self.time_limit().is_none_or(|deadline| clock::now() < deadline) {
             return Ok(());
         }
         Err(match self.backend.block() {
-            _ if self.idle_deadline() != self.idle_deadline => {
+            _ if self.time_limit() != self.idle_deadline => {
                 timed_out(SqlState::TRANSACTION_TIMEOUT, "transaction")
             }
             Block::Idle => timed_out(SqlState::IDLE_SESSION_TIMEOUT, "idle-session"),
@@ -185,6 +200,7 @@ impl Session {
         {
             error = timed_out(SqlState::TRANSACTION_TIMEOUT, "transaction");
         }
+        self.backend.tally.note_error(&error);
         let cleaned = catch_unwind(AssertUnwindSafe(|| {
             self.fail();
             if error.fatal {
@@ -212,7 +228,8 @@ impl Session {
             self.backend.waiter.discard_cancel();
             self.backend.shared.storage.health().check()?;
             self.check_idle()?;
-            self.idle_deadline = None;
+            (self.idle_deadline, self.park_at) = (None, None);
+            self.backend.follow_reloads();
         }
         self.arena.reset();
         Ok(())
@@ -272,7 +289,8 @@ impl Session {
                 (State::IdleInFailedTransaction, setting::IDLE_IN_TRANSACTION_SESSION_TIMEOUT)
             }
         };
-        self.busy = false;
+        (self.busy, self.described) = (false, None);
+        self.park_at = backend.holds_grants().then(|| clock::now() + PARK_AFTER);
         self.idle_deadline = backend.settings().get(timeout).map(|timeout| clock::now() + timeout);
         backend.account.release_stack();
         backend.activity.set_idle(state);

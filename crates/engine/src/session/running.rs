@@ -89,6 +89,7 @@ impl Running {
                 tag
             }
             (None, Source::Cursor(cursor)) => {
+                self.rows += cursor.complete_change(backend)?;
                 Tag { rows: cursor.tag.rows.map(|_| self.rows), ..cursor.tag }
             }
             (None, Source::Exhausted(command)) => Tag::counted(command, 0),
@@ -217,6 +218,23 @@ impl Session {
         Ok(match self.running.as_ref().and_then(|running| running.copying.as_ref()) {
             Some(Copying::Out(copy)) if found => Some(&copy.record),
             _ => None,
+        })
+    }
+
+    /// Reads the rest of every result into a spool, and so gives back the memory of its sorts and
+    /// hashes: for when the client has stopped taking rows.
+    pub fn park(&mut self) -> Result<()> {
+        self.guard(|session| {
+            match &mut session.running {
+                Some(Running { copying: Some(Copying::Out(copy)), .. }) => {
+                    copy.park(&session.backend)?
+                }
+                Some(Running { portal, rows, at_end: false, .. }) => {
+                    portal.park(&session.backend, *rows)?;
+                }
+                _ => {}
+            }
+            session.backend.park_portals()
         })
     }
 

@@ -87,7 +87,7 @@ impl Session {
         if script.next == 0 {
             self.show_statement(script.text);
             self.backend.portals.get_mut().take("");
-            self.backend.statements.get_mut().remove("");
+            self.backend.statements.get_mut().close_unnamed();
             self.begin_statement()?;
             match self.dispatch(script.text, true).map_err(|e| locate(e, script.text, 0))? {
                 Dispatched::One(outcome) => {

@@ -3,6 +3,7 @@
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_syntax::ast::{Declare, Fetch, LockStrength, Statement};
 
+use super::current_of::with_addresses;
 use super::{Outcome, Request};
 use crate::cursor::Cursor;
 use crate::portal::{Declaration, Portal, Source, no_such_cursor};
@@ -41,8 +42,15 @@ impl Request<'_> {
         }
         backend.portals.borrow().check_unused(declare.name)?;
 
-        query.start(backend)?;
         let columns = query.result().cloned();
+        if let Some(extended) = with_addresses(declare.query, self.arena)? {
+            match self.plan(&Statement::Query(extended)) {
+                Ok(extended) => query = extended,
+                Err(error) if error.state.code().starts_with("42") => {}
+                Err(error) => return Err(error),
+            }
+        }
+        query.start(backend)?;
         let scrollable = declare.scroll.unwrap_or(locks.is_none());
         let store = (scrollable || declare.hold).then(|| RowStore::new(backend));
         let cursor = Box::new(Cursor::over(query, 0, store, scrollable));

@@ -6,7 +6,7 @@ use plimsoll_syntax::ast::{Execute, Prepare};
 use super::Request;
 use crate::Backend;
 use crate::plans::Runnable;
-use crate::prepared::Kind;
+use crate::prepared::{Kind, Origin};
 
 impl Request<'_> {
     pub(super) fn prepare(self, prepare: &Prepare<'_>) -> Result<()> {
@@ -16,18 +16,22 @@ impl Request<'_> {
         for name in prepare.types {
             types.push(backend.planner(&schema).type_name(name)?.0)?;
         }
-        let statement = backend
-            .prepare(self.arena, prepare.name, prepare.text, &types, Some(self.text))
-            .map_err(|mut error| {
-                error.report_mut().position = error.position.map(|at| at + prepare.pos);
-                error
-            })?;
-        backend.statements.borrow_mut().insert(statement)
+        let origin = Origin {
+            name: prepare.name,
+            text: prepare.text,
+            declared: &types,
+            command: Some(self.text),
+        };
+        let statement = backend.prepare(self.arena, origin).map_err(|mut error| {
+            error.report_mut().position = error.position.map(|at| at + prepare.pos);
+            error
+        })?;
+        backend.add_statement(statement)
     }
 
     pub(super) fn execute(self, execute: &Execute<'_>) -> Result<Box<Runnable>> {
         let backend = self.backend;
-        let statement = backend.statements.borrow().get(execute.name)?.clone();
+        let statement = backend.statement(execute.name)?;
         if !matches!(statement.kind, Kind::Planned) {
             return Err(Error::unsupported("EXECUTE of a utility statement"));
         }
@@ -57,13 +61,9 @@ impl Request<'_> {
 }
 
 pub(super) fn deallocate(backend: &Backend, name: Option<&str>) -> Result<()> {
-    let statements = &mut *backend.statements.borrow_mut();
     match name {
-        Some(name) => {
-            statements.get(name)?;
-            statements.remove(name);
-        }
-        None => statements.remove_named(),
+        Some(name) => backend.statement(name).and_then(|_| backend.remove_statement(name))?,
+        None => backend.statements.borrow_mut().remove_named(),
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Statements that have no plan of their own, and which code runs each.
 
 mod control;
+mod current_of;
 mod cursors;
 mod execute;
 mod explain;
@@ -10,11 +11,12 @@ mod settings;
 use std::sync::Arc;
 
 pub(crate) use control::Control;
+pub(crate) use current_of::cursor_row;
 pub(crate) use locking::open_relation;
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::Arena;
 use plimsoll_plan::Parameters;
-use plimsoll_syntax::ast::{Discard, Statement, Transaction};
+use plimsoll_syntax::ast::{Ddl, Discard, Statement, Transaction};
 
 use crate::copy::{self, CopyIn, CopyOut};
 use crate::cursor::Cursor;
@@ -80,8 +82,7 @@ pub(crate) fn describe(
             backend.portals.borrow().get(fetch.cursor).and_then(|portal| portal.result().cloned())
         }
         Statement::Execute(execute) => {
-            let statements = backend.statements.borrow();
-            statements.get(execute.name).ok().and_then(|statement| statement.columns.clone())
+            backend.find_statement(execute.name)?.and_then(|statement| statement.columns.clone())
         }
         _ => None,
     })
@@ -125,6 +126,10 @@ impl Request<'_> {
             | Statement::Delete(_)
             | Statement::Merge(_) => return self.plan(statement).map(Outcome::Query),
             Statement::Copy(copy) => return copy::start(backend, copy, arena),
+            // It is built in, so there is nothing to create.
+            Statement::Ddl(Ddl::CreateExtension { name: "pg_buffercache", .. }) => {
+                (backend.check_writable("CREATE EXTENSION"), "CREATE EXTENSION")
+            }
             Statement::Ddl(_) | Statement::Vacuum(_) => {
                 let tag = ddl::execute(backend, statement, arena)?;
                 return backend.txn().advance_command().map(|()| Outcome::Done(tag));
@@ -167,7 +172,9 @@ impl Request<'_> {
             Statement::SetTransactionSnapshot(_) => {
                 return Err(Error::unsupported("SET TRANSACTION SNAPSHOT"));
             }
-            Statement::AlterSystem(_) => return Err(Error::unsupported("ALTER SYSTEM")),
+            Statement::AlterSystem(change) => {
+                (settings::alter_system(backend, change), "ALTER SYSTEM")
+            }
         };
         done.map(|()| Outcome::Done(Tag::new(command)))
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use plimsoll_base::settings::{Scope, setting};
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_syntax::ast::{OptionValue, Set, SetValue, TransactionModes};
+use plimsoll_memory::Charge;
+use plimsoll_syntax::ast::{OptionValue, Set, SetValue, SettingChange, TransactionModes};
 use plimsoll_syntax::quote_identifier;
 use plimsoll_types::{Datum, Type};
 
@@ -20,8 +21,23 @@ pub(super) fn set(backend: &Backend, set: &Set<'_>) -> Result<()> {
     if set.local {
         backend.warn_outside_block("SET LOCAL");
     }
-    let mut joined = backend.account.charge(0)?;
-    let text = match set.value {
+    let mut charge = Charge::new(&backend.account);
+    let text = value_text(backend, set, &mut charge)?;
+    backend.set(set.name, text.as_deref(), scope(set.local))?;
+    backend.arm_transaction_timeout();
+    Ok(())
+}
+
+pub(super) fn alter_system(backend: &Backend, change: SettingChange<'_>) -> Result<()> {
+    backend.prevent_in_block("ALTER SYSTEM")?;
+    let SettingChange::Set(set) = change else { return backend.shared.settings.reset_all() };
+    let mut charge = Charge::new(&backend.account);
+    backend.shared.settings.alter(set.name, value_text(backend, set, &mut charge)?.as_deref())
+}
+
+/// The values as one text, which `charge` pays for, or `None` for the default.
+fn value_text(backend: &Backend, set: &Set<'_>, charge: &mut Charge) -> Result<Option<String>> {
+    Ok(match set.value {
         SetValue::Default => None,
         SetValue::Current => Some(backend.settings().show(set.name)?.1),
         SetValue::List(values) => {
@@ -36,7 +52,7 @@ pub(super) fn set(backend: &Backend, set: &Set<'_>) -> Result<()> {
                 let (OptionValue::Text(item) | OptionValue::Number(item)) = *value else {
                     continue;
                 };
-                joined.grow(4 * item.len() + 8)?;
+                charge.grow(4 * item.len() + 8)?;
                 text.push_str(if index > 0 { ", " } else { "" });
                 match value {
                     OptionValue::Text(_) if of_names => text.push_str(&quote_identifier(item)),
@@ -45,10 +61,7 @@ pub(super) fn set(backend: &Backend, set: &Set<'_>) -> Result<()> {
             }
             Some(text)
         }
-    };
-    backend.set(set.name, text.as_deref(), scope(set.local))?;
-    backend.arm_transaction_timeout();
-    Ok(())
+    })
 }
 
 pub(super) fn reset(backend: &Backend, name: Option<&str>) -> Result<()> {

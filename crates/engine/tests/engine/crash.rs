@@ -181,7 +181,7 @@ fn no_power_cut_loses_a_commit_or_shows_part_of_a_transaction() {
 fn the_bank_notices_a_log_that_is_not_synced() {
     let _not_audited = PROCESS.read();
     let is_noticed =
-        |seed| !run_seed(seed, |disk| disk.ignore_syncs_under("wal")).is_ok_and(|p| p.is_empty());
+        |seed| !run_seed(seed, |disk| disk.ignore_syncs_under("log")).is_ok_and(|p| p.is_empty());
     assert!((0..SEEDS).any(is_noticed));
 }
 

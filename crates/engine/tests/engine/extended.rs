@@ -135,3 +135,33 @@ fn a_panic_ends_only_its_session() {
     assert!(client.rows("commit").unwrap_err().fatal);
     assert_eq!(other.run("insert into t values (2); table t"), "2");
 }
+
+#[test]
+fn statements_beyond_the_room_for_them_wait_on_disk() {
+    let database = Database::new();
+    let mut client = database.connect();
+    client.run("create table t (a varchar(3)); prepare old (text) as select a, $1 from t");
+    client.0.prepare("end", "commit", &[]).unwrap();
+    for number in 0..3000 {
+        client
+            .0
+            .prepare(&format!("s{number}"), &format!("select $1::int + {number}"), &[])
+            .unwrap();
+    }
+    assert!(client.0.account().charged() < 512 * 1024);
+    assert_eq!(
+        client.0.prepare("s7", "", &[]).unwrap_err().state,
+        SqlState::DUPLICATE_PREPARED_STATEMENT
+    );
+    for number in (0..3000).step_by(7) {
+        client.bind("", &format!("s{number}"), &["1"]).unwrap();
+        assert_eq!(client.execute("", 0).unwrap(), format!("{}, SELECT 1", number + 1));
+    }
+    assert_eq!(client.0.describe_statement("old").unwrap().columns.unwrap()[0].modifier, 7);
+    client.bind("", "end", &[]).unwrap();
+    assert_eq!(client.execute("", 0).unwrap(), "COMMIT");
+    client.0.close_statement("s1");
+    let listed =
+        "select count(*), sum(generic_plans), sum(from_sql::int) from pg_prepared_statements";
+    assert_eq!(client.run(listed), "3001|429|1");
+}

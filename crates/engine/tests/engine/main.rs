@@ -8,5 +8,6 @@ mod crash;
 mod cursors;
 mod extended;
 mod plans;
+mod server;
 mod support;
 mod transactions;

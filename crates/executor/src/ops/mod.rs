@@ -106,11 +106,13 @@ pub(crate) struct Builder {
     charge: Charge,
     /// How many of the operators built may need much memory.
     pub large_operators: usize,
+    /// There is such an operator, however few rows it expects.
+    pub buffers: bool,
 }
 
 impl Builder {
     pub fn new(account: &Account) -> Self {
-        Self { charge: Charge::new(account), large_operators: 0 }
+        Self { charge: Charge::new(account), large_operators: 0, buffers: false }
     }
 
     pub fn boxed<T>(&mut self, state: T) -> Result<Box<T>> {
@@ -126,7 +128,10 @@ impl Builder {
         frame.account().check_stack()?;
         let nodes = inputs_of(&node.kind);
         self.charge.grow(nodes.len() * size_of::<Runner>())?;
-        self.large_operators += crate::admission::large_operators(node, nodes.iter().copied());
+        let (operators, are_large) =
+            crate::admission::buffering_operators(node, nodes.iter().copied());
+        self.large_operators += if are_large { operators } else { 0 };
+        self.buffers |= operators > 0;
         let mut inputs = Vec::with_capacity(nodes.len());
         for input in nodes {
             inputs.push(self.build(input, frame)?);

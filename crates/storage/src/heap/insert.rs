@@ -41,6 +41,7 @@ impl Access {
         let xid = self.txn().xid_for_write()?;
         let mut page = self.page_with_room(heap, heap.room_wanted(row.len()), Purpose::Insert)?;
         self.report_write(Target::whole(heap.table))?;
+        self.rows.inserted.add(1);
         let id = next_id(&page);
         let mut edit = edit(&mut page);
         edit.put(index_of(id), &[&Header::new(xid, snapshot.command(), id, 0).to_bytes(), row]);
@@ -61,6 +62,7 @@ impl Access {
         let wanted = |batch: &RowBatch, next: usize| {
             Some(heap.room_wanted(batch.rows.get(next)?.len as usize))
         };
+        self.rows.inserted.add(batch.rows.len() as u64);
         let flags = if frozen { flag::FROZEN } else { 0 };
         let mut next = 0;
         while let Some(first) = wanted(batch, next) {

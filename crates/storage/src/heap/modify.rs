@@ -67,6 +67,7 @@ impl Access {
         self.change(heap, id, RowLock::Update, snapshot, |mut old, xid| {
             let mut edit = Edit::new(&mut old.page);
             supersede(&mut edit, id, old.header, xid);
+            self.rows.deleted.add(1);
             self.log(Action::Delete, heap.table, &mut [&mut edit]).map(drop)
         })
     }
@@ -83,6 +84,7 @@ impl Access {
         check_size(row)?;
         let lock = if change.key { RowLock::Update } else { RowLock::NoKeyUpdate };
         self.change(heap, id, lock, snapshot, |Cleared { mut page, mut header, holders }, xid| {
+            self.rows.updated.add(1);
             if room(&page) < footprint(row.len()) && self.is_worth_pruning(&page) {
                 self.prune(heap, &mut page, None)?;
             }

@@ -117,6 +117,32 @@ impl Access {
         }
     }
 
+    /// The version at `id` or the later one of the same row that `snapshot` sees, if it sees any.
+    /// An older snapshot must still see `id`, so that no version on the way has been removed.
+    pub fn visible_successor(
+        &self,
+        heap: &Heap,
+        mut id: RowId,
+        snapshot: &Snapshot,
+    ) -> Result<Option<RowId>> {
+        let mut creator = None;
+        while id.block.0 < self.blocks(heap.file)? {
+            let (page, index) = (self.read_heap(heap, id.block)?, index_of(id));
+            let header =
+                Header::at(&*page, index).filter(|it| creator.is_none_or(|xid| xid == it.xmin));
+            let Some(header) = header else { break };
+            if header.sight(index, self.txn(), snapshot, &mut Hints::default())? == Sight::Visible {
+                return Ok(Some(id));
+            }
+            creator = header.changer(self.txn())?;
+            if creator.is_none() || header.next == id {
+                break;
+            }
+            id = header.next;
+        }
+        Ok(None)
+    }
+
     /// Whether the version at `id` stands as of now, this transaction's own writes included.
     pub fn is_live(&self, heap: &Heap, id: RowId) -> Result<bool> {
         let page = self.read_heap(heap, id.block)?;

@@ -118,6 +118,7 @@ impl HeapScan {
                 out.copy(&page, block, index, &header)?;
             }
         }
+        access.rows.scanned.add(out.rows.len() as u64);
         if page.free() < PAGE_SIZE / 10 && access.is_worth_pruning(&page) {
             access.try_prune(heap, page)?;
         } else {

@@ -122,6 +122,7 @@ impl TreeScan {
                     Found::Invisible => {}
                     Found::Dead => self.mark_dead(access, slot)?,
                     Found::Visible => {
+                        access.rows.fetched.add(1);
                         if self.order == Order::Single {
                             self.unread = None;
                             self.rows.clear();

@@ -1,14 +1,14 @@
 //! Prepared statements. One holds its text and its types, and finds its plan in the caches, so a
 //! great many cost little and their plans can be evicted.
 
-use std::hash::BuildHasher;
+mod list;
+
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+pub(crate) use list::PreparedStatements;
 use plimsoll_base::sync::Counter;
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_memory::{Account, Arena, Charge};
+use plimsoll_memory::{Arena, Charge};
 use plimsoll_plan::Parameters;
 use plimsoll_syntax::ast::{Ddl, Parsed, Statement};
 use plimsoll_types::Type;
@@ -43,10 +43,49 @@ pub(crate) struct Prepared {
     pub command: Option<Box<str>>,
     pub created: i64,
     pub runs: Counter,
-    _charge: Charge,
+    charge: Charge,
+}
+
+/// What a client gives to prepare a statement.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
+    pub declared: &'a [Type],
+    pub command: Option<&'a str>,
 }
 
 impl Prepared {
+    fn new(
+        backend: &Backend,
+        origin: Origin<'_>,
+        kind: Kind,
+        parameters: &[Type],
+        columns: Option<Arc<[Column]>>,
+    ) -> Result<Self> {
+        const ALLOCATOR_OVERHEAD: usize = 128;
+        let Origin { name, text, declared, command } = origin;
+        let bytes = size_of::<Self>()
+            + ALLOCATOR_OVERHEAD
+            + [name, text, command.unwrap_or_default()].map(str::len).iter().sum::<usize>()
+            + size_of_val(declared)
+            + size_of_val(parameters)
+            + columns.as_deref().map_or(0, Column::bytes_of);
+        Ok(Self {
+            charge: backend.account.charge(bytes)?,
+            name: name.into(),
+            text: text.into(),
+            kind,
+            hash: backend.shared.plans.hash(text.as_bytes()),
+            declared: declared.into(),
+            parameters: parameters.into(),
+            columns,
+            command: command.map(Box::from),
+            created: backend.statement_start(),
+            runs: Counter::default(),
+        })
+    }
+
     #[inline]
     pub fn runs_in_failed_block(&self) -> bool {
         match self.kind {
@@ -55,74 +94,6 @@ impl Prepared {
             Kind::Control(control) => control.ends_block(),
             Kind::Utility { leaves_failed_block } => leaves_failed_block,
         }
-    }
-}
-
-pub(crate) struct PreparedStatements {
-    unnamed: Option<Arc<Prepared>>,
-    named: HashTable<Arc<Prepared>>,
-    hasher: RandomState,
-    /// Pays for the table.
-    charge: Charge,
-}
-
-impl PreparedStatements {
-    pub fn new(account: &Account) -> Self {
-        let (named, hasher) = (HashTable::new(), RandomState::default());
-        Self { unnamed: None, named, hasher, charge: Charge::new(account) }
-    }
-
-    #[inline]
-    pub fn get(&self, name: &str) -> Result<&Arc<Prepared>> {
-        let found = match name {
-            "" => self.unnamed.as_ref(),
-            _ => self.named.find(self.hasher.hash_one(name), |known| &*known.name == name),
-        };
-        found.ok_or_else(|| {
-            let message = match name {
-                "" => "unnamed prepared statement does not exist".to_owned(),
-                _ => format!("prepared statement \"{name}\" does not exist"),
-            };
-            Error::new(SqlState::INVALID_SQL_STATEMENT_NAME, message)
-        })
-    }
-
-    pub fn insert(&mut self, statement: Arc<Prepared>) -> Result<()> {
-        if statement.name.is_empty() {
-            self.unnamed = Some(statement);
-            return Ok(());
-        }
-        let hash = |known: &Arc<Prepared>| self.hasher.hash_one(&*known.name);
-        if self.named.find(hash(&statement), |known| known.name == statement.name).is_some() {
-            let message = format!("prepared statement \"{}\" already exists", statement.name);
-            return Err(Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message));
-        }
-        if self.named.len() == self.named.capacity() {
-            // While it doubles, the old table and the new one both exist.
-            self.charge.resize(3 * self.named.allocation_size())?;
-        }
-        self.named.insert_unique(hash(&statement), statement, hash);
-        self.charge.resize(self.named.allocation_size())
-    }
-
-    #[inline]
-    pub fn remove(&mut self, name: &str) {
-        if name.is_empty() {
-            self.unnamed = None;
-        } else if let Ok(entry) =
-            self.named.find_entry(self.hasher.hash_one(name), |known| &*known.name == name)
-        {
-            entry.remove();
-        }
-    }
-
-    pub fn remove_named(&mut self) {
-        self.named = HashTable::new();
-        self.charge.shrink(self.charge.bytes());
-    }
-
-    pub fn named(&self) -> impl Iterator<Item = &Arc<Prepared>> {
-        self.named.iter()
     }
 }
 
@@ -141,14 +112,8 @@ impl Backend {
     }
 
     /// Checks a statement, and works out its parameters and its result.
-    pub fn prepare(
-        &self,
-        arena: &Arena,
-        name: &str,
-        text: &str,
-        declared: &[Type],
-        command: Option<&str>,
-    ) -> Result<Arc<Prepared>> {
+    pub fn prepare(&self, arena: &Arena, origin: Origin<'_>) -> Result<Arc<Prepared>> {
+        let Origin { text, declared, .. } = origin;
         let hash = self.shared.plans.hash(text.as_bytes());
         let lookup = lookup(hash, text, declared);
         let mut planned = match self.check_not_failed() {
@@ -178,27 +143,7 @@ impl Backend {
         let parameters = planned.as_ref().map_or(declared, |planned| &planned.plan().parameters);
         let columns = planned.as_ref().filter(|_| matches!(kind, Kind::Planned));
         let columns = columns.and_then(|planned| planned.result().cloned());
-        let bytes = size_of::<Prepared>()
-            + 128
-            + name.len()
-            + text.len()
-            + command.map_or(0, str::len)
-            + size_of_val(declared)
-            + size_of_val(parameters)
-            + columns.as_deref().map_or(0, Column::bytes_of);
-        let prepared = Arc::new(Prepared {
-            _charge: self.account.charge(bytes)?,
-            name: name.into(),
-            text: text.into(),
-            kind,
-            hash,
-            declared: declared.into(),
-            parameters: parameters.into(),
-            columns,
-            command: command.map(Box::from),
-            created: self.statement_start(),
-            runs: Counter::default(),
-        });
+        let prepared = Arc::new(Prepared::new(self, origin, kind, parameters, columns)?);
         planned.into_iter().for_each(|planned| self.recycle(planned));
         Ok(prepared)
     }
