@@ -231,7 +231,11 @@ impl Explainer<'_, '_> {
             self.name_outputs(node, self.qualify)?;
         }
         if self.options.costs {
-            title += &format!("  (rows={:.0})", top.rows);
+            let Node { cost, rows, width, .. } = top;
+            title += &format!(
+                "  (cost={:.2}..{:.2} rows={rows:.0} width={width:.0})",
+                cost.startup, cost.total
+            );
         }
         match indent.checked_sub(4) {
             Some(arrow) => self.line(arrow, &format!("->  {title}"))?,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use plimsoll_types::{Function, Type, Typmod, Value};
 
-/// A place in a statement's register file. Each has one type and one writer.
+/// A place in a statement's register file. Each has one type and stands for one column or value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub u32);
 

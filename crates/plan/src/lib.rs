@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod bind;
+mod cost;
 mod deparse;
 mod estimate;
 mod explain;
@@ -22,6 +23,7 @@ mod walk;
 mod window;
 mod workspace;
 
+pub use cost::{Cost, Prices};
 pub use expr::*;
 pub use modify::*;
 pub use node::*;

@@ -181,6 +181,28 @@ impl Rel {
         self.children_mut().into_iter().for_each(|child| child.each_expr(visit));
     }
 
+    /// Adds the slots that the tree reads, in expressions or as keys and columns.
+    pub fn add_read(&mut self, read: &mut SlotSet) {
+        self.each_expr(&mut |expr| expr.add_slots(read));
+        let mut waiting = vec![&*self];
+        while let Some(rel) = waiting.pop() {
+            match rel {
+                Self::Set(set) => read.extend(set.branches.iter().flat_map(|branch| &branch.1)),
+                Self::Over(_, step) => match &**step {
+                    Step::Sort(keys) => read.extend(keys.iter().map(|key| key.slot)),
+                    Step::Aggregate { keys, .. } => read.extend(keys),
+                    Step::With(ctes) => read.extend(ctes.iter().flat_map(|cte| &cte.columns)),
+                    Step::Modify { action: Action::Update { old, .. }, .. } => {
+                        read.extend(old.scan.slots())
+                    }
+                    _ => {}
+                },
+                _ => {}
+            }
+            waiting.extend(rel.children());
+        }
+    }
+
     /// The slots that the tree reads and does not fill, in ascending order.
     pub fn free_slots(&mut self) -> Vec<Slot> {
         let mut read = SlotSet::default();

@@ -15,7 +15,7 @@ use plimsoll_base::Oid;
 use plimsoll_catalog::Table;
 use plimsoll_types::{Function, Type};
 
-use crate::{Assignment, Expr, LockRows, Modify, Slot, Window};
+use crate::{Assignment, Cost, Expr, LockRows, Modify, Slot, Window};
 
 #[derive(Debug)]
 pub struct Node {
@@ -24,6 +24,9 @@ pub struct Node {
     pub filter: Option<Expr>,
     /// An estimate of the rows returned per start.
     pub rows: f64,
+    /// An estimate of the bytes in each.
+    pub width: f64,
+    pub cost: Cost,
 }
 
 #[derive(Debug)]
@@ -96,7 +99,8 @@ pub enum NodeKind {
         offset: Option<Expr>,
         ties: Vec<Slot>,
     },
-    /// Each branch in turn, copying its columns to `columns`.
+    /// Each branch in turn, copying its columns to `columns`. Branches that scan one table for
+    /// the arms of an OR have none: they all fill the same slots.
     Append {
         branches: Vec<Branch>,
         columns: Vec<Slot>,

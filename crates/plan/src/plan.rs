@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use plimsoll_base::Oid;
 use plimsoll_catalog::{Table, ViewSource};
+use plimsoll_memory::Charge;
 use plimsoll_types::{Type, Typmod};
 
 use crate::{Assignment, Cte, LockStrength, Node, Slot, Subquery};
 
-/// Immutable, and shared between sessions. It holds no charge: its keeper charges `bytes`.
+/// Immutable, and shared between sessions.
 #[derive(Debug)]
 pub struct Plan {
     pub command: Command,
@@ -39,8 +40,12 @@ pub struct Plan {
     pub shareable: bool,
     /// What each relation name meant. Filled only by [`Planner::view`](crate::Planner::view).
     pub sources: Vec<ViewSource>,
+    /// Knowing the parameters' values could give a much better plan.
+    pub values_matter: bool,
     /// Heap memory held, at most.
     pub bytes: usize,
+    /// Pays for it on the planner's account, until a keeper that charges `bytes` takes this away.
+    pub charge: Option<Charge>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

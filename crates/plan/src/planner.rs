@@ -6,7 +6,7 @@ use plimsoll_base::{Error, Result};
 use plimsoll_catalog::{ColumnId, Relation, StoredExpr, Table};
 use plimsoll_memory::{Account, Arena};
 use plimsoll_syntax::ast;
-use plimsoll_types::{Type, Typmod, Volatility};
+use plimsoll_types::{Datum, Type, Typmod, Volatility};
 
 use crate::{
     Command, Expr, ForeignKey, KeyColumns, KeyQuery, Methods, Plan, Schema, Slot, Source,
@@ -22,7 +22,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Planner<'a> {
     pub schema: &'a dyn Schema,
-    /// Charged while planning. What is returned is the caller's to charge.
+    /// Charged while planning, and by the plans that are returned.
     pub account: &'a Account,
     pub methods: Methods,
 }
@@ -36,6 +36,8 @@ pub enum Parameters<'a> {
     Lift,
     /// These types. Those that are `unknown`, and any further ones, are inferred.
     Declared(&'a [Type]),
+    /// These types, and values for which alone the plan is made.
+    Known(&'a [Type], &'a [Datum<'a>]),
 }
 
 /// Where an expression over one table's row stands. It decides what is allowed, and the type.
@@ -91,7 +93,7 @@ pub enum Style {
 /// The options of EXPLAIN that need no execution.
 #[derive(Clone, Copy, Debug)]
 pub struct ExplainOptions {
-    /// Prints the estimated rows.
+    /// Prints the estimates.
     pub costs: bool,
 }
 
@@ -104,7 +106,11 @@ impl Planner<'_> {
     ) -> Result<Plan> {
         let mut binder = Binder::new(*self, parameters);
         let (command, query, returns_rows) = binder.statement(statement)?;
-        finish(binder, command, query, returns_rows)
+        let plan = finish(binder, command, query, returns_rows)?;
+        if plan.values_matter && !plan.lifted.is_empty() {
+            return self.statement(statement, Parameters::None);
+        }
+        Ok(plan)
     }
 
     /// Plans the query of a new view, and reports [`Plan::sources`].
@@ -253,7 +259,10 @@ fn finish(binder: Binder<'_>, command: Command, query: Query, returns_rows: bool
     let columns: Vec<_> = query.columns.into_iter().map(|output| output.column).collect();
     let outputs: Vec<_> = columns.iter().map(|column| column.slot).collect();
     let lifted = lift(&mut work, &mut rel, facts.literals)?;
-    let Optimized { root, subqueries, ctes } = optimize(&mut work, rel, &outputs, facts.ctes)?;
+    let Optimized { root, subqueries, ctes, values_matter } =
+        optimize(&mut work, rel, &outputs, facts.ctes)?;
+    let tables = facts.relations.iter().flat_map(|it| &it.table).map(|table| table.bytes());
+    let bytes = size_of::<Plan>() + work.spent() + tables.sum::<usize>();
     Ok(Plan {
         command,
         root,
@@ -269,7 +278,9 @@ fn finish(binder: Binder<'_>, command: Command, query: Query, returns_rows: bool
         row_locks: facts.row_locks,
         shareable: facts.session_literals.iter().all(|at| lifted.positions.contains(at)),
         sources: facts.sources,
-        bytes: size_of::<Plan>() + work.spent(),
+        values_matter,
+        bytes,
+        charge: Some(work.charge),
         slots: work.slots,
     })
 }

@@ -6,7 +6,7 @@ use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Relation, Table};
 use plimsoll_types::{Context, Function, Type};
 
-use crate::TableLock;
+use crate::{Prices, TableLock};
 
 /// One session's view of the catalog, through its search path.
 pub trait Schema {
@@ -51,15 +51,17 @@ pub struct VirtualTable {
     pub columns: Arc<[(&'static str, Type)]>,
 }
 
-/// The `enable_*` settings. Turning one off avoids a method wherever another will do.
+/// The settings that shape plans. Turning a method off avoids it wherever another will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Methods {
     pub seqscan: bool,
     pub indexscan: bool,
     pub hashjoin: bool,
+    pub mergejoin: bool,
     pub nestloop: bool,
     pub sort: bool,
     pub hashagg: bool,
+    pub prices: Prices,
 }
 
 impl Default for Methods {
@@ -71,6 +73,8 @@ impl Default for Methods {
             nestloop: true,
             sort: true,
             hashagg: true,
+            mergejoin: true,
+            prices: Prices::default(),
         }
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct Workspace<'a> {
     pub subqueries: Vec<Option<InnerQuery>>,
     /// The expressions of scanned tables' indexes, by the `ctid` slot of the scan and the index.
     pub index_exprs: HashMap<(Slot, Oid), IndexExprs>,
-    charge: Charge,
+    pub charge: Charge,
 }
 
 /// An index's keys and predicate, over one scan's slots.

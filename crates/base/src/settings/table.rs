@@ -63,9 +63,10 @@ settings! {
         SHARED_BUFFERS: Bytes = "shared_buffers", Postmaster,
             Int { min: 16, max: MAX / 2, unit: Unit::Pages }, "-1";
         /// The most that one sort or spool holds before it spills. At -1, whatever is free.
-        WORK_MEM: Bytes = "work_mem", User, WORK_MEMORY, "-1";
+        WORK_MEM: Bytes = "work_mem", User, WORK_MEMORY, "-1", shapes_plans;
         /// How many times work_mem a hash table may hold.
-        HASH_MEM_MULTIPLIER: f64 = "hash_mem_multiplier", User, Real { min: 1.0, max: 1000.0 }, "2";
+        HASH_MEM_MULTIPLIER: f64 = "hash_mem_multiplier", User, Real { min: 1.0, max: 1000.0 },
+            "2", shapes_plans;
         /// The most that an index build or a vacuum holds at once. At -1, whatever is free.
         MAINTENANCE_WORK_MEM: Bytes = "maintenance_work_mem", User, WORK_MEMORY, "-1";
         /// The most pages cached of a session's temporary tables. Fixed by its first such table.
@@ -233,8 +234,8 @@ settings! {
         ENABLE_BITMAPSCAN: bool = "enable_bitmapscan", User, Bool, "on", ignored;
         /// There are no index-only scans.
         ENABLE_INDEXONLYSCAN: bool = "enable_indexonlyscan", User, Bool, "on", ignored;
-        /// There are no merge joins.
-        ENABLE_MERGEJOIN: bool = "enable_mergejoin", User, Bool, "on", ignored;
+        /// Lets the planner choose merge joins.
+        ENABLE_MERGEJOIN: bool = "enable_mergejoin", User, Bool, "on", shapes_plans;
         /// There are no incremental sorts.
         ENABLE_INCREMENTAL_SORT: bool = "enable_incremental_sort", User, Bool, "on", ignored;
         /// Rows are materialised only where they must be.
@@ -245,14 +246,14 @@ settings! {
         ENABLE_TIDSCAN: bool = "enable_tidscan", User, Bool, "on", ignored;
     }
     "Query Tuning / Planner Cost Constants" {
-        /// The planner's costs are fixed.
-        SEQ_PAGE_COST: f64 = "seq_page_cost", User, COST, "1", ignored;
-        /// The planner's costs are fixed.
-        RANDOM_PAGE_COST: f64 = "random_page_cost", User, COST, "4", ignored;
-        /// The planner's costs are fixed.
-        CPU_TUPLE_COST: f64 = "cpu_tuple_cost", User, COST, "0.01", ignored;
-        /// The planner's costs are fixed.
-        CPU_OPERATOR_COST: f64 = "cpu_operator_cost", User, COST, "0.0025", ignored;
+        /// The planner's price for reading a page in sequence.
+        SEQ_PAGE_COST: f64 = "seq_page_cost", User, COST, "1", shapes_plans;
+        /// The planner's price for reading a page out of sequence.
+        RANDOM_PAGE_COST: f64 = "random_page_cost", User, COST, "4", shapes_plans;
+        /// The planner's price for handling a row.
+        CPU_TUPLE_COST: f64 = "cpu_tuple_cost", User, COST, "0.01", shapes_plans;
+        /// The planner's price for an operator or a function call.
+        CPU_OPERATOR_COST: f64 = "cpu_operator_cost", User, COST, "0.0025", shapes_plans;
         /// There are no parallel plans.
         PARALLEL_SETUP_COST: f64 = "parallel_setup_cost", User, COST, "1000", ignored;
         /// There are no parallel plans.
@@ -263,9 +264,9 @@ settings! {
         DEFAULT_STATISTICS_TARGET: i64 = "default_statistics_target", User, count(1, 10_000), "100";
         /// Statements are not compiled.
         JIT: bool = "jit", User, Bool, "off", ignored;
-        /// Every prepared statement has one plan for all values.
+        /// Whether a prepared statement is planned again for each execution's values.
         PLAN_CACHE_MODE: str = "plan_cache_mode", User,
-            Enum(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", ignored;
+            Enum(&["auto", "force_generic_plan", "force_custom_plan"]), "auto", shapes_plans;
         /// There are no parallel plans.
         MAX_PARALLEL_WORKERS_PER_GATHER: i64 = "max_parallel_workers_per_gather", User,
             count(0, 1024), "0", ignored;

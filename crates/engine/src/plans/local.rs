@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_base::Oid;
 use plimsoll_base::settings::{Settings, setting};
 use plimsoll_memory::{Budget, Consumer, KB};
-use plimsoll_plan::{KeyQuery, Methods};
+use plimsoll_plan::{KeyQuery, Methods, Plan, Prices};
 
 use super::cached::{CachedPlan, Environment, Lookup};
 use super::{Runnable, Stamp};
@@ -19,6 +19,8 @@ const KEY_PLANS: usize = 16;
 pub(crate) struct SessionPlans {
     environment: Arc<Environment>,
     environment_changes: u64,
+    /// What `plan_cache_mode` forces, if anything.
+    tailoring: Option<bool>,
     /// A runnable's hash stays in its slot while it is out running.
     hashes: [u64; SLOTS],
     slots: [Option<Box<Runnable>>; SLOTS],
@@ -32,6 +34,7 @@ impl SessionPlans {
         Self {
             environment: Arc::new(Environment { database, role, search_path, methods }),
             environment_changes: 0,
+            tailoring: None,
             hashes: [0; SLOTS],
             slots: Default::default(),
             next_victim: 0,
@@ -48,12 +51,20 @@ impl SessionPlans {
         self.environment_changes
     }
 
+    /// Whether a prepared statement should be planned again for each execution's values.
+    #[inline]
+    pub fn tailors(&self, plan: &Plan) -> bool {
+        self.tailoring.unwrap_or(plan.values_matter) && !plan.parameters.is_empty()
+    }
+
     pub fn methods(&self) -> Methods {
         self.environment.methods
     }
 
     /// Takes note of the settings that shape plans.
     pub fn follow(&mut self, settings: &Settings) {
+        let mode = settings.get(setting::PLAN_CACHE_MODE);
+        self.tailoring = (mode != "auto").then(|| mode == "force_custom_plan");
         let search_path = settings.get(setting::SEARCH_PATH);
         let methods = Methods {
             seqscan: settings.get(setting::ENABLE_SEQSCAN),
@@ -62,6 +73,15 @@ impl SessionPlans {
             nestloop: settings.get(setting::ENABLE_NESTLOOP),
             sort: settings.get(setting::ENABLE_SORT),
             hashagg: settings.get(setting::ENABLE_HASHAGG),
+            mergejoin: settings.get(setting::ENABLE_MERGEJOIN),
+            prices: Prices {
+                seq_page: settings.get(setting::SEQ_PAGE_COST),
+                random_page: settings.get(setting::RANDOM_PAGE_COST),
+                cpu_tuple: settings.get(setting::CPU_TUPLE_COST),
+                cpu_operator: settings.get(setting::CPU_OPERATOR_COST),
+                work_mem: settings.get(setting::WORK_MEM),
+                hash_mem_multiplier: settings.get(setting::HASH_MEM_MULTIPLIER),
+            },
         };
         let Environment { database, role, .. } = *self.environment;
         if *self.environment.search_path != *search_path || self.environment.methods != methods {

@@ -136,7 +136,8 @@ impl Backend {
         // Read first: DDL that commits while the binder works must leave the plan looking stale.
         let stamp = self.stamp();
         let schema = self.binder_schema();
-        let plan = make(&self.planner(&schema))?;
+        let mut plan = make(&self.planner(&schema))?;
+        let _planning = plan.charge.take();
         let lookup = lookup.filter(|lookup| {
             plan.shareable
                 && !schema.avoided_index.get()

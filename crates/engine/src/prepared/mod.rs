@@ -175,6 +175,29 @@ impl Backend {
         Ok(runnable)
     }
 
+    /// Exchanges a plan that has its arguments for one made for just those, where that pays.
+    #[inline]
+    pub fn tailor(
+        &self,
+        arena: &Arena,
+        statement: &Prepared,
+        general: Box<Runnable>,
+    ) -> Result<Box<Runnable>> {
+        if !self.plans.borrow().tailors(general.plan()) {
+            return Ok(general);
+        }
+        let parsed = self.parse_one(&statement.text, arena)?;
+        let parsed = parsed.ok_or_else(|| Error::internal("an empty statement has no plan"))?;
+        let mut values = arena.vec();
+        general.arguments.iter().try_for_each(|value| values.push(value))?;
+        let values = &*values.finish();
+        let parameters = Parameters::Known(&general.plan().parameters, values);
+        let mut tailored = self.plan_once(|it| it.statement(&parsed.statement, parameters))?;
+        values.iter().try_for_each(|&value| tailored.arguments.push(value))?;
+        self.recycle(general);
+        Ok(tailored)
+    }
+
     #[inline]
     fn plan_with_types(
         &self,

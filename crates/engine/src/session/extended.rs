@@ -220,6 +220,7 @@ fn bind<'a>(
         let query = backend.plan_prepared(arena, &statement);
         let mut query = query.map_err(|error| locate(error, &statement.text, 0))?;
         read(&mut query.arguments)?;
+        let mut query = backend.tailor(arena, &statement, query)?;
         // A query reads as of its binding. A change must see those that run before it does.
         if !query.changes_rows() {
             query.start(backend)?;

@@ -56,7 +56,7 @@ impl Request<'_> {
             arguments.execution.next_row(backend)?;
             arguments.values().try_for_each(|value| query.arguments.push(value))?;
         }
-        Ok(query)
+        backend.tailor(self.arena, &statement, query)
     }
 }
 

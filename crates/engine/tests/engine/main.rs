@@ -7,6 +7,7 @@ mod copy;
 mod crash;
 mod cursors;
 mod extended;
+mod planner;
 mod plans;
 mod server;
 mod support;

@@ -53,7 +53,7 @@ impl Binder<'_> {
         let (existing, item) = self.table_item(table, alias)?;
         let excluded = self.row_slots(table)?;
         self.level().items.extend([item, row_item(table, "excluded", excluded.iter().copied())]);
-        let set = self.set_list(table, assignments)?;
+        let set = self.set_list(&existing, assignments)?;
         let condition = self.where_clause(filter)?;
         self.set_sight(1, Sight::Never);
         let strength = match set.iter().any(|it| target.key_columns.contains(&it.0)) {

@@ -23,6 +23,7 @@ pub(super) struct CteName {
     columns: Vec<Output>,
     /// Where it is referred to.
     uses: Vec<u32>,
+    position: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +78,7 @@ impl Binder<'_> {
                 state,
                 columns: Vec::new(),
                 uses: Vec::new(),
+                position: cte.name.pos,
             });
         }
         (0..).zip(with.ctes).map(|(index, cte)| self.cte(index, cte, with.recursive)).collect()
@@ -176,7 +178,8 @@ impl Binder<'_> {
         let Some(cte) = ctes.find(|cte| cte.name == name && cte.state != State::Hidden) else {
             return Ok(None);
         };
-        let invalid = |message: String| Err(fail(SqlState::INVALID_RECURSION, message, pos));
+        let at = if cte.state == State::InitialTerm { pos } else { cte.position };
+        let invalid = |message: String| Err(fail(SqlState::INVALID_RECURSION, message, at));
         match cte.state {
             State::Ready { correlated } => self.correlated_scans += usize::from(correlated),
             State::RecursiveTerm => {}

@@ -45,9 +45,7 @@ pub(super) fn target_column(table: &Table, column: &ast::TargetColumn<'_>) -> Re
         );
         return Err(fail(SqlState::DATATYPE_MISMATCH, message, pos));
     }
-    if !column.subscripts.is_empty() {
-        return Err(Error::unsupported("assigning to part of an array").at(pos));
-    }
+
     Ok(id.index())
 }
 
@@ -140,7 +138,7 @@ impl Binder<'_> {
             let (table, alias) = this.open_target(&update.table, "update")?;
             let (rel, scan) =
                 this.changed_rows((&table, alias), update.from, update.filter, update.current_of)?;
-            let set = this.set_list(&table, update.assignments)?;
+            let set = this.set_list(&scan, update.assignments)?;
             let target = this.target(&table, Writes { new_rows: true, old_rows: true })?;
             let action =
                 Action::Update { old: OldRow { scan: scan.clone(), recheck: Vec::new() }, set };
@@ -162,10 +160,11 @@ impl Binder<'_> {
 
     pub(super) fn set_list(
         &mut self,
-        table: &Table,
+        old: &Scan,
         assignments: &[ast::Assignment<'_>],
     ) -> Result<SetList> {
-        let mut set = SetList::new();
+        let (table, mut set) = (&*old.table, SetList::new());
+        let mut whole = Vec::new();
         for assignment in assignments {
             let (columns, source) = match assignment {
                 ast::Assignment::Column(column, source) => (std::slice::from_ref(column), source),
@@ -178,12 +177,23 @@ impl Binder<'_> {
                 true => this.several_values(source, &positions),
                 false => Ok(vec![this.value_or_default(source)?]),
             })?;
-            for (position, value) in positions.into_iter().zip(values) {
-                let column = &table.columns[position];
-                if set.iter().any(|earlier| earlier.0 == position) {
+            for ((target, position), mut value) in columns.iter().zip(positions).zip(values) {
+                let (column, is_whole) = (&table.columns[position], target.subscripts.is_empty());
+                let earlier = set.iter().position(|it| it.0 == position).map(|at| set.remove(at).1);
+                if earlier.is_some() && (is_whole || whole.contains(&position)) {
                     let message =
                         format!("multiple assignments to same column \"{}\"", column.name);
                     return Err(syntax_error(message, NOWHERE));
+                }
+                if is_whole {
+                    whole.push(position);
+                } else if let Some(slot) = old.column(position) {
+                    let array =
+                        earlier.unwrap_or_else(|| self.work.read(slot).with_typmod(column.typmod));
+                    value =
+                        Some(self.within(Clause::Update, |this| {
+                            this.set_element(array, target, value)
+                        })?);
                 }
                 set.push((position, self.new_value(column, value)?));
             }
@@ -191,6 +201,34 @@ impl Binder<'_> {
         set.retain(|it| !table.columns[it.0].generated);
         set.sort_by_key(|it| it.0);
         Ok(set)
+    }
+
+    /// The array that `SET column[subscripts] = value` leaves.
+    fn set_element(
+        &mut self,
+        array: Expr,
+        target: &ast::TargetColumn<'_>,
+        value: Option<Expr>,
+    ) -> Result<Expr> {
+        let (name, at) = (target.name.text, target.name.pos);
+        self.count_range_items(1)?;
+        let value =
+            value.ok_or_else(|| not_allowed("cannot set an array element to DEFAULT", at))?;
+        let element = super::expr::element_of(array.ty, at)?;
+        let subscripts = target.subscripts.iter().map(|subscript| match subscript {
+            ast::Subscript::Index(index) => self.subscript(index),
+            ast::Subscript::Slice(..) => {
+                Err(Error::unsupported("assigning to a slice of an array").at(at))
+            }
+        });
+        let subscripts = subscripts.collect::<Result<_>>()?;
+        let value = self.assign_or(value, element, array.typmod, |found| {
+            let message = format!(
+                "subscripted assignment to \"{name}\" requires type {element} but expression is of type {found}"
+            );
+            fail(SqlState::DATATYPE_MISMATCH, message, at).hint("You will need to rewrite or cast the expression.")
+        })?;
+        Ok(super::parts::with_element(array, subscripts, value))
     }
 
     fn new_value(&mut self, column: &Column, value: Option<Expr>) -> Result<Expr> {

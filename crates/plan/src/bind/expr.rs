@@ -11,7 +11,7 @@ use super::{
     coerce::{array_of, common_type, common_typmod},
     fail, not_allowed, resolve_type, syntax_error,
 };
-use crate::{Expr, LiftedLiteral, Op, Test, walk::NOWHERE};
+use crate::{Expr, LiftedLiteral, Op, Parameters, Test, walk::NOWHERE};
 
 /// The most parameters that the protocol can carry.
 const MAX_PARAMETERS: u32 = 65_535;
@@ -121,12 +121,21 @@ impl Binder<'_> {
     }
 
     fn parameter(&mut self, number: u32, at: u32) -> Result<Expr> {
-        let allowed = self.infers_parameters && self.stored_depth == 0;
-        if !allowed || !(1..=MAX_PARAMETERS).contains(&number) {
+        let most = match self.parameters {
+            Parameters::Declared(_) if self.stored_depth == 0 => MAX_PARAMETERS,
+            Parameters::Known(_, values) if self.stored_depth == 0 => values.len() as u32,
+            _ => 0,
+        };
+        if !(1..=most).contains(&number) {
             let message = format!("there is no parameter ${number}");
             return Err(fail(SqlState::UNDEFINED_PARAMETER, message, at));
         }
         let index = number - 1;
+        if let Parameters::Known(types, values) = self.parameters {
+            let (ty, value) = (types[index as usize], values[index as usize]);
+            self.work.spend(value.bytes().len())?;
+            return Ok(Expr::constant(value.to_value(), ty).at(at));
+        }
         if let Some(more) = (number as usize).checked_sub(self.facts.parameters.len()) {
             self.work.spend(2 * more * size_of::<Type>())?;
             self.facts.parameters.resize(number as usize, Type::UNKNOWN);
@@ -228,16 +237,7 @@ impl Binder<'_> {
     fn subscripted(&mut self, it: &ast::Subscripted<'_>) -> Result<Expr> {
         let array = self.expr(&it.operand)?;
         let at = array.start();
-        if array.ty == Type::JSONB {
-            return Err(Error::unsupported("subscripting jsonb").at(at));
-        }
-        let Some(element) = array.ty.element() else {
-            let message = format!(
-                "cannot subscript type {} because it does not support subscripting",
-                array.ty
-            );
-            return Err(fail(SqlState::DATATYPE_MISMATCH, message, at));
-        };
+        let element = element_of(array.ty, at)?;
         if it.subscripts.len() > MAX_DIMENSIONS {
             let message = format!(
                 "number of array dimensions ({}) exceeds the maximum allowed ({MAX_DIMENSIONS})",
@@ -266,7 +266,7 @@ impl Binder<'_> {
         Ok(Expr::new(op, args, ty).with_typmod(typmod))
     }
 
-    fn subscript(&mut self, index: &ast::Expr<'_>) -> Result<Expr> {
+    pub(super) fn subscript(&mut self, index: &ast::Expr<'_>) -> Result<Expr> {
         let index = self.expr(index)?;
         let at = index.start();
         self.assign_or(index, Type::INT4, Typmod::NONE, |_| {
@@ -407,6 +407,18 @@ impl Binder<'_> {
             )),
         }
     }
+}
+
+/// The type that a subscript gives.
+pub(super) fn element_of(ty: Type, at: u32) -> Result<Type> {
+    if ty == Type::JSONB {
+        return Err(Error::unsupported("subscripting jsonb").at(at));
+    }
+    ty.element().ok_or_else(|| {
+        let message =
+            format!("cannot subscript type {ty} because it does not support subscripting");
+        fail(SqlState::DATATYPE_MISMATCH, message, at)
+    })
 }
 
 /// The fields of a row constructor or a whole-row reference.

@@ -229,7 +229,7 @@ impl Binder<'_> {
     ) -> Result<Vec<(Option<String>, Expr)>> {
         let slot = self.work.assign(record, assignments)?;
         let field = |(index, &(name, ty)): (usize, &(&str, Type))| {
-            (Some(name.to_owned()), super::record::field(self.work.read(slot), index, ty))
+            (Some(name.to_owned()), super::parts::field(self.work.read(slot), index, ty))
         };
         Ok(fields.iter().enumerate().map(field).collect())
     }

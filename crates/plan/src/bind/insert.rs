@@ -37,6 +37,11 @@ impl<'t> Destination<'t> {
         let mut columns = Vec::new();
         for column in listed {
             let position = target_column(table, column)?;
+            if !column.subscripts.is_empty() {
+                return Err(
+                    Error::unsupported("inserting into part of an array").at(column.name.pos)
+                );
+            }
             if columns.iter().any(|&(earlier, _)| earlier == position) {
                 let message = format!("column \"{}\" specified more than once", column.name);
                 return Err(fail(SqlState::DUPLICATE_COLUMN, message, column.name.pos));

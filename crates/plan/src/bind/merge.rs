@@ -1,12 +1,12 @@
 //! MERGE.
 
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_catalog::Table;
+
 use plimsoll_syntax::ast::{self, MergeMatch};
 use plimsoll_types::Type;
 
 use super::{Binder, Clause, Query, Writes, insert::Destination, scope::Sight, syntax_error};
-use crate::{Action, Expr, JoinKind, Merge, MergeAction, MergeClause, walk::NOWHERE};
+use crate::{Action, Expr, JoinKind, Merge, MergeAction, MergeClause, Scan, walk::NOWHERE};
 
 impl Binder<'_> {
     pub(super) fn merge(&mut self, merge: &ast::Merge<'_>) -> Result<Query> {
@@ -43,7 +43,7 @@ impl Binder<'_> {
         }
         let (scan, old) = self.scan_target(&table, alias)?;
         let on = self.within(Clause::JoinOn, |this| this.condition(&merge.on, "JOIN/ON"))?;
-        let clauses = merge.clauses.iter().map(|clause| self.merge_clause(clause, &table));
+        let clauses = merge.clauses.iter().map(|clause| self.merge_clause(clause, &old));
         let clauses: Vec<_> = clauses.collect::<Result<_>>()?;
         self.set_sight(0, Sight::Always);
 
@@ -71,11 +71,7 @@ impl Binder<'_> {
     }
 
     /// A clause sees only the sides of the join that its rows have. The target is the last item.
-    fn merge_clause(
-        &mut self,
-        clause: &ast::MergeClause<'_>,
-        table: &Table,
-    ) -> Result<MergeClause> {
+    fn merge_clause(&mut self, clause: &ast::MergeClause<'_>, old: &Scan) -> Result<MergeClause> {
         let unless = |missing| if clause.when == missing { Sight::Never } else { Sight::Always };
         let last = self.level().items.len() - 1;
         self.set_sight(0, unless(MergeMatch::NotMatchedBySource));
@@ -86,9 +82,9 @@ impl Binder<'_> {
         let action = match clause.action {
             ast::MergeAction::Nothing => MergeAction::Nothing,
             ast::MergeAction::Delete => MergeAction::Delete,
-            ast::MergeAction::Update(set) => MergeAction::Update(self.set_list(table, set)?),
+            ast::MergeAction::Update(set) => MergeAction::Update(self.set_list(old, set)?),
             ast::MergeAction::Insert { columns, overriding, values } => {
-                let destination = Destination::new(table, columns, overriding)?;
+                let destination = Destination::new(&old.table, columns, overriding)?;
                 let given =
                     self.within(Clause::Values, |this| this.insert_row(&destination, values))?;
                 MergeAction::Insert(self.complete_row(&destination, given)?)

@@ -21,8 +21,8 @@ mod join;
 mod lock;
 mod merge;
 mod name;
+mod parts;
 mod query;
-mod record;
 mod relation;
 mod scope;
 mod select;
@@ -54,8 +54,7 @@ pub(crate) struct Binder<'a> {
     pub facts: Facts,
     /// The open query levels, outermost first.
     levels: Vec<Level>,
-    /// Parameters beyond those declared may appear.
-    infers_parameters: bool,
+    parameters: Parameters<'a>,
     /// Mentions of parameters that have no type yet, by position.
     untyped: HashMap<u32, u32>,
     /// Positive while binding text from the catalog, whose positions mean nothing to the client.
@@ -130,18 +129,20 @@ impl Query {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(planner: Planner<'a>, parameters: Parameters<'_>) -> Self {
+    pub fn new(planner: Planner<'a>, parameters: Parameters<'a>) -> Self {
         let mut facts = Facts::default();
         match parameters {
             Parameters::None => {}
             Parameters::Lift => facts.literals = Some(HashMap::new()),
-            Parameters::Declared(types) => facts.parameters = types.to_vec(),
+            Parameters::Declared(types) | Parameters::Known(types, _) => {
+                facts.parameters = types.to_vec()
+            }
         }
         Self {
             work: Workspace::new(planner),
             facts,
             levels: vec![Level::new(0)],
-            infers_parameters: matches!(parameters, Parameters::Declared(_)),
+            parameters,
             untyped: HashMap::new(),
             stored_depth: 0,
             view: None,

@@ -418,7 +418,8 @@ impl Binder<'_> {
     /// Every item, visible or not, innermost level first, and whether LATERAL would show it.
     fn all_items(&self) -> impl Iterator<Item = (&Item, bool)> {
         self.levels.iter().rev().flat_map(|level| {
-            level.items.iter().map(|item| (item, item.sight == Sight::Lateral && !level.lateral))
+            let in_subquery = level.clause == Clause::FromSubquery && !level.lateral;
+            level.items.iter().map(move |item| (item, in_subquery && item.sight == Sight::Lateral))
         })
     }
 

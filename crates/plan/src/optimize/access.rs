@@ -1,34 +1,38 @@
-//! Choosing how to read one table.
+//! Choosing between a sequential scan of a table and each of its indexes.
 //!
-//! Without statistics, a condition that an index can answer is assumed to be worth the index.
+//! A few rows are always fetched by an index if one can find them, however small the table: the plan
+//! may outlive that size, and under SERIALIZABLE a sequential scan locks the whole table. Where
+//! there are no statistics, a condition that an index can answer is taken to find a few rows.
 
 use plimsoll_base::Result;
 use plimsoll_catalog::Index;
 use plimsoll_types::{Comparison, Volatility, key};
 
 use super::{
-    Optimizer,
-    estimate::{BOUNDED, DISABLED, EQUAL, Estimate, SORT_ROW, list_length, surviving},
-    implies,
+    Optimizer, implies,
     lower::{Built, Wanted},
+    predict::{Prediction, TableSize, list_length},
 };
 use crate::{
-    Expr, IndexScan, KeyBound, KeyMatch, KeyRange, Node, NodeKind, Op, Scan, SortKey, Test,
+    Cost, Expr, IndexScan, KeyBound, KeyMatch, KeyRange, Node, NodeKind, Op, Scan, SortKey, Test,
     walk::comparison,
 };
 
-const DESCENT: f64 = 4.0;
-const INDEX_ROW: f64 = 3.0;
-/// The most rows that one key of an index is assumed to have.
-const ROWS_PER_KEY: f64 = 20.0;
-/// The share of rows that a partial index holds.
-const PARTIAL: f64 = 0.1;
+/// The most rows that count as a few.
+const FEW_ROWS: f64 = 100.0;
+/// Comparisons and page look-ups in one descent of an index.
+const DESCENT_OPERATORS: f64 = 100.0;
+const ENTRIES_PER_PAGE: f64 = 250.0;
+/// An index whose order is this close to the table's is nearly as quick as a scan, whatever it finds.
+const CLUSTERED: f64 = 0.9;
+/// No choice of plan for a table with fewer rows is worth planning again.
+const SMALL_TABLE: f64 = 1000.0;
 
 pub(super) struct Path {
     method: Method,
-    pub estimate: Estimate,
-    /// It gives the wanted order.
-    pub ordered: bool,
+    pub prediction: Prediction,
+    /// It is an index scan that is taken whatever a sequential one would cost.
+    pub is_sure: bool,
 }
 
 enum Method {
@@ -181,57 +185,45 @@ impl IndexPath {
         }
         Some(backward.unwrap_or(false))
     }
-
-    /// How many descents it makes, and how many of `rows` it finds.
-    fn extent(&self, mut rows: f64, conditions: &[&Expr]) -> (f64, f64) {
-        let mut descents = 1.0;
-        for probe in self.probes() {
-            match probe.kind {
-                ProbeKind::Above { .. } | ProbeKind::Below { .. } => rows *= BOUNDED * BOUNDED,
-                ProbeKind::NotNull => {}
-                ProbeKind::IsNull => rows *= EQUAL,
-                ProbeKind::Equal | ProbeKind::AnyOf => rows = (rows * EQUAL).min(ROWS_PER_KEY),
-            }
-            if probe.kind == ProbeKind::AnyOf {
-                descents = list_length(&conditions[probe.condition].args[1]);
-            }
-        }
-        // More matched columns are better, however few rows are left; a whole unique key is best.
-        let each = if self.single {
-            1.0
-        } else {
-            rows.max(1.0) + 1.0 / (1 + self.probes().count()) as f64
-        };
-        (descents, descents * each)
-    }
 }
 
 impl Optimizer<'_, '_> {
+    fn size(&self, scan: &Scan) -> TableSize {
+        self.sizes.get(&scan.table.oid).copied().unwrap_or(TableSize { rows: 1.0, pages: 1.0 })
+    }
+
+    pub(super) fn scan_width(&self, scan: &Scan) -> f64 {
+        self.width(scan.columns.iter().map(|column| &column.1))
+    }
+
     pub(super) fn access(&self, scan: &Scan, conditions: &[&Expr], wanted: Wanted<'_>) -> Path {
-        let total = self.table_rows.get(&scan.table.oid).copied().unwrap_or(1.0);
-        let full_cost = total + if self.methods.seqscan { 0.0 } else { DISABLED };
+        let (size, model) = (self.size(scan), self.model);
+        let cost = Cost::running(size.pages * model.prices.seq_page)
+            + model.tuples(size.rows)
+            + model.operators(size.rows * conditions.len() as f64)
+            + Cost::unless(self.methods.seqscan);
+        let rows = self.surviving(size.rows, conditions.iter().copied());
+        let whole = Prediction {
+            rows,
+            cost,
+            ordered: wanted.order.is_empty(),
+            unaided: cost.total,
+            ..Default::default()
+        };
         let address = scan.address().map(|slot| self.work.read(slot));
         let mut addresses =
             conditions.iter().enumerate().filter_map(|it| probe(scan, address.as_ref()?, it));
         if let Some(probe) = addresses.find(|it| it.kind == ProbeKind::Equal) {
-            let estimate = Estimate { rows: 1.0, cost: 1.0, full_cost };
-            return Path { method: Method::Address(probe), estimate, ordered: true };
+            let cost = Cost::running(model.prices.random_page) + model.tuples(1.0);
+            let prediction = Prediction { rows: 1.0, cost, ordered: true, probes: 1, ..whole };
+            return Path { method: Method::Address(probe), prediction, is_sure: true };
         }
-        // What a path costs by the time its rows are in order and the limit is reached.
-        let score = |path: &Path| {
-            let Estimate { rows, cost, .. } = path.estimate;
-            match (path.ordered, wanted.limit) {
-                (true, Some(limit)) if cost < DISABLED => cost * (limit.max(1.0) / rows).min(1.0),
-                (true, _) => cost,
-                (false, _) => {
-                    cost + rows * SORT_ROW + if self.methods.sort { 0.0 } else { DISABLED }
-                }
-            }
+        let width = self.scan_width(scan);
+        let price = |path: &Path| {
+            self.price(path.prediction.stream(width), path.prediction.ordered, wanted)
         };
-        let rows = surviving(total, conditions.iter().copied());
-        let estimate = Estimate { rows, cost: full_cost, full_cost };
-        let mut best =
-            Path { method: Method::Sequential, estimate, ordered: wanted.order.is_empty() };
+        let sequential = Path { method: Method::Sequential, prediction: whole, is_sure: false };
+        let (mut best, mut any_sure) = (None, false);
         for (position, index) in scan.table.indexes.iter().enumerate() {
             let Some((keys, predicate)) = self.index_keys(scan, index) else { continue };
             if predicate.is_some_and(|predicate| !implies(conditions, predicate)) {
@@ -245,23 +237,104 @@ impl Optimizer<'_, '_> {
                 continue;
             }
             path.backward = direction == Some(true);
-            let held = if predicate.is_some() { total * PARTIAL } else { total };
-            let (descents, found) = path.extent(held, conditions);
-            let rest =
-                (0..conditions.len()).filter(|&at| path.probes().all(|it| it.condition != at));
-            let rows = surviving(found.min(total), rest.map(|at| conditions[at]));
-            let cost = descents * DESCENT + found * INDEX_ROW;
-            let cost = cost + if self.methods.indexscan { 0.0 } else { DISABLED };
-            let estimate = Estimate { rows, cost, full_cost };
-            let candidate =
-                Path { method: Method::Index(path), estimate, ordered: direction.is_some() };
-            let beats_scan =
-                narrows && self.methods.indexscan && matches!(best.method, Method::Sequential);
-            if beats_scan || score(&candidate) < score(&best) {
-                best = candidate;
+            let (found, prediction) = self.predict_index(scan, &path, predicate, conditions, whole);
+            let prediction = Prediction { ordered: direction.is_some(), ..prediction };
+            let leading = index.keys.first().and_then(|key| key.column());
+            let is_known = || {
+                leading.is_some_and(|it| {
+                    matches!(self.work.planner.schema.statistics(&scan.table, it), Ok(Some(_)))
+                })
+            };
+            let is_sure = narrows && self.methods.indexscan && (found <= FEW_ROWS || !is_known());
+            let candidate = Path { method: Method::Index(path), prediction, is_sure };
+            any_sure |= is_sure;
+            if best.as_ref().is_none_or(|best| price(&candidate).beats(price(best))) {
+                best = Some(candidate);
             }
         }
-        best
+        best.filter(|best| any_sure || price(best).beats(price(&sequential))).unwrap_or(sequential)
+    }
+
+    /// How many rows an index scan fetches, and what it gives. `whole` is a sequential scan's.
+    fn predict_index(
+        &self,
+        scan: &Scan,
+        path: &IndexPath,
+        predicate: Option<&Expr>,
+        conditions: &[&Expr],
+        whole: Prediction,
+    ) -> (f64, Prediction) {
+        let (size, model, prices) = (self.size(scan), self.model, self.model.prices);
+        let list = path.prefix.iter().find(|it| it.kind == ProbeKind::AnyOf);
+        let descents =
+            list.map_or(1.0, |it| list_length(&conditions[it.condition].args[1]).max(1.0));
+        let used = path.probes().map(|it| conditions[it.condition]);
+        let mut found = self.surviving(size.rows, used.chain(predicate));
+        if path.single {
+            found = found.min(descents);
+        }
+        // Rows that lie in the index's order fill whole pages; others each want a page of their own.
+        let clustering = self.clustering(scan, &scan.table.indexes[path.index]).powi(2);
+        let fetched = found.max(1.0);
+        let cached = (model.cache_pages / size.pages).min(1.0);
+        let touched = size.pages * -(-fetched / size.pages).exp_m1();
+        let scattered = (touched + (fetched - touched) * (1.0 - cached)) * prices.random_page;
+        let runs = descents.min(size.pages);
+        let packed = runs * prices.random_page + fetched / size.rows * size.pages * prices.seq_page;
+        let leaves = |entries: f64| entries / ENTRIES_PER_PAGE * prices.random_page;
+        let reads = scattered + clustering * (packed - scattered).min(0.0) + leaves(fetched);
+        let most_reads = if cached < 1.0 {
+            f64::MAX
+        } else {
+            size.pages * prices.random_page + leaves(size.rows)
+        };
+
+        let unanswered = conditions.len() - path.probes().count();
+        // Two indexes can look alike by the estimates, but a whole unique key is certain.
+        let doubt = if path.single { 0.0 } else { 1.0 };
+        let cost = model.operators(DESCENT_OPERATORS).up_front()
+            + model.operators((descents - 1.0) * DESCENT_OPERATORS + fetched * unanswered as f64)
+            + model.tuples(1.5 * fetched + doubt)
+            + Cost::running(reads)
+            + Cost::unless(self.methods.indexscan);
+        let probes = path.probes().count() + usize::from(predicate.is_some());
+        (
+            found,
+            Prediction { rows: whole.rows.min(found), cost, reads, most_reads, probes, ..whole },
+        )
+    }
+
+    /// How closely the table's order follows the index's, from 0 to 1.
+    fn clustering(&self, scan: &Scan, index: &Index) -> f64 {
+        let leading = index.keys.first().and_then(|key| key.column());
+        leading.map_or(0.0, |column| self.estimator.correlation(&scan.table, column).abs())
+    }
+
+    /// Whether the values of parameters could make another way of reading the table much better.
+    fn depends_on_values(&self, scan: &Scan, method: &Method, conditions: &[Expr]) -> bool {
+        let is_point =
+            matches!(method, Method::Address(_) | Method::Index(IndexPath { single: true, .. }));
+        if is_point || self.size(scan).rows < SMALL_TABLE {
+            return false;
+        }
+        let has_parameter = |it: &Expr| it.find(&|it| matches!(it.op, Op::Param(_))).is_some();
+        let varies = |it: &&Expr| {
+            it.find(&|it| has_parameter(it) && self.estimator.value_matters(it)).is_some()
+        };
+        let varying: Vec<_> = conditions.iter().filter(varies).collect();
+
+        scan.table.indexes.iter().any(|index| {
+            let leading = index.keys.first().and_then(|key| scan.column(key.column()?.index()));
+            let predicate = self.index_keys(scan, index).and_then(|it| it.1);
+            let decides = |term: &Expr, it: &Expr| {
+                has_parameter(term) && term.reads(|slot| it.reads(|own| own == slot))
+            };
+            predicate.is_some_and(|it| {
+                !implies(&conditions.iter().collect::<Vec<_>>(), it)
+                    && conditions.iter().any(|term| decides(term, it))
+            }) || varying.iter().any(|term| term.reads(|slot| Some(slot) == leading))
+                && self.clustering(scan, index) < CLUSTERED
+        })
     }
 
     /// The keys and the predicate of an index that may be scanned, over the scan's slots.
@@ -278,14 +351,16 @@ impl Optimizer<'_, '_> {
     }
 
     #[inline(never)]
-    pub(super) fn scan(
+    pub(super) fn direct_scan(
         &mut self,
         scan: Scan,
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<Built> {
-        let Path { method, estimate, ordered } =
+        let Path { method, prediction, .. } =
             self.access(&scan, &conditions.iter().collect::<Vec<_>>(), wanted);
+        let stream = prediction.stream(self.scan_width(&scan));
+        self.values_matter |= self.depends_on_values(&scan, &method, &conditions);
         let mut conditions: Vec<_> = conditions.into_iter().map(Some).collect();
         let mut used = Vec::new();
         let mut value = |probe: &Probe| {
@@ -336,8 +411,7 @@ impl Optimizer<'_, '_> {
                 NodeKind::IndexScan(Box::new(scan))
             }
         };
-        let node =
-            Node::new(kind, estimate.rows).with_filter(conditions.into_iter().flatten().collect());
-        Ok(Built { node, ordered })
+        let node = Node::new(kind, stream).with_filter(conditions.into_iter().flatten().collect());
+        Ok(Built { node, ordered: prediction.ordered })
     }
 }

@@ -32,7 +32,12 @@ pub(crate) fn fold(work: &mut Workspace<'_>, expr: &mut Expr) -> Result<()> {
         _ => {
             expr.args.iter_mut().try_for_each(|arg| fold(work, arg))?;
             match evaluate(work, expr)? {
-                Some(value) => (expr.op, expr.args) = (Op::Const(value), Box::default()),
+                Some(value) => {
+                    if matches!(expr.op, Op::Array) {
+                        work.charge.shrink(size_of_val(&*expr.args).min(work.spent()));
+                    }
+                    (expr.op, expr.args) = (Op::Const(value), Box::default());
+                }
                 None => simplify(expr),
             }
             Ok(())

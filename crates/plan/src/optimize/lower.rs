@@ -2,16 +2,17 @@
 //! and so does the order that a sort above would like its input to have.
 
 use plimsoll_base::{Error, Result};
-use plimsoll_types::{Intrinsic, Type, Volatility};
+use plimsoll_types::Volatility;
 
 use super::{
-    Optimizer,
-    estimate::{UNKNOWN_ROWS, groups, limited},
-    fold,
+    Optimizer, fold,
+    group::take_on_keys,
+    predict::{UNKNOWN_ROWS, limited, set_rows},
 };
 use crate::{
-    Action, Aggregate, AggregateCall, Assignment, Branch, Cte, CteId, Direction, Expr, LockRows,
-    Modify, Node, NodeKind, RecursiveUnion, SetOp, Slot, SortKey, Test, Window,
+    Action, Assignment, Branch, Cost, Cte, CteId, Direction, Expr, LockRows, Modify, Node,
+    NodeKind, RecursiveUnion, SetOp, Slot, SortKey, Window,
+    cost::Stream,
     logical::{CteQuery, Rel, Set, SetKind, Step},
 };
 
@@ -26,6 +27,12 @@ pub(super) struct Wanted<'k> {
     pub limit: Option<f64>,
 }
 
+impl Wanted<'_> {
+    pub fn is_nothing(&self) -> bool {
+        self.order.is_empty() && self.limit.is_none()
+    }
+}
+
 pub(super) struct Built {
     pub node: Node,
     /// The rows come in the wanted order.
@@ -37,14 +44,10 @@ impl Built {
         Self { node, ordered: wanted.order.is_empty() }
     }
 
-    /// Puts a node that keeps order and count on top.
+    /// Puts a node on top that changes neither the rows nor their cost.
     fn under(self, make: impl FnOnce(Box<Node>) -> NodeKind) -> Self {
-        let rows = self.node.rows;
-        Self { node: Node::new(make(Box::new(self.node)), rows), ..self }
-    }
-
-    pub fn filtered(self, conditions: Vec<Expr>) -> Self {
-        Self { node: self.node.filtered(conditions), ..self }
+        let stream = self.node.stream();
+        Self { node: Node::new(make(Box::new(self.node)), stream), ..self }
     }
 
     /// Adds conditions that are the same for all rows.
@@ -56,7 +59,7 @@ impl Built {
     }
 }
 
-fn ascending(slots: &[Slot]) -> Vec<SortKey> {
+pub(super) fn ascending(slots: &[Slot]) -> Vec<SortKey> {
     slots.iter().map(|&slot| SortKey { slot, direction: Direction::default() }).collect()
 }
 
@@ -74,9 +77,42 @@ impl Optimizer<'_, '_> {
             Rel::Table(scan) => self.scan(scan, conditions, wanted),
             Rel::Over(input, step) => self.step(*input, *step, conditions, wanted),
             Rel::Join(join) => self.join(*join, conditions, wanted),
-            Rel::Set(set) => Ok(Built::unordered(self.set(*set, conditions)?, wanted)),
-            leaf => Ok(Built::unordered(source(leaf).filtered(conditions), wanted)),
+            Rel::Set(set) => self.set(*set, conditions, wanted),
+            leaf => Ok(self.filtered(Built::unordered(self.source(leaf), wanted), conditions)),
         }
+    }
+
+    pub(super) fn filtered(&self, built: Built, conditions: Vec<Expr>) -> Built {
+        let mut node = built.node;
+        node.cost = node.cost + self.model.operators(node.rows * conditions.len() as f64);
+        node.rows = self.surviving(node.rows, &conditions).max(1.0);
+        Built { node: node.with_filter(conditions), ..built }
+    }
+
+    pub(super) fn projected(&self, input: Node, assignments: Vec<Assignment>) -> Node {
+        let mut stream =
+            input.stream().costing(self.model.operators(input.rows * assignments.len() as f64));
+        stream.width += self.width(assignments.iter().map(|it| &it.slot));
+        Node::new(NodeKind::Project { input: Box::new(input), assignments }, stream)
+    }
+
+    pub(super) fn sort(&self, input: Node, keys: &[SortKey], limit: Option<f64>) -> Node {
+        let stream = Stream { cost: self.sort_cost(input.stream(), limit), ..input.stream() };
+        Node::new(
+            NodeKind::Sort { input: Box::new(input), keys: keys.to_vec(), carry: Vec::new() },
+            stream,
+        )
+    }
+
+    pub(super) fn sorted(
+        &mut self,
+        input: Rel,
+        conditions: Vec<Expr>,
+        keys: &[SortKey],
+        limit: Option<f64>,
+    ) -> Result<Node> {
+        let built = self.lower(input, conditions, Wanted { order: keys, limit })?;
+        Ok(if built.ordered { built.node } else { self.sort(built.node, keys, limit) })
     }
 
     fn step(
@@ -94,7 +130,7 @@ impl Optimizer<'_, '_> {
                 Ok(Built { node, ordered: keys.starts_with(wanted.order) })
             }
             Step::Aggregate { keys, calls } => {
-                Ok(Built::unordered(self.aggregate(input, keys, calls, conditions)?, wanted))
+                self.aggregate(input, keys, calls, conditions, wanted)
             }
             Step::With(ctes) => {
                 let ctes = ctes.into_iter().map(|cte| self.cte(cte)).collect::<Result<_>>()?;
@@ -102,9 +138,7 @@ impl Optimizer<'_, '_> {
                     .lower(input, conditions, wanted)?
                     .under(|input| NodeKind::With { input, ctes }))
             }
-            other => {
-                Ok(Built::unordered(self.barrier(input, other, conditions, wanted.limit)?, wanted))
-            }
+            other => self.barrier(input, other, conditions, wanted),
         }
     }
 
@@ -115,66 +149,76 @@ impl Optimizer<'_, '_> {
         input: Rel,
         step: Step,
         mut conditions: Vec<Expr>,
-        limit: Option<f64>,
-    ) -> Result<Node> {
-        let outputs = step.outputs();
+        wanted: Wanted<'_>,
+    ) -> Result<Built> {
+        let (outputs, model) = (step.outputs(), self.model);
+        let added = self.width(&outputs);
+        // What `input` becomes when each of its rows is handled once, and `rows` come out.
+        let through = |input: &Node, rows: f64| Stream {
+            rows,
+            width: input.width + added,
+            cost: input.cost + model.tuples(rows.max(input.rows)),
+        };
         let node = match step {
             Step::Lock(marks) => {
                 let input = input.filter(Expr::all_of(std::mem::take(&mut conditions)));
                 let scans = marks.iter().map(|mark| (&mark.scan, mark.strength.clause()));
                 let recheck = self.recheck(&input, &scans.collect::<Vec<_>>())?;
-                let input = self.lower(input, Vec::new(), Wanted { order: &[], limit })?.node;
-                let rows = input.rows;
-                Node::new(NodeKind::LockRows(Box::new(LockRows { input, marks, recheck })), rows)
+                let input = self.lower(input, Vec::new(), Wanted { order: &[], ..wanted })?.node;
+                let stream = through(&input, input.rows);
+                Node::new(NodeKind::LockRows(Box::new(LockRows { input, marks, recheck })), stream)
             }
             Step::Expand { calls, ordinality, alias } => {
                 let passes =
                     |it: &mut Expr| it.is_repeatable() && !it.reads(|slot| outputs.contains(&slot));
                 let below = conditions.extract_if(.., passes).collect();
                 let input = Box::new(self.lower(input, below, Wanted::default())?.node);
-                let rows = input.rows * UNKNOWN_ROWS;
-                Node::new(NodeKind::Expand { input, calls, ordinality, alias }, rows)
+                let stream = through(&input, input.rows * set_rows(&calls));
+                Node::new(NodeKind::Expand { input, calls, ordinality, alias }, stream)
             }
             Step::Unique(keys) => {
                 let below = take_on_keys(&mut conditions, &input, &keys, &[]);
                 let input = Box::new(self.lower(input, below, Wanted::default())?.node);
-                let rows = groups(input.rows, keys.len());
-                Node::new(NodeKind::Unique { input, keys }, rows)
+                let stream = through(&input, self.groups(input.rows, &keys));
+                Node::new(NodeKind::Unique { input, keys }, stream)
             }
             Step::Window { partition, order, calls } => {
                 let below = take_on_keys(&mut conditions, &input, &partition, &outputs);
                 let keys = [ascending(&partition), order.clone()].concat();
                 let input = self.sorted(input, below, &keys, None)?;
-                let rows = input.rows;
+                let stream = through(&input, input.rows);
                 let window = Window { input, partition, order, calls, carry: Vec::new() };
-                Node::new(NodeKind::Window(Box::new(window)), rows)
+                Node::new(NodeKind::Window(Box::new(window)), stream)
+            }
+            Step::Limit { count: None, offset: None, .. } => {
+                self.lower(input, Vec::new(), Wanted::default())?.node
             }
             Step::Limit { count, offset, ties } => {
                 let limit = limited(&count, &offset);
-                let input = self.lower(input, Vec::new(), Wanted { order: &[], limit })?.node;
-                let rows = input.rows.min(limit.unwrap_or(f64::MAX));
-                match (&count, &offset) {
-                    (None, None) => input,
-                    _ => Node::new(
-                        NodeKind::Limit { input: Box::new(input), count, offset, ties },
-                        rows,
-                    ),
-                }
+                let input =
+                    Box::new(self.lower(input, Vec::new(), Wanted { order: &[], limit })?.node);
+                let rows = input.rows.min(limited(&count, &None).unwrap_or(f64::MAX));
+                let stream = Stream {
+                    rows,
+                    width: input.width,
+                    cost: input.cost.limited(limit, input.rows),
+                };
+                Node::new(NodeKind::Limit { input, count, offset, ties }, stream)
             }
             Step::Modify { target, mut action, returned } => {
                 if let Action::Update { old, .. } | Action::Delete { old } = &mut action {
                     old.recheck = self.recheck(&input, &[(&old.scan, "UPDATE")])?;
                 }
                 let input = self.lower(input, Vec::new(), Wanted::default())?.node;
-                let rows = input.rows;
+                let stream = input.stream();
                 Node::new(
                     NodeKind::Modify(Box::new(Modify { input, target, action, returned })),
-                    rows,
+                    stream,
                 )
             }
             _ => return Err(Error::internal("a step was planned as a barrier")),
         };
-        Ok(node.filtered(conditions))
+        Ok(self.filtered(Built::unordered(node, wanted), conditions))
     }
 
     fn filter(
@@ -222,76 +266,12 @@ impl Optimizer<'_, '_> {
             }
         }
         let computed_order = wanted.order.iter().any(|key| is_assigned(key.slot));
-        let passed = if computed_order { Wanted::default() } else { wanted };
-        let mut built = self.lower(input, below, passed)?;
-        built.ordered &= !computed_order;
-        Ok(built.under(|input| NodeKind::Project { input, assignments }).filtered(above))
-    }
-
-    fn sorted(
-        &mut self,
-        input: Rel,
-        conditions: Vec<Expr>,
-        keys: &[SortKey],
-        limit: Option<f64>,
-    ) -> Result<Node> {
-        let built = self.lower(input, conditions, Wanted { order: keys, limit })?;
-        if built.ordered {
-            return Ok(built.node);
-        }
-        Ok(built
-            .under(|input| NodeKind::Sort { input, keys: keys.to_vec(), carry: Vec::new() })
-            .node)
-    }
-
-    #[inline(never)]
-    fn aggregate(
-        &mut self,
-        input: Rel,
-        keys: Vec<Slot>,
-        calls: Vec<AggregateCall>,
-        mut conditions: Vec<Expr>,
-    ) -> Result<Node> {
-        let outputs: Vec<_> = calls.iter().map(|call| call.output).collect();
-        let below = take_on_keys(&mut conditions, &input, &keys, &outputs);
-        let sorted = !keys.is_empty() && !self.methods.hashagg;
-        let input = match self.extreme(&input, &keys, &calls) {
-            Some(key) => {
-                let present = self.work.read(key.slot).is(Test::NotNull);
-                let input = Box::new(self.sorted(input, vec![present], &[key], Some(1.0))?);
-                let count = Some(Expr { ty: Type::INT8, ..Expr::int4(1) });
-                Node::new(NodeKind::Limit { input, count, offset: None, ties: Vec::new() }, 1.0)
-            }
-            None if sorted => self.sorted(input, below, &ascending(&keys), None)?,
-            None => self.lower(input, below, Wanted::default())?.node,
-        };
-        let rows = groups(input.rows, keys.len());
-        let aggregate =
-            Aggregate { input, keys, sorted, calls, carry: Vec::new(), reads: Vec::new() };
-        Ok(Node::new(NodeKind::Aggregate(Box::new(aggregate)), rows).filtered(conditions))
-    }
-
-    /// The order whose first row decides a lone `min` or `max`, if an index has it.
-    fn extreme(&self, input: &Rel, keys: &[Slot], calls: &[AggregateCall]) -> Option<SortKey> {
-        let ([], [call @ AggregateCall { filter: None, .. }]) = (keys, calls) else { return None };
-        let descending = match call.function.intrinsic? {
-            Intrinsic::Min => false,
-            Intrinsic::Max => true,
-            _ => return None,
-        };
-        let slot = call.args.first()?.unlabelled().as_slot()?;
-        let key = SortKey { slot, direction: Direction { descending, nulls_first: descending } };
-        let present = self.work.read(slot).is(Test::NotNull);
-        let (table, mut terms) = match input {
-            Rel::Over(table, step) => match &**step {
-                Step::Filter(condition) => (&**table, condition.terms()),
-                _ => return None,
-            },
-            table => (table, Vec::new()),
-        };
-        let Rel::Table(scan) = table else { return None };
-        terms.push(&present);
-        self.access(scan, &terms, Wanted { order: &[key], limit: Some(1.0) }).ordered.then_some(key)
+        let Built { node, ordered } =
+            self.lower(input, below, if computed_order { Wanted::default() } else { wanted })?;
+        Ok(self.filtered(
+            Built { node: self.projected(node, assignments), ordered: ordered && !computed_order },
+            above,
+        ))
     }
 
     fn cte(&mut self, cte: CteQuery) -> Result<CteId> {
@@ -301,8 +281,14 @@ impl Optimizer<'_, '_> {
         Ok(id)
     }
 
+    /// A CTE is planned when its WITH is reached. Before that, its size is a guess.
+    pub(super) fn cte_rows(&self, id: CteId) -> f64 {
+        let cte = &self.ctes[id.0 as usize];
+        if cte.name.is_empty() { UNKNOWN_ROWS } else { cte.node.rows }
+    }
+
     #[inline(never)]
-    fn set(&mut self, set: Set, mut conditions: Vec<Expr>) -> Result<Node> {
+    fn set(&mut self, set: Set, mut conditions: Vec<Expr>, wanted: Wanted<'_>) -> Result<Built> {
         let Set { kind, branches: inputs, columns } = set;
         let passes = |it: &mut Expr| {
             kind == SetKind::Append && it.is_repeatable() && it.bytes() <= MAX_INLINED_BYTES
@@ -323,6 +309,10 @@ impl Optimizer<'_, '_> {
             });
         }
         let rows = branches.iter().map(|branch| branch.node.rows).sum();
+        let cost = branches
+            .iter()
+            .fold(self.model.operators(rows), |sum: Cost, branch| sum + branch.node.cost);
+        let mut stream = Stream { rows, width: self.width(&columns), cost };
         let pair = |branches: Vec<Branch>| {
             <[Branch; 2]>::try_from(branches)
                 .map_err(|_| Error::internal("a set operation lacks a side"))
@@ -331,6 +321,8 @@ impl Optimizer<'_, '_> {
             SetKind::Append => NodeKind::Append { branches, columns },
             SetKind::Compare { except, all } => {
                 let [left, right] = pair(branches)?;
+                stream =
+                    Stream { rows: left.node.rows, cost: self.model.sort(stream, None), ..stream };
                 NodeKind::SetOp(Box::new(SetOp { except, all, left, right, columns }))
             }
             SetKind::Recursive { cte, distinct } => {
@@ -344,39 +336,28 @@ impl Optimizer<'_, '_> {
                 }))
             }
         };
-        Ok(Node::new(kind, rows).filtered(conditions))
+        Ok(self.filtered(Built::unordered(Node::new(kind, stream), wanted), conditions))
     }
-}
 
-/// Takes the conditions that keep or reject whole groups, and so can come before the grouping.
-fn take_on_keys(
-    conditions: &mut Vec<Expr>,
-    input: &Rel,
-    keys: &[Slot],
-    outputs: &[Slot],
-) -> Vec<Expr> {
-    if conditions.is_empty() || keys.is_empty() {
-        return Vec::new();
+    #[inline(never)]
+    fn source(&self, leaf: Rel) -> Node {
+        let width = self.width(&leaf.defined());
+        let (rows, kind) = match leaf {
+            Rel::Values { columns, cells, rows } => {
+                (rows as f64, NodeKind::Values { columns, cells, rows })
+            }
+            Rel::Feed { columns } => (UNKNOWN_ROWS, NodeKind::Feed { columns }),
+            Rel::Virtual { relation, name, alias, columns } => {
+                (UNKNOWN_ROWS, NodeKind::VirtualScan { relation, name, alias, columns })
+            }
+            Rel::Cte { cte, alias, columns, work_table: false } => {
+                (self.cte_rows(cte), NodeKind::CteScan { cte, alias, columns })
+            }
+            Rel::Cte { cte, alias, columns, .. } => {
+                (UNKNOWN_ROWS, NodeKind::WorkTableScan { cte, alias, columns })
+            }
+            _ => (1.0, NodeKind::Unit),
+        };
+        Node::new(kind, Stream { rows, width, cost: self.model.tuples(rows) })
     }
-    let local = input.defined();
-    let varies = |slot| outputs.contains(&slot) || local.contains(&slot) && !keys.contains(&slot);
-    conditions.extract_if(.., |it| it.is_repeatable() && !it.reads(varies)).collect()
-}
-
-fn source(leaf: Rel) -> Node {
-    let kind = match leaf {
-        Rel::Values { columns, cells, rows } => {
-            return Node::new(NodeKind::Values { columns, cells, rows }, rows as f64);
-        }
-        Rel::Feed { columns } => NodeKind::Feed { columns },
-        Rel::Virtual { relation, name, alias, columns } => {
-            NodeKind::VirtualScan { relation, name, alias, columns }
-        }
-        Rel::Cte { cte, alias, columns, work_table: false } => {
-            NodeKind::CteScan { cte, alias, columns }
-        }
-        Rel::Cte { cte, alias, columns, .. } => NodeKind::WorkTableScan { cte, alias, columns },
-        _ => return Node::unit(),
-    };
-    Node::new(kind, UNKNOWN_ROWS)
 }

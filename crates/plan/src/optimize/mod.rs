@@ -2,29 +2,35 @@
 //!
 //! The passes, in order: `lift` makes parameters of literals; `fold` computes constants; `rewrite`
 //! turns subqueries into joins and outer joins into inner ones; `lower` pushes conditions down and
-//! picks methods, by what `estimate` and `access` say; `prune` drops what nobody reads and lists
+//! picks methods (`scan`, `join`, `order`, `group`) by the costs that `predict` gives; `prune` drops what nobody reads and lists
 //! what each buffering node must carry.
 
 mod access;
-mod estimate;
 mod fold;
+mod group;
 mod imply;
 mod join;
 mod lift;
 mod lower;
+mod order;
+mod predict;
 mod prune;
 mod recheck;
 mod rewrite;
+mod scan;
 
 use hashbrown::HashMap;
 use plimsoll_base::{Oid, Result};
 use plimsoll_types::{Comparison, key};
 
 pub(crate) use self::{fold::fold, imply::implies, lift::lift};
-use self::{lower::Wanted, prune::Pruner};
+use self::{lower::Wanted, predict::TableSize, prune::Pruner};
 use crate::{
     Cte, Expr, Methods, Node, NodeKind, Slot, Subquery, SubqueryKind,
+    cost::{Model, Stream},
+    estimate::Estimator,
     logical::{InnerQuery, Rel},
+    walk::SlotSet,
     workspace::Workspace,
 };
 
@@ -32,13 +38,18 @@ pub(crate) struct Optimized {
     pub root: Node,
     pub subqueries: Vec<Subquery>,
     pub ctes: Vec<Cte>,
+    pub values_matter: bool,
 }
 
 struct Optimizer<'w, 'a> {
     work: &'w mut Workspace<'a>,
     methods: Methods,
-    /// How many rows each scanned table is taken to have.
-    table_rows: HashMap<Oid, f64>,
+    model: Model,
+    estimator: Estimator<'a>,
+    sizes: HashMap<Oid, TableSize>,
+    /// The slots that anything reads, which are what makes a row wide.
+    read: SlotSet,
+    values_matter: bool,
     ctes: Vec<Cte>,
 }
 
@@ -57,23 +68,29 @@ pub(crate) fn optimize(
 
     let ctes = (0..ctes).map(|_| unused_cte()).collect();
     let mut subqueries: Vec<_> = work.subqueries.iter().map(|_| unused_subquery()).collect();
-    let methods = work.planner.methods;
-    let mut optimizer = Optimizer { work, methods, table_rows: HashMap::new(), ctes };
+    let crate::Planner { schema, account, methods } = work.planner;
+    let model = Model::new(methods.prices, account.budget().fair_share(), account.budget().limit());
+    let (estimator, sizes, read) =
+        (Estimator::new(schema, account), HashMap::new(), SlotSet::default());
+    let mut optimizer =
+        Optimizer { work, methods, model, estimator, sizes, read, values_matter: false, ctes };
     let mut pruner = Pruner::default();
-    let mut root = optimizer.plan(rel, None)?;
+    let mut root = optimizer.plan(rel, outputs, None)?;
     pruner.prune_root(&mut optimizer, &mut root, outputs, None)?;
     while let Some(id) = pruner.next_subquery() {
         if let Some(inner) = optimizer.work.subqueries[id.0 as usize].take() {
             subqueries[id.0 as usize] = optimizer.subquery(inner, &mut pruner)?;
         }
     }
-    Ok(Optimized { root, subqueries, ctes: optimizer.ctes })
+    Ok(Optimized { root, subqueries, ctes: optimizer.ctes, values_matter: optimizer.values_matter })
 }
 
 impl Optimizer<'_, '_> {
-    fn plan(&mut self, mut rel: Rel, limit: Option<f64>) -> Result<Node> {
+    fn plan(&mut self, mut rel: Rel, outputs: &[Slot], limit: Option<f64>) -> Result<Node> {
         self.fold_tree(&mut rel)?;
         self.rewrite(&mut rel)?;
+        self.read.extend(outputs);
+        rel.add_read(&mut self.read);
         rewrite::reduce_outer_joins(&mut rel, &Default::default());
         Ok(self.lower(rel, Vec::new(), Wanted { order: &[], limit })?.node)
     }
@@ -90,7 +107,8 @@ impl Optimizer<'_, '_> {
 
     fn subquery(&mut self, inner: InnerQuery, pruner: &mut Pruner) -> Result<Subquery> {
         let InnerQuery { mut kind, rel, inputs, columns, correlated, .. } = inner;
-        let mut node = self.plan(rel, matches!(kind, SubqueryKind::Exists).then_some(1.0))?;
+        let mut node =
+            self.plan(rel, &columns, matches!(kind, SubqueryKind::Exists).then_some(1.0))?;
         kind.expr_mut().map(|expr| fold(self.work, expr)).transpose()?;
         if let SubqueryKind::Any { test, hashable } = &mut kind
             && let Some((Comparison::Eq, left, right)) = test.as_comparison()
@@ -105,12 +123,16 @@ impl Optimizer<'_, '_> {
 }
 
 impl Node {
-    fn new(kind: NodeKind, rows: f64) -> Self {
-        Self { kind, filter: None, rows: rows.max(1.0) }
+    fn new(kind: NodeKind, Stream { rows, width, cost }: Stream) -> Self {
+        Self { kind, filter: None, rows: rows.max(1.0), width, cost }
+    }
+
+    fn stream(&self) -> Stream {
+        Stream { rows: self.rows, width: self.width, cost: self.cost }
     }
 
     fn unit() -> Self {
-        Self::new(NodeKind::Unit, 1.0)
+        Self::new(NodeKind::Unit, Stream::default())
     }
 
     /// Adds conditions that the estimate already allows for.
@@ -120,11 +142,6 @@ impl Node {
         // A subquery costs far more than any other term, so it should see the fewest rows.
         terms.sort_by_key(Expr::has_subquery);
         Self { filter: Expr::all_of(terms), ..self }
-    }
-
-    fn filtered(mut self, conditions: Vec<Expr>) -> Self {
-        self.rows = estimate::surviving(self.rows, conditions.iter());
-        self.with_filter(conditions)
     }
 
     /// The nodes that it reads rows from, the outer side of a join first.

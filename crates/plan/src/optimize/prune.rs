@@ -147,11 +147,16 @@ impl Pass<'_, '_, '_> {
         Ok(self.read_before(&filled, now))
     }
 
-    fn branches<'b>(&mut self, branches: impl IntoIterator<Item = &'b mut Branch>) -> Result<()> {
-        branches.into_iter().try_for_each(|branch| {
+    fn branches<'b>(
+        &mut self,
+        branches: impl IntoIterator<Item = &'b mut Branch>,
+    ) -> Result<Vec<Slot>> {
+        let mut filled = Vec::new();
+        for branch in branches {
             self.slots(branch.columns.iter().copied());
-            self.node(&mut branch.node).map(drop)
-        })
+            filled.extend(self.node(&mut branch.node)?);
+        }
+        Ok(filled)
     }
 
     /// Gives the slots that the subtree fills.
@@ -234,8 +239,10 @@ impl Pass<'_, '_, '_> {
                     let mut wanted = wanted.iter();
                     slots.retain(|_| wanted.next() == Some(&true));
                 }
-                self.branches(branches)?;
-                columns.clone()
+                let mut filled = self.branches(branches)?;
+                filled.sort_unstable();
+                filled.dedup();
+                if columns.is_empty() { filled } else { columns.clone() }
             }
             NodeKind::SetOp(it) => {
                 self.branches([&mut it.left, &mut it.right])?;

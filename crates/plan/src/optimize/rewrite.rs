@@ -13,11 +13,11 @@ use crate::{
 const MAX_JOINS_FROM_ONE_FILTER: usize = 32;
 
 impl Optimizer<'_, '_> {
-    /// Turns IN, EXISTS and NOT EXISTS in WHERE into joins, and sizes the tables.
+    /// Turns IN, EXISTS and NOT EXISTS in WHERE into joins, and learns about the tables.
     pub(super) fn rewrite(&mut self, rel: &mut Rel) -> Result<()> {
         self.work.descend()?;
         match rel {
-            Rel::Table(scan) => self.size_table(&scan.table)?,
+            Rel::Table(scan) => self.learn(scan)?,
             Rel::Over(input, step) => {
                 if let Step::Filter(condition) = &mut **step
                     && condition.has_subquery()
@@ -29,7 +29,17 @@ impl Optimizer<'_, '_> {
             }
             _ => {}
         }
-        rel.children_mut().into_iter().try_for_each(|child| self.rewrite(child))
+        rel.children_mut().into_iter().try_for_each(|child| self.rewrite(child))?;
+        if let Rel::Over(_, step) = rel
+            && let Step::Project(assignments) = &**step
+        {
+            for it in assignments {
+                if let Some(source) = it.value.unlabelled().as_slot() {
+                    self.estimator.alias(it.slot, source)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn unnest(&mut self, mut input: Rel, condition: Expr) -> Result<Rel> {

@@ -1,0 +1,255 @@
+//! Which plans are chosen, and that every plan of a query gives the same rows.
+
+use crate::support::{Client, Database};
+
+const METHODS: [&str; 7] =
+    ["seqscan", "indexscan", "hashjoin", "mergejoin", "nestloop", "sort", "hashagg"];
+
+/// The steps of a plan without their details, parents first.
+fn steps(client: &mut Client, query: &str) -> String {
+    let lines = client.rows(&format!("explain (costs off) {query}")).unwrap();
+    let step = |(index, line): (usize, &String)| match line.split_once("->  ") {
+        Some((_, step)) => Some(step.to_owned()),
+        None => (index == 0).then(|| line.clone()),
+    };
+    lines.iter().enumerate().filter_map(step).collect::<Vec<_>>().join(" / ")
+}
+
+#[track_caller]
+fn expect(client: &mut Client, cases: &[(&str, &str)]) {
+    let differs = |&(query, expected): &(&str, &str)| {
+        let found = steps(client, query);
+        (found != expected).then(|| format!("{query}\n  expected {expected}\n     found {found}"))
+    };
+    let differences: Vec<_> = cases.iter().filter_map(differs).collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+fn indexes_are_used_without_statistics() {
+    let database = Database::new();
+    let client = &mut database.connect();
+    client.run(
+        "create table t (id int primary key, k int, c char(10), s text, done bool);
+         create index by_k on t (k, id desc); create index by_s on t (lower(s));
+         create index open on t (c) where not done",
+    );
+    expect(
+        client,
+        &[
+            ("select c from t where id = 1", "Index Scan using t_pkey on t"),
+            ("select c from t where id = 5000000000 and k = 1", "Index Scan using t_pkey on t"),
+            (
+                "select sum(k) from t where id between 1 and 100",
+                "Aggregate / Index Scan using t_pkey on t",
+            ),
+            (
+                "select c from t where id between 1 and 100 order by c",
+                "Sort / Index Scan using t_pkey on t",
+            ),
+            ("select id from t where k in (1, 2, 3)", "Index Scan using by_k on t"),
+            ("select id from t where k is null", "Index Scan using by_k on t"),
+            ("select id from t where k = 1 order by id", "Index Scan Backward using by_k on t"),
+            (
+                "select count(k) from t where k between 1 and 5 or k between 8 and 9",
+                "Aggregate / Append / Index Scan using by_k on t / Index Scan using by_k on t",
+            ),
+            ("select max(id) from t", "Aggregate / Limit / Index Scan Backward using t_pkey on t"),
+            ("select id from t where lower(s) = 'a'", "Index Scan using by_s on t"),
+            ("select id from t where c = 'a' and done = false", "Index Scan using open on t"),
+            ("select id from t where c = 'a'", "Seq Scan on t"),
+            ("update t set k = k + 1 where id = 1", "Update on t / Index Scan using t_pkey on t"),
+            (
+                "select * from t a join t b on b.id = a.k where a.id = 1",
+                "Nested Loop / Index Scan using t_pkey on t a / Index Scan using t_pkey on t b",
+            ),
+            (
+                "delete from t where id in (select id from t q order by id limit 1 for update)",
+                "Delete on t / Nested Loop / HashAggregate / Limit / LockRows / \
+             Index Scan using t_pkey on t q / Index Scan using t_pkey on t",
+            ),
+        ],
+    );
+}
+
+/// Nearly all of `big` has `kind` 0, and its `small` follows no order.
+fn analysed() -> (Database, Client) {
+    let database = Database::new();
+    let mut client = database.connect();
+    client.run(
+        "create table big (id int primary key, kind int, small int);
+         create table small (id int primary key, name text);
+         insert into big select g, case when g % 200 = 0 then 97 * g % 8009 else 0 end, g * 37 % 50
+           from generate_series(1, 8000) g;
+         insert into small select g, 'n' || g from generate_series(0, 49) g;
+         create index by_kind on big (kind); create index by_small on big (small)",
+    );
+    client.run("analyze");
+    (database, client)
+}
+
+#[test]
+fn statistics_and_settings_decide() {
+    let (_database, mut client) = analysed();
+    let join = "select * from small s join big b on b.small = s.id";
+    expect(
+        &mut client,
+        &[
+            ("select * from big where small > 1", "Seq Scan on big"),
+            ("select * from big where kind = 3382", "Index Scan using by_kind on big"),
+            (join, "Hash Join / Seq Scan on big b / Hash / Seq Scan on small s"),
+            (
+                &format!("{join} where b.id = 7"),
+                "Hash Join / Seq Scan on small s / Hash / Index Scan using big_pkey on big b",
+            ),
+            (
+                &format!("{join} order by b.id limit 3"),
+                "Limit / Nested Loop / Index Scan using big_pkey on big b / Index Scan using small_pkey on small s",
+            ),
+        ],
+    );
+    client.run("set enable_hashjoin = off; set enable_nestloop = off");
+    assert!(steps(&mut client, join).starts_with("Merge Join"));
+    client.run("reset all; set seq_page_cost = 1000; set random_page_cost = 0");
+    expect(
+        &mut client,
+        &[("select * from big where small > 1", "Index Scan using by_small on big")],
+    );
+}
+
+#[test]
+fn spilling_is_counted() {
+    let (_database, mut client) = analysed();
+    for query in ["select * from big order by -id", "select -id, count(*) from big group by 1"] {
+        let [tight, ample] = ["64kB", "4MB"].map(|memory| {
+            client.run(&format!("set work_mem = '{memory}'"));
+            let top = client.rows(&format!("explain {query}")).unwrap().swap_remove(0);
+            top.split_once("..").unwrap().1.split_once(' ').unwrap().0.parse::<f64>().unwrap()
+        });
+        assert!(tight > ample + 10.0, "{query} costs {tight} and {ample}");
+    }
+}
+
+#[test]
+fn a_statement_is_planned_again_where_its_values_matter() {
+    let (_database, mut client) = analysed();
+    // A sequential scan gives the table's first row, and the index its least `small`.
+    client.run("prepare p as select small from big where small >= $1 offset 0");
+    let first = |client: &mut Client, sql: &str| client.rows(sql).unwrap().swap_remove(0);
+    assert_eq!(first(&mut client, "execute p(0)"), "37");
+    client.run("set random_page_cost = 1");
+    assert_eq!(first(&mut client, "execute p(48)"), "48");
+    assert_eq!(first(&mut client, "select small from big where small >= 0"), "37");
+    assert_eq!(first(&mut client, "select small from big where small >= 48"), "48");
+}
+
+/// Makes queries over three small tables that are full of NULLs and duplicates.
+struct Generator {
+    random: fastrand::Rng,
+    aliases: usize,
+}
+
+impl Generator {
+    fn pick(&mut self, items: &[&'static str]) -> &'static str {
+        items[self.random.usize(..items.len())]
+    }
+
+    fn column(&mut self, scope: &[String]) -> String {
+        format!("{}.{}", scope[self.random.usize(..scope.len())], self.pick(&["a", "b", "c"]))
+    }
+
+    fn condition(&mut self, scope: &[String], depth: u32) -> String {
+        let (column, number) = (self.column(scope), self.random.u8(..6));
+        match self.random.u8(..if depth == 0 { 7 } else { 11 }) {
+            0 | 1 => format!("{column} = {}", self.column(scope)),
+            2 => format!("{column} {} {number}", self.pick(&["=", "<", ">=", "<>"])),
+            3 => format!("{column} is {}null", self.pick(&["", "not "])),
+            4 => format!("{column} in ({number}, 2, 4)"),
+            5 => format!("coalesce({column}, 1) <= {}", self.column(scope)),
+            6 => format!("({column} between {number} and 4 or {column} < 2 or {column} = 3)"),
+            7 | 8 => {
+                let terms = [self.condition(scope, depth - 1), self.condition(scope, depth - 1)];
+                format!("({})", terms.join(self.pick(&[" and ", " or "])))
+            }
+            kind => {
+                let (from, inner) = self.from(0);
+                let (not, own) = (self.pick(&["", "not "]), self.column(&inner));
+                let condition = self.condition(&inner, depth - 1);
+                match kind {
+                    9 => format!(
+                        "{not}exists (select from {from} where {own} = {column} and {condition})"
+                    ),
+                    _ => format!("{column} {not}in (select {own} from {from} where {condition})"),
+                }
+            }
+        }
+    }
+
+    /// An item of FROM and the names in it.
+    fn from(&mut self, depth: u32) -> (String, Vec<String>) {
+        self.aliases += 1;
+        let (alias, table) = (format!("t{}", self.aliases), self.pick(&["p", "q", "r"]));
+        let source = match self.random.u8(..if depth == 0 { 8 } else { 24 }) {
+            0 => format!("(select a, 2 as b, coalesce(c, 0) as c from {table})"),
+            1 => format!("(select a, max(b) as b, count(*) as c from {table} group by a)"),
+            2 => format!("(select * from {table} union all select c, a, b from p where a < 2)"),
+            3..8 => table.to_owned(),
+            _ => {
+                let ((left, outer), (right, inner)) = (self.from(depth - 1), self.from(depth - 1));
+                let mut on = format!("{} = {}", self.column(&outer), self.column(&inner));
+                let scope = [outer, inner].concat();
+                if self.random.bool() {
+                    on += &format!(" and {}", self.condition(&scope, 0));
+                }
+                let kind = self.pick(&["inner", "inner", "left", "right", "full"]);
+                return (format!("({left} {kind} join {right} on {on})"), scope);
+            }
+        };
+        (format!("{source} {alias}"), vec![alias])
+    }
+}
+
+#[test]
+fn every_method_gives_the_same_rows() {
+    let database = Database::new();
+    let mut client = database.connect();
+    let mut generator = Generator { random: fastrand::Rng::with_seed(7), aliases: 0 };
+    for (table, indexes) in
+        [("p", ["a", "b desc, c"]), ("q", ["b nulls first, a", "c"]), ("r", ["(a + 0)", "c desc"])]
+    {
+        let mut cell = || generator.pick(&["null", "0", "1", "2", "3", "4", "5"]);
+        let rows: Vec<_> =
+            (0..9).map(|_| format!("({}, {}, {})", cell(), cell(), cell())).collect();
+        client.run(&format!("create table {table} (a int, b int8, c int2)"));
+        client.run(&format!("insert into {table} values {}", rows.join(", ")));
+        indexes
+            .iter()
+            .for_each(|keys| _ = client.run(&format!("create index on {table} ({keys})")));
+    }
+    let mut with_rows = 0;
+    for round in 0..120 {
+        if round == 60 {
+            client.run("analyze");
+        }
+        let (from, scope) = generator.from(2);
+        let condition = generator.condition(&scope, 2);
+        let (first, second) = (generator.column(&scope), generator.column(&scope));
+        let order = generator.pick(&["1, 2", "1 desc, 2", "2 nulls first, 1 desc"]);
+        let query = |condition: &str| {
+            format!(
+                "select {first}, {second} from {from} where {condition} order by {order} limit 40"
+            )
+        };
+        // Inside CASE a condition is out of the optimiser's reach.
+        let expected = client.run(&query(&format!("case when {condition} then true end")));
+        with_rows += usize::from(!expected.is_empty());
+        for _ in 0..4 {
+            let settings =
+                METHODS.map(|it| format!("set enable_{it} = {}", generator.random.bool()));
+            client.run(&settings.join("; "));
+            let query = query(&condition);
+            assert_eq!(client.run(&query), expected, "{query} after {settings:?}");
+        }
+    }
+    assert!(with_rows > 60, "only {with_rows} queries found rows");
+}
