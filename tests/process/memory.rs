@@ -41,6 +41,28 @@ fn data_several_times_the_limit_is_loaded_indexed_sorted_and_changed() {
 }
 
 #[test]
+fn large_values_are_charged_only_when_they_are_read() {
+    let server = Server::start();
+    let mut client = server.client();
+    // Each of the values fits in memory, but one row's together do not.
+    let (columns, len) = ((0..12).map(|n| format!("c{n}")).collect::<Vec<_>>(), LIMIT / 10);
+    let table = format!("CREATE TABLE t (id int, n int, {} text)", columns.join(" text, "));
+    client.batch_execute(&(table + "; INSERT INTO t VALUES (1, 0), (2, 0)")).unwrap();
+    for column in &columns {
+        client.batch_execute(&format!("UPDATE t SET {column} = repeat('x', {len})")).unwrap();
+    }
+    let size = number(&mut client, "SELECT pg_table_size('t')");
+    client.batch_execute("UPDATE t SET n = n + 1").unwrap();
+    assert_eq!(number(&mut client, "SELECT pg_table_size('t')"), size);
+    assert_eq!(number(&mut client, "SELECT sum(n * length(c7)) FROM t"), 2 * len as i64);
+    assert!(client.query("SELECT * FROM t WHERE id = 3", &[]).unwrap().is_empty());
+    let refused = client.query("SELECT * FROM t", &[]).unwrap_err();
+    assert_eq!(refused.code().unwrap().code(), "53200");
+    assert_eq!(client.execute("DELETE FROM t", &[]).unwrap(), 2);
+    server.assert_within_limit();
+}
+
+#[test]
 fn a_message_larger_than_the_limit_is_refused_at_once_and_skipped() {
     let server = Server::start();
     let mut wire = server.wire();

@@ -178,7 +178,8 @@ pub fn input_volatility(ty: Type, text: &str) -> Volatility {
     let stable = match ty {
         Type::DATE | Type::TIMESTAMP => {
             // With the year first and no words, neither the date style nor the clock matters.
-            let year_first = matches!(text.as_bytes(), [a, b, c, d, b'-', ..] if [a, b, c, d].iter().all(|digit| digit.is_ascii_digit()));
+            let year_first =
+                text.find(|c: char| !c.is_ascii_digit()) == Some(4) && text[4..].starts_with('-');
             !year_first || text.bytes().any(|byte| byte.is_ascii_alphabetic() && byte != b'T')
         }
         Type::TIME => text.bytes().any(|byte| byte.is_ascii_alphabetic()),

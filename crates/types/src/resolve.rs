@@ -13,6 +13,8 @@ pub struct Resolved {
     pub result: Type,
 }
 
+const ADD_CASTS: &str = "You might need to add explicit type casts.";
+
 enum Failure {
     NoMatch,
     Ambiguous,
@@ -35,13 +37,13 @@ pub fn resolve_function(
         Err(failure) => failure,
     };
     let list = args.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+    let call = format!("function {name}({list})");
     Err(match failure {
-Failure::NoMatch if absent::is_overload(name, args) => Error::unsupported(format_args!("function {name}({list})")),
-        Failure::NoMatch => Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {name}({list}) does not exist")).hint(
-            "No function matches the given name and argument types. You might need to add explicit type casts.",
-        ),
-        Failure::Ambiguous => Error::new(SqlState::AMBIGUOUS_FUNCTION, format!("function {name}({list}) is not unique"))
-            .hint("Could not choose a best candidate function. You might need to add explicit type casts."),
+        Failure::NoMatch if absent::is_overload(name, args) => Error::unsupported(call),
+        Failure::NoMatch => Error::new(SqlState::UNDEFINED_FUNCTION, call + " does not exist")
+            .hint(format!("No function matches the given name and argument types. {ADD_CASTS}")),
+        Failure::Ambiguous => Error::new(SqlState::AMBIGUOUS_FUNCTION, call + " is not unique")
+            .hint(format!("Could not choose a best candidate function. {ADD_CASTS}")),
     })
 }
 
@@ -59,20 +61,21 @@ pub fn resolve_operator(name: &str, args: &[Type]) -> Result<Resolved> {
         Err(failure) => failure,
     };
     let (shown, hint) = match args {
-        [left, right] => {
-            (format!("{left} {name} {right}"), "types. You might need to add explicit type casts.")
-        }
+        [left, right] => (format!("{left} {name} {right}"), format!("types. {ADD_CASTS}")),
         _ => (
             args.iter().fold(name.to_owned(), |shown, ty| format!("{shown} {ty}")),
-            "type. You might need to add an explicit type cast.",
+            "type. You might need to add an explicit type cast.".into(),
         ),
     };
+    let error = |state, problem: &str| Error::new(state, format!("operator {problem}: {shown}"));
     Err(match failure {
-Failure::NoMatch if absent::is_overload(name, args) => Error::unsupported(format_args!("operator {shown}")),
-Failure::NoMatch => Error::new(SqlState::UNDEFINED_FUNCTION, format!("operator does not exist: {shown}"))
+        Failure::NoMatch if absent::is_overload(name, args) => {
+            Error::unsupported(format_args!("operator {shown}"))
+        }
+        Failure::NoMatch => error(SqlState::UNDEFINED_FUNCTION, "does not exist")
             .hint(format!("No operator matches the given name and argument {hint}")),
-        Failure::Ambiguous => Error::new(SqlState::AMBIGUOUS_FUNCTION, format!("operator is not unique: {shown}"))
-            .hint("Could not choose a best candidate operator. You might need to add explicit type casts."),
+        Failure::Ambiguous => error(SqlState::AMBIGUOUS_FUNCTION, "is not unique")
+            .hint(format!("Could not choose a best candidate operator. {ADD_CASTS}")),
     })
 }
 

@@ -8,7 +8,7 @@ use plimsoll_executor::heap_of;
 use plimsoll_memory::Buffer;
 use plimsoll_spill::{Sorted, Sorter, Spool};
 use plimsoll_storage::{HeapScan, RowBatch};
-use plimsoll_types::row::Layout;
+use plimsoll_types::row::{Cell, Layout};
 use plimsoll_types::{Datum, Type, key};
 
 use super::Editor;
@@ -48,6 +48,11 @@ impl Sampler<'_> {
         self.rows += 1;
         let mut reader = self.layout.reader(row)?;
         for (place, Subject { id, ty, tally }) in (0u16..).zip(&mut self.subjects) {
+            if let Cell::Large { len, .. } = reader.locate(id.index())? {
+                tally.bytes += len as u64;
+                tally.unsorted += 1;
+                continue;
+            }
             let value = match id.index() < reader.stored_columns() {
                 true => reader.get(id.index())?,
                 false => self.table.column(*id).missing.datum(),

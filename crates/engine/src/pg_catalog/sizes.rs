@@ -2,6 +2,7 @@
 
 use plimsoll_base::{FileId, Fork, Oid, Result};
 use plimsoll_catalog::{Index, Object, Relation, Table};
+use plimsoll_executor::heap_of;
 use plimsoll_storage::buffer::FileCounts;
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Call, Datum};
@@ -19,6 +20,15 @@ fn file_bytes(backend: &Backend, file: FileId, forks: &[Fork]) -> Result<u64> {
 fn own_bytes(backend: &Backend, relation: &Relation, forks: &[Fork]) -> Result<u64> {
     let file = Object::Relation(relation.clone()).file();
     file.map_or(Ok(0), |file| file_bytes(backend, file, forks))
+}
+
+/// With the large values.
+fn table_bytes(backend: &Backend, relation: &Relation) -> Result<u64> {
+    let large = match relation {
+        Relation::Table(table) => file_bytes(backend, table.file.large_values(), &Fork::ALL)?,
+        _ => 0,
+    };
+    Ok(own_bytes(backend, relation, &Fork::ALL)? + large)
 }
 
 fn index_bytes(backend: &Backend, relation: &Relation) -> Result<u64> {
@@ -56,7 +66,7 @@ pub(super) fn relation_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<D
 }
 
 pub(super) fn table_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    measure(call, args[0].oid(), |backend, it| own_bytes(backend, it, &Fork::ALL))
+    measure(call, args[0].oid(), table_bytes)
 }
 
 pub(super) fn indexes_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
@@ -65,7 +75,7 @@ pub(super) fn indexes_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Da
 
 pub(super) fn total_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     measure(call, args[0].oid(), |backend, it| {
-        Ok(own_bytes(backend, it, &Fork::ALL)? + index_bytes(backend, it)?)
+        Ok(table_bytes(backend, it)? + index_bytes(backend, it)?)
     })
 }
 
@@ -83,7 +93,7 @@ pub(super) fn database_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<D
     };
     let mut total = 0;
     objects.each_relation(database?.oid, |it| {
-        own_bytes(backend, it, &Fork::ALL).map(|bytes| total += bytes as i64)
+        table_bytes(backend, it).map(|bytes| total += bytes as i64)
     })?;
     Ok(total.into())
 }
@@ -92,8 +102,8 @@ fn counts(backend: &Backend, file: FileId) -> FileCounts {
     backend.shared.storage.pool().stats().file(file)
 }
 
-/// A table with the counts of its heap, and the sums over its indexes if it has any.
-type TableCounts<'a> = (&'a Table, FileCounts, Option<FileCounts>);
+/// A table with the counts of its heap, and those of its indexes and large values if it has any.
+type TableCounts<'a> = (&'a Table, FileCounts, Option<FileCounts>, Option<FileCounts>);
 
 fn each_table_counts(
     backend: &Backend,
@@ -105,12 +115,14 @@ fn each_table_counts(
             hits: a.hits + b.hits,
             reads: a.reads + b.reads,
         };
-        visit((table, counts(backend, table.file), indexes.reduce(add)))
+        let large = backend.access.large_values(&heap_of(table))?;
+        let large = large.map(|heap| counts(backend, heap.file));
+        visit((table, counts(backend, table.file), indexes.reduce(add), large))
     })
 }
 
 catalog!(PG_STATIO_USER_TABLES = "pg_statio_user_tables"(12183), each_table_counts,
-|(it, heap, indexes), _, _| {
+|(it, heap, indexes, large), _, _| {
     relid: OID = it.oid,
     schemaname: NAME = it.schema_name.as_str(),
     relname: NAME = it.name.as_str(),
@@ -118,8 +130,8 @@ catalog!(PG_STATIO_USER_TABLES = "pg_statio_user_tables"(12183), each_table_coun
     heap_blks_hit: INT8 = heap.hits as i64,
     idx_blks_read: INT8 = indexes.map(|counts| counts.reads as i64),
     idx_blks_hit: INT8 = indexes.map(|counts| counts.hits as i64),
-    toast_blks_read: INT8 = NULL,
-    toast_blks_hit: INT8 = NULL,
+    toast_blks_read: INT8 = large.map(|counts| counts.reads as i64),
+    toast_blks_hit: INT8 = large.map(|counts| counts.hits as i64),
     tidx_blks_read: INT8 = NULL,
     tidx_blks_hit: INT8 = NULL,
 });

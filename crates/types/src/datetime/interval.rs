@@ -1,4 +1,6 @@
-//! Intervals and their arithmetic. One is stored as its microseconds, days and months, little-endian.
+//! Intervals and their arithmetic.
+//!
+//! One is stored as its microseconds, days and months, little-endian.
 
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::Arena;

@@ -150,6 +150,11 @@ fn parse_words(text: &str, range: i32) -> Parsed<Sum> {
     let mut fields =
         lex::fields(text, |word| matches!(word, "d" | "h" | "m" | "s" | "y" | "mon" | "dec"))?;
     let ago = fields.pop_if(|(_, word)| *word == "ago").is_some();
+    if ago
+        && matches!(fields.last(), Some((Shape::Number | Shape::Signed, last)) if !last.contains(':'))
+    {
+        return Err(Fault::Syntax);
+    }
     let last = [
         (field::SECOND, Unit::Second),
         (field::MINUTE, Unit::Minute),
@@ -171,7 +176,8 @@ fn parse_words(text: &str, range: i32) -> Parsed<Sum> {
         let sign = if negative { -1 } else { 1 };
         let given = if text.contains(':') {
             let time = lex::time(text, range == field::MINUTE | field::SECOND)?;
-            sum.add(Unit::Microsecond, sign * i128::from(time), 0.0)?;
+            // As in PostgreSQL, this replaces any fraction of a day written after it.
+            sum.micros = sign as i64 * time;
             unit = Unit::Day;
             through(Unit::Hour)
         } else if let Some((years, months)) = text.split_once('-') {

@@ -135,6 +135,7 @@ struct Seen<'t> {
     time: Option<i64>,
     afternoon: Option<bool>,
     before_christ: Option<bool>,
+    weekday: Option<bool>,
     zone: Option<Zone>,
     abbreviation: Option<&'t str>,
 }
@@ -181,8 +182,8 @@ impl<'t> Seen<'t> {
             "yesterday" => self.set_days(now().0.0 - 1),
             "today" => self.set_days(now().0.0),
             "tomorrow" => self.set_days(now().0.0 + 1),
-            "tues" | "weds" | "thur" | "thurs" => Ok(()),
-            _ if WEEKDAYS.iter().any(weekday) => Ok(()),
+            "tues" | "weds" | "thur" | "thurs" => once(&mut self.weekday, true),
+            _ if WEEKDAYS.iter().any(weekday) => once(&mut self.weekday, true),
             _ => {
                 let Some(month) = month(word) else { return self.zone_word(word) };
                 // In `1 Feb 2003`, what was taken for the month turns out to be the day.
@@ -210,7 +211,9 @@ impl<'t> Seen<'t> {
             once(&mut self.month, month(word).ok_or(Fault::Syntax)?)?;
         }
         parts().filter(|part| !is_word(part)).try_for_each(|part| self.date_part(part))?;
-        if self.has_date() && self.time.is_none() { Ok(()) } else { Err(Fault::Syntax) }
+        let is_first =
+            self.time.is_none() && self.afternoon.or(self.before_christ).or(self.weekday).is_none();
+        if self.has_date() && is_first { Ok(()) } else { Err(Fault::Syntax) }
     }
 
     fn lone_number(&mut self, field: &str) -> Parsed<()> {

@@ -28,7 +28,10 @@ macro_rules! arithmetic {
     };
 }
 
-pub(super) static OPERATORS: &[[Function; 4]] = arithmetic!(FLOAT4 FLOAT4 -> FLOAT4, FLOAT4 FLOAT8 -> FLOAT8, FLOAT8 FLOAT4 -> FLOAT8, FLOAT8 FLOAT8 -> FLOAT8);
+pub(super) static OPERATORS: &[[Function; 4]] = arithmetic!(
+    FLOAT4 FLOAT4 -> FLOAT4, FLOAT4 FLOAT8 -> FLOAT8,
+    FLOAT8 FLOAT4 -> FLOAT8, FLOAT8 FLOAT8 -> FLOAT8
+);
 
 /// A function that cannot fail.
 macro_rules! total {

@@ -25,7 +25,12 @@ macro_rules! mixed {
     ($($left:ident $right:ident -> $result:ident),*) => {
         &[$({
             let (args, result) = (&[Type::$left, Type::$right], Type::$result);
-            [operator::<0>(args, result), operator::<1>(args, result), operator::<2>(args, result), operator::<3>(args, result)]
+            [
+                operator::<0>(args, result),
+                operator::<1>(args, result),
+                operator::<2>(args, result),
+                operator::<3>(args, result),
+            ]
         }),*]
     };
 }

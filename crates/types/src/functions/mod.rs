@@ -29,7 +29,9 @@ macro_rules! declare {
         $crate::functions::declare!($kind $name, ($($arg),*) $($rest)*)
     };
     ($kind:ident $name:expr, ($($arg:ident),*) -> $result:ident, $($body:expr),+) => {
-        $crate::Function::$kind($name, &[$($crate::Type::$arg),*], $crate::Type::$result, $($body),+)
+        $crate::Function::$kind(
+            $name, &[$($crate::Type::$arg),*], $crate::Type::$result, $($body),+
+        )
     };
 }
 

@@ -168,7 +168,8 @@ fn similar_to_regex<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>
         let written = match c {
             _ if Some(c) == escape => match chars.next() {
                 Some('"') if depth == 0 => markers.next().ok_or_else(|| {
-                    let message = "SQL regular expression may not contain more than two escape-double-quote separators";
+                    let message = "SQL regular expression may not contain more than two \
+                        escape-double-quote separators";
                     Error::new(SqlState::INVALID_USE_OF_ESCAPE_CHARACTER, message)
                 })?,
                 Some(c) => write!(out, "\\{c}").map(|()| "")?,

@@ -254,7 +254,7 @@ impl Dissection<'_> {
         Ok(self.machine.search(self.scratch, code, span, Goal::Whole)?.is_some())
     }
 
-    /// Where `left` ends and `right` begins, no earlier than `least`, if together they match `span`.
+    /// Where `left` ends and `right` begins, no earlier than `least`, when both match `span`.
     fn split(
         &mut self,
         left: (u32, u32),

@@ -3,9 +3,9 @@
 use super::{eat, take_literal};
 
 /// Longer ones come before those that they start with.
-const PATTERNS: &str = "A.D. A.M. AD AM B.C. BC CC DAY DDD DD DY Day Dy D FF1 FF2 FF3 FF4 FF5 FF6 FX \
-    HH24 HH12 HH IDDD ID IW IYYY IYY IY I J MI MM MONTH MON MS Month Mon OF P.M. PM Q RM SSSSS SSSS \
-    SS TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y";
+const PATTERNS: &str = "A.D. A.M. AD AM B.C. BC CC DAY DDD DD DY Day Dy D FF1 FF2 FF3 FF4 FF5 \
+    FF6 FX HH24 HH12 HH IDDD ID IW IYYY IYY IY I J MI MM MONTH MON MS Month Mon OF P.M. PM Q RM \
+    SSSSS SSSS SS TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y";
 
 #[derive(Clone, Copy)]
 pub(super) struct Pattern<'t> {
