@@ -146,7 +146,8 @@ impl Backend {
                 _ => Ok(()),
             };
         }
-        let _copies = self.account.charge(2 * (name.len() + text.map_or(0, str::len)))?;
+        let copies = 2 * (name.len() + text.map_or(0, str::len));
+        let _room = self.account.charge(copies + self.settings().growth())?;
         let mut change = self.configuration.settings.borrow_mut().prepare(name, text, scope)?;
         if scope != Scope::Client {
             self.check_transaction_mode(&change)?;
@@ -175,6 +176,7 @@ impl Backend {
     }
 
     pub fn reset_all_settings(&self) -> Result<()> {
+        let _room = self.account.charge(self.settings().growth())?;
         let depth = self.savepoint_depth();
         self.change_settings(|settings| settings.reset_all(depth));
         self.charge_settings()

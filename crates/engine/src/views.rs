@@ -102,7 +102,7 @@ pub(crate) static TABLES: &[VirtualTable] = &[
 
 /// The settings that SHOW ALL and `pg_settings` list, by name.
 pub(crate) fn sorted_settings(settings: &Settings) -> Vec<Shown<'_>> {
-    let hidden = ["is_superuser", "session_authorization"];
+    let hidden = ["is_superuser", "role", "session_authorization"];
     let mut all: Vec<_> = settings.all().filter(|s| !hidden.contains(&s.definition.name)).collect();
     all.sort_by_cached_key(|shown| shown.definition.name.to_ascii_lowercase());
     all

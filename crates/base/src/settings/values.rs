@@ -172,6 +172,12 @@ impl Settings {
             + self.undo_text
     }
 
+    /// The most that the next changes can allocate for their undoing, before `bytes` shows it.
+    pub fn growth(&self) -> usize {
+        let most = self.undo.len() + self.slots.len();
+        if most > self.undo.capacity() { 2 * most * size_of::<Undo>() } else { 0 }
+    }
+
     fn find(&self, name: &str) -> Option<usize> {
         let names = DEFINITIONS.iter().map(|definition| definition.name);
         (names.chain(self.custom_names.iter().map(|name| &**name)))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_memory::{Account, Charge};
+use plimsoll_memory::Charge;
 use plimsoll_plan::{Command, Methods, Plan, TableLock};
 use plimsoll_syntax::Lifted;
 use plimsoll_types::Type;
@@ -95,11 +95,12 @@ pub(super) struct CachedPlan {
 }
 
 impl CachedPlan {
+    /// `charge` already pays for `plan.bytes`.
     pub fn new(
         plan: Arc<Plan>,
         key: Option<Key>,
         unsafe_before: Option<u64>,
-        account: &Account,
+        mut charge: Charge,
     ) -> Result<Arc<Self>> {
         let describe = |column: &plimsoll_plan::ResultColumn| {
             let (table, attribute) = column.origin.unwrap_or((Oid::NONE, 0));
@@ -110,12 +111,11 @@ impl CachedPlan {
             plan.columns.as_ref().map(|columns| columns.iter().map(describe).collect());
         let bytes = size_of::<Self>()
             + size_of::<Plan>()
-            + plan.bytes
             + columns.as_deref().map_or(0, Column::bytes_of)
             + key.as_ref().map_or(0, Key::bytes);
         let changes_rows = plan.command != Command::Select
             || plan.relations.iter().any(|relation| relation.lock == TableLock::RowExclusive);
-        let charge = account.charge(bytes)?;
+        charge.grow(bytes)?;
         Ok(Arc::new(Self { plan, columns, changes_rows, key, unsafe_before, charge }))
     }
 }

@@ -143,11 +143,12 @@ impl Backend {
                 && !schema.avoided_index.get()
                 && plan.bytes + lookup.text.len() <= MAX_CACHED_BYTES
         });
+        let share = lookup.is_some() && self.shares_plans();
+        let account: &Account = if share { self.shared.plans.account() } else { &self.account };
+        let charge = account.charge(plan.bytes)?;
         let environment = self.plans.borrow().environment().clone();
         let key = lookup.map(|lookup| Key::new(lookup, &plan, environment, stamp.version));
-        let share = key.is_some() && self.shares_plans();
-        let account: &Account = if share { self.shared.plans.account() } else { &self.account };
-        let cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), account)?;
+        let cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), charge)?;
         if share {
             self.shared.plans.insert(&cached);
         }
@@ -182,7 +183,8 @@ impl Backend {
         snapshot: Snapshot,
         row: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
     ) -> Result<u64> {
-        let cached = CachedPlan::new(plan, None, None, &self.account)?;
+        let charge = self.account.charge(plan.bytes)?;
+        let cached = CachedPlan::new(plan, None, None, charge)?;
         let mut runnable = Runnable::new(cached, self.stamp(), &self.account)?;
         runnable.execution.start(self, snapshot, [])?;
         let mut count = 0;

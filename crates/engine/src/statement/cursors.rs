@@ -1,6 +1,7 @@
 //! DECLARE, FETCH, MOVE and CLOSE.
 
 use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_syntax::ast::FetchDirection::{Backward, Forward, Relative};
 use plimsoll_syntax::ast::{Declare, Fetch, LockStrength, Statement};
 
 use super::current_of::with_addresses;
@@ -65,7 +66,11 @@ impl Request<'_> {
 pub(super) fn fetch(backend: &Backend, fetch: Fetch<'_>) -> Result<Outcome> {
     backend.with_cursor(fetch.cursor, |cursor, portal| {
         let outcome = if fetch.is_move {
-            Outcome::Done(Tag::counted("MOVE", cursor.fetch(backend, fetch.direction, |_| Ok(()))?))
+            let moved = match fetch.direction {
+                Forward(0) | Backward(0) | Relative(0) => cursor.is_on_row().into(),
+                direction => cursor.fetch(backend, direction, |_| Ok(()))?,
+            };
+            Outcome::Done(Tag::counted("MOVE", moved))
         } else {
             let columns = portal.columns.clone().ok_or_else(|| portal.cannot_run())?;
             let mut rows = RowStore::new(backend);

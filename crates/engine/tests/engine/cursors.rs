@@ -25,6 +25,7 @@ fn a_scroll_cursor_moves_every_way() {
         ("fetch -1 c", "FETCH 0"),
         ("fetch first c", "1, FETCH 1"),
         ("declare n no scroll cursor for select 1; fetch n", "DECLARE CURSOR, 1, FETCH 1"),
+        ("move 0 n", "MOVE 1"),
         ("fetch prior n", "ERROR 55000"),
     ]);
 }

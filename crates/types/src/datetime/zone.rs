@@ -109,8 +109,14 @@ impl Zone {
 
     /// A value of the `TimeZone` setting, which may also be a number of hours east.
     pub fn from_setting(value: &str) -> Option<(Self, String)> {
-        let Ok(hours) = value.parse::<f64>() else { return Self::named(value) };
-        let offset = (hours.abs() < 168.0).then_some((hours * 3600.0) as i64)?;
+        let hours = value.parse().ok().or_else(|| {
+            let clock = value.strip_prefix("INTERVAL '")?.strip_suffix('\'')?;
+            let (hours, minutes) = clock.split_once(':')?;
+            let (hours, minutes) = (hours.parse::<f64>().ok()?, minutes.parse::<u8>().ok()?);
+            Some(hours + (f64::from(minutes) / 60.0).copysign(hours))
+        });
+        let Some(hours): Option<f64> = hours else { return Self::named(value) };
+        let offset = (hours.abs() < 168.0).then_some((hours * 3600.0).round() as i64)?;
         let shown = format_offset(offset, 1);
         Self::named(&format!("<{shown}>{}{}", if offset < 0 { '+' } else { '-' }, &shown[1..]))
     }
