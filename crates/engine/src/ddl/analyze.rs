@@ -179,7 +179,8 @@ impl Editor<'_> {
             let stored = values.get(rank as u64)?.unwrap_or_default();
             read_value(&mut Reader::new(stored)).map(Datum::to_value)
         };
-        let statistics = summary.finish(total, it.ty.has_order(), value)?;
+        let mut statistics = summary.finish(total, it.ty.has_order(), value)?;
+        statistics.width = it.ty.repr().width().map_or(statistics.width, |width| width as f64);
         self.objects.set_statistics(table.oid, it.id, Some(&statistics))
     }
 }

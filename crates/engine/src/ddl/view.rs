@@ -67,7 +67,9 @@ impl Editor<'_> {
                 persistence = Persistence::Temporary;
             }
         }
-        let (schema, name) = (self.creation_schema(&create.name, persistence)?, create.name.name);
+        let schema =
+            self.creation_schema(&create.name, persistence).map_err(crate::pg_catalog::unplaced)?;
+        let name = create.name.name;
         let qualified = plimsoll_syntax::ast::Name { schema: Some(&schema.name), ..create.name };
         let replaced = match create.or_replace {
             true => self.try_open(&qualified, LockMode::AccessExclusive)?,

@@ -9,6 +9,7 @@ mod cursors;
 mod extended;
 mod planner;
 mod plans;
+mod schema;
 mod server;
 mod support;
 mod transactions;

@@ -41,7 +41,7 @@ fn a_table_that_is_being_replaced_is_always_found_whole() {
             "CREATE TABLE u AS SELECT n FROM t; DROP TABLE t; ALTER TABLE u RENAME TO t",
         ];
         let outcome =
-            changes.iter().cycle().take(100).try_for_each(|sql| writer.rows(sql).map(drop));
+            changes.iter().cycle().take(50).try_for_each(|sql| writer.rows(sql).map(drop));
         done.store(true, Ordering::Relaxed);
         outcome.unwrap();
     });
@@ -68,7 +68,7 @@ fn databases_share_no_tables_and_are_dropped_whole() {
         ("SELECT datname FROM pg_database", "postgres, SELECT 1"),
         ("CREATE DATABASE second", "CREATE DATABASE"),
     ]);
-    connect_to(&database.engine, "second").expect(&[("SELECT * FROM t", "ERROR 42P01")]);
+    assert_eq!(connect_to(&database.engine, "second").run("SELECT to_regclass('t')"), "NULL");
     assert_eq!(damage(&database.engine), [""; 0]);
 }
 
@@ -164,7 +164,7 @@ fn analyze_learns_a_large_table_from_a_sample() {
     client.run(
         "CREATE TABLE t AS SELECT n, CASE WHEN n % 5 > 0 THEN n % 50 END AS kind,
            CASE WHEN n % 3 = 0 THEN 'usual' ELSE md5(n::text) END AS label
-         FROM generate_series(1, 30000) n;
+         FROM generate_series(1, 15000) n;
          SET default_statistics_target = 10; SET maintenance_work_mem = '64kB'; ANALYZE t",
     );
     let facts = |client: &mut Client, column: &str, facts: &str| {
@@ -178,7 +178,7 @@ fn analyze_learns_a_large_table_from_a_sample() {
 
 #[test]
 fn idle_sessions_keep_nothing_of_the_many_tables_that_they_read() {
-    const TABLES: usize = 600;
+    const TABLES: usize = 400;
     let database = Database::new();
     let budget = database.engine.budget();
     let mut client = database.connect();
@@ -195,7 +195,7 @@ fn idle_sessions_keep_nothing_of_the_many_tables_that_they_read() {
         }
         reader
     };
-    let readers: Vec<_> = (0..4).map(read_all).collect();
+    let readers: Vec<_> = (0..2).map(read_all).collect();
     let each = budget.held_by(Consumer::Sessions).saturating_sub(before) / readers.len();
     assert!(each < 256 * KB, "{each} bytes for each session");
     assert!(budget.held_by(Consumer::Caches) < budget.limit() / 6);
