@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::{Account, Admission, Demand};
-use plimsoll_plan::{self as plan, Action, Command, Node, NodeKind, Plan, Slot};
+use plimsoll_plan::{self as plan, Action, Actuals, Command, Node, NodeKind, Plan, Slot};
 use plimsoll_txn::Snapshot;
 use plimsoll_types::Datum;
 
@@ -119,6 +119,29 @@ impl Execution {
             return Ok(());
         }
         self.with_machine(host, |m, plan, _| m.assign_all(LASTING, &plan.setup))
+    }
+
+    /// Makes later runs count what each operator does, and with `timing` how long it takes.
+    pub fn measure(&mut self, timing: bool) -> Result<()> {
+        let subqueries = self.work.subqueries.iter_mut().flatten().map(|it| &mut it.runner);
+        let ctes = self.work.ctes.iter_mut().flatten().map(|it| &mut it.runner);
+        subqueries
+            .chain(ctes)
+            .chain([&mut self.root])
+            .try_for_each(|it| it.measure(timing, &mut self.builder))
+    }
+
+    /// What has been counted since [`measure`](Self::measure).
+    pub fn actuals(&self) -> Actuals {
+        let mut actuals = Actuals::default();
+        self.root.report(&self.plan.root, &mut actuals);
+        for (state, subquery) in self.work.subqueries.iter().flatten().zip(&self.plan.subqueries) {
+            state.runner.report(&subquery.node, &mut actuals);
+        }
+        for (state, cte) in self.work.ctes.iter().flatten().zip(&self.plan.ctes) {
+            state.runner.report(&cte.node, &mut actuals);
+        }
+        actuals
     }
 
     /// Makes changing a row that `snapshot` does not see a serialisation failure, for this run.

@@ -159,8 +159,12 @@ impl<'a> Machine<'a> {
         Spool::new(self.account(), grant, self.access.spill_space().clone())
     }
 
+    /// Leaves an eighth of the ceiling for the buffers of partitions.
     pub fn table(&self) -> KeyTable {
-        KeyTable::new(Grant::new(self.account(), self.host.hash_mem()))
+        KeyTable::new(Grant::new(
+            self.account(),
+            self.host.hash_mem().map(|bytes| bytes - bytes / 8),
+        ))
     }
 
     pub fn key_set(&self) -> KeySet {

@@ -27,7 +27,7 @@ enum Kept {
 }
 
 pub(crate) struct SubqueryState {
-    runner: Runner,
+    pub runner: Runner,
     buffer: BufferId,
     bytes: Buffer,
     kept: Kept,

@@ -24,6 +24,7 @@ mod window;
 mod workspace;
 
 pub use cost::{Cost, Prices};
+pub use explain::{Actual, Actuals, Buffers, ExplainFormat, ExplainOptions, Holding, Usage};
 pub use expr::*;
 pub use modify::*;
 pub use node::*;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use plimsoll_base::Oid;
 use plimsoll_catalog::Table;
-use plimsoll_types::{Function, Type};
+use plimsoll_types::{Function, Intrinsic, Repr, Type};
 
 use crate::{Assignment, Cost, Expr, LockRows, Modify, Slot, Window};
 
@@ -280,6 +280,20 @@ pub struct Aggregate {
     pub carry: Vec<Slot>,
     /// Every input slot that `keys`, `calls` or `carry` name: what a spilled row must hold.
     pub reads: Vec<Slot>,
+}
+
+impl Aggregate {
+    /// Whether it keeps groups in a hash table. A group's state cannot be written to disk, so if
+    /// one grows with its rows, or sorts them, unsorted input is sorted instead.
+    pub fn hashes(&self, slots: &[Type]) -> bool {
+        let bounded = |call: &AggregateCall| {
+            let ty = slots[call.output.index()];
+            let extreme = matches!(call.function.intrinsic, Some(Intrinsic::Min | Intrinsic::Max));
+            let small = ty.repr() != Repr::Varlen || ty == Type::NUMERIC || extreme;
+            small && !call.distinct && call.order.is_empty()
+        };
+        !self.sorted && !self.keys.is_empty() && self.calls.iter().all(bounded)
+    }
 }
 
 #[derive(Clone, Debug)]

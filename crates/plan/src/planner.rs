@@ -13,7 +13,6 @@ use crate::{
     TableLock, Target,
     bind::{Binder, Query, Writes, resolve_type},
     deparse::Printer,
-    explain::explain,
     keys::key_statement,
     optimize::{Optimized, lift, optimize},
 };
@@ -88,13 +87,6 @@ pub enum Style {
     Display,
     /// The same with fewer parentheses.
     Pretty,
-}
-
-/// The options of EXPLAIN that need no execution.
-#[derive(Clone, Copy, Debug)]
-pub struct ExplainOptions {
-    /// Prints the estimates.
-    pub costs: bool,
 }
 
 impl Planner<'_> {
@@ -246,10 +238,7 @@ impl Planner<'_> {
         resolve_type(name)
     }
 
-    /// The lines of EXPLAIN.
-    pub fn explain(&self, plan: &Plan, options: ExplainOptions) -> Result<Vec<String>> {
-        explain(*self, plan, options)
-    }
+    
 }
 
 /// Optimises what was bound.

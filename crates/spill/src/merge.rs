@@ -33,6 +33,10 @@ impl Runs {
         Ok(Self { file: space.create()?, pending, written: 0, run_start: 0, count: 0, widest: 0 })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.written
+    }
+
     pub fn begin_run(&mut self) -> Result<()> {
         self.run_start = self.written;
         self.append(&[0; u64::LEN])

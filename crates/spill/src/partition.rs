@@ -38,8 +38,8 @@ pub struct Partitions {
 impl Partitions {
     /// Takes about an eighth of `ceiling`. A part that is split again needs a new `level`.
     pub fn new(account: &Account, ceiling: usize, space: &SpillSpace, level: u32) -> Result<Self> {
-        let room = (ceiling / 8).clamp(16 * KB, 512 * KB);
-        let count = (room / (4 * KB)).clamp(8, 32);
+        let room = (ceiling / 8).clamp(16 * KB, 2048 * KB);
+        let count = (room / (8 * KB)).clamp(8, 64);
         let block = room / count;
         let mut grant = Grant::new(account, Some(room));
         grant.require(count * (block + size_of::<Chain>()))?;
@@ -58,9 +58,18 @@ impl Partitions {
         })
     }
 
-    pub fn push(&mut self, key: &[u8], payload: &[u8]) -> Result<()> {
-        let index = ((self.hasher.hash_one(key) >> 32) * self.chains.len() as u64) >> 32;
-        let chain = &mut self.chains[index as usize];
+    pub fn count(&self) -> usize {
+        self.chains.len()
+    }
+
+    /// The number of the part where `key` belongs.
+    #[inline]
+    pub fn part_of(&self, key: &[u8]) -> usize {
+        (((self.hasher.hash_one(key) >> 32) * self.chains.len() as u64) >> 32) as usize
+    }
+
+    pub fn push(&mut self, part: usize, key: &[u8], payload: &[u8]) -> Result<()> {
+        let chain = &mut self.chains[part];
         for mut piece in [Header::new(key, payload)?.bytes(), key, payload] {
             chain.bytes += piece.len() as u64;
             while let Some((head, rest)) = piece.split_at_checked(self.block - chain.pending.len())
@@ -103,6 +112,10 @@ pub struct Partition {
 impl Partition {
     pub fn rows(&self) -> u64 {
         self.rows
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     /// Reads the part from its start.

@@ -207,6 +207,7 @@ impl Sorter {
         if self.runs.is_some() {
             self.write_run()?;
         }
+        let on_disk = self.runs.as_ref().map_or(0, Runs::bytes);
         let source = match self.runs.take() {
             None => {
                 self.sort()?;
@@ -219,7 +220,14 @@ impl Sorter {
                 Source::Disk(Box::new(runs.merge(&self.space, &mut self.grant, room)?))
             }
         };
-        Ok(Sorted { source, read: 0, limit: self.limit, _grant: self.grant })
+        Ok(Sorted {
+            source,
+            read: 0,
+            limit: self.limit,
+            dropped_rows: self.bounded,
+            on_disk,
+            grant: self.grant,
+        })
     }
 }
 
@@ -233,7 +241,9 @@ pub struct Sorted {
     source: Source,
     read: u64,
     limit: u64,
-    _grant: Grant,
+    dropped_rows: bool,
+    on_disk: u64,
+    grant: Grant,
 }
 
 impl Sorted {
@@ -251,7 +261,17 @@ impl Sorted {
         })
     }
 
-    pub fn spilled(&self) -> bool {
-        matches!(self.source, Source::Disk(_))
+    /// The bytes of the runs that were written first.
+    pub fn on_disk(&self) -> u64 {
+        self.on_disk
+    }
+
+    pub fn peak_memory(&self) -> usize {
+        self.grant.peak()
+    }
+
+    /// Whether the limit left any out.
+    pub fn dropped_rows(&self) -> bool {
+        self.dropped_rows
     }
 }

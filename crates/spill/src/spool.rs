@@ -82,8 +82,13 @@ impl Spool {
         self.rows == 0
     }
 
-    pub fn spilled(&self) -> bool {
-        self.file.is_some()
+    /// The bytes of the rows that are in the file.
+    pub fn on_disk(&self) -> u64 {
+        self.on_disk
+    }
+
+    pub fn peak_memory(&self) -> usize {
+        self.grant.peak()
     }
 
     /// Where the next row pushed will be.

@@ -49,6 +49,10 @@ impl KeyTable {
         &mut self.grant
     }
 
+    pub fn buckets(&self) -> usize {
+        self.buckets.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.keys == 0
     }
@@ -96,13 +100,9 @@ impl KeyTable {
         }
         let hash = self.hash(key);
         let index = self.bucket(hash, key);
-        let previous = self.buckets[index] & OFFSET_MASK;
         let entry = Entry(self.entries.len() + u64::LEN);
-        let room = self.entries.extend(len);
-        previous.set(room, 0);
-        record::write(&mut room[u64::LEN..], &header, key, payload);
-        self.buckets[index] = hash & !OFFSET_MASK | entry.0 as u64;
-        self.keys += usize::from(previous == 0);
+        record::write(&mut self.entries.extend(len)[u64::LEN..], &header, key, payload);
+        self.link_in(entry, hash, index);
         Ok(Some(entry))
     }
 
@@ -113,15 +113,46 @@ impl KeyTable {
             return Ok(false);
         }
         self.buckets.extend(more);
+        self.index_entries();
+        Ok(true)
+    }
+
+    /// Makes the buckets and links from the entries. Marks are lost.
+    fn index_entries(&mut self) {
         self.buckets.fill(0);
+        self.keys = 0;
         let mut at = None;
         while let Some(entry) = self.after(at) {
             let hash = self.hash(self.key(entry));
-            let index = self.bucket(hash, self.key(entry));
-            self.buckets[index] = hash & !OFFSET_MASK | entry.0 as u64;
+            self.link_in(entry, hash, self.bucket(hash, self.key(entry)));
             at = Some(entry);
         }
-        Ok(true)
+    }
+
+    #[inline]
+    fn link_in(&mut self, entry: Entry, hash: u64, bucket: usize) {
+        let word = hash & !OFFSET_MASK | entry.0 as u64;
+        let previous = std::mem::replace(&mut self.buckets[bucket], word) & OFFSET_MASK;
+        previous.set(&mut self.entries, entry.0 - u64::LEN);
+        self.keys += usize::from(previous == 0);
+    }
+
+    /// Drops the entries for whose key and payload `keep` says false. After an error the table
+    /// may only be cleared.
+    pub fn retain(&mut self, mut keep: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
+        let (mut start, mut end) = (0, 0);
+        while start < self.entries.len() {
+            let record = Record::at(&self.entries, start + u64::LEN);
+            let (key, payload) = record.parts(&self.entries);
+            if keep(key, payload)? {
+                self.entries.copy_within(start..record.end, end);
+                end += record.end - start;
+            }
+            start = record.end;
+        }
+        self.entries.truncate(end);
+        self.index_entries();
+        Ok(())
     }
 
     /// The entry added after `entry`, or the first.
@@ -167,6 +198,16 @@ impl KeyTable {
     pub fn payload_mut(&mut self, entry: Entry) -> &mut [u8] {
         let record = Record::at(&self.entries, entry.0);
         &mut self.entries[record.payload()]
+    }
+
+    /// Forgets every entry, and keeps the memory for more unless others now have a claim to it.
+    pub fn reset(&mut self) {
+        if self.grant.is_over_share() {
+            return self.clear();
+        }
+        self.entries.truncate(0);
+        self.buckets.truncate(0);
+        self.keys = 0;
     }
 
     /// Forgets every entry and gives the memory back.

@@ -63,7 +63,7 @@ fn sorts_agree_with_a_stable_sort() {
             model.truncate(limit as usize);
             let mut sorted = sorter.finish().unwrap();
             if limit == u64::MAX {
-                assert_eq!(sorted.spilled(), ceiling.is_some());
+                assert_eq!(sorted.on_disk() > 0, ceiling.is_some());
             }
             for (key, payload) in &model {
                 assert_eq!(sorted.next_row().unwrap(), Some((&**key, &**payload)), "seed {seed}");
@@ -149,7 +149,7 @@ fn a_spool_agrees_with_a_list() {
             }
             assert_eq!(spool.len(), model.len() as u64);
         }
-        assert!(seed > 0 || spool.spilled());
+        assert!(seed > 0 || spool.on_disk() > 0);
         for (row, expected) in model.iter().enumerate().rev() {
             assert_eq!(spool.get(row as u64).unwrap(), Some(&**expected), "seed {seed}");
         }
@@ -169,13 +169,16 @@ fn a_table_fills_up_and_partitions_keep_equal_keys_together_in_order() {
         let model = if table.insert(&key, &payload).unwrap().is_some() {
             &mut kept
         } else {
-            partitions.push(&key, &payload).unwrap();
+            partitions.push(partitions.part_of(&key), &key, &payload).unwrap();
             &mut spilled
         };
         model.entry(key).or_default().push(payload);
     }
     assert!(table.grant().peak() <= 400 * KB && kept.len() > 100 && spilled.len() > 100);
-    assert_eq!(table.find(b"absent"), None);
+    table.retain(|key, _| Ok(key.len() % 3 > 0)).unwrap();
+    for (key, _) in kept.extract_if(|key, _| key.len() % 3 == 0) {
+        assert_eq!(table.find(&key), None);
+    }
     for (key, payloads) in &kept {
         let chain = std::iter::successors(table.find(key), |&entry| table.next_equal(entry));
         assert!(chain.map(|entry| table.payload(entry)).eq(payloads.iter().rev()));

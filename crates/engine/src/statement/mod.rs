@@ -77,7 +77,7 @@ pub(crate) fn describe(
 ) -> Result<Option<Arc<[Column]>>> {
     Ok(match statement {
         Statement::Show(name) => Some(settings::columns(backend, *name)?),
-        Statement::Explain(_) => Some(explain::columns()),
+        Statement::Explain(explain) => Some(explain::describe(explain)?),
         Statement::Fetch(fetch) if !fetch.is_move => {
             backend.portals.borrow().get(fetch.cursor).and_then(|portal| portal.result().cloned())
         }

@@ -6,6 +6,7 @@ mod audit;
 mod copy;
 mod crash;
 mod cursors;
+mod explain;
 mod extended;
 mod planner;
 mod plans;

@@ -7,13 +7,13 @@
 use plimsoll_base::Result;
 use plimsoll_base::codec::Field;
 use plimsoll_memory::{Buffer, KB};
-use plimsoll_plan::{self as plan, AggregateCall};
+use plimsoll_plan::{self as plan, Usage};
 use plimsoll_spill::{Entry, KeyTable, Partition, Partitions, Sorted};
-use plimsoll_types::{AggState, Intrinsic, Repr, Type};
+use plimsoll_types::AggState;
 
-use super::Runner;
 use super::accumulate::{self, Collected};
 use super::order::Runs;
+use super::{Runner, measure};
 use crate::frame::{BufferId, Frame, Undo};
 use crate::machine::Machine;
 
@@ -22,15 +22,10 @@ const CHUNK: usize = 64;
 /// What states hold on the heap is counted against the grant in steps of this.
 const HEAP_STEP: usize = 8 * KB;
 
-fn needs_whole_group(call: &AggregateCall, m: &Machine) -> bool {
-    let ty = m.program.slots[call.output.index()];
-    let extreme = matches!(call.function.intrinsic, Some(Intrinsic::Min | Intrinsic::Max));
-    accumulate::sorts(call) || (ty.repr() == Repr::Varlen && ty != Type::NUMERIC && !extreme)
-}
-
 pub(super) struct Aggregate {
     hashed: Option<Box<Hashed>>,
     ordered: Ordered,
+    pub usage: Usage,
     /// For input rows that come from disk or from a sort.
     input: BufferId,
     output: BufferId,
@@ -39,7 +34,13 @@ pub(super) struct Aggregate {
 impl Aggregate {
     pub fn new(node: &plan::Aggregate, frame: &mut Frame) -> Result<Self> {
         let (input, output) = (frame.add_buffer()?, frame.add_buffer()?);
-        Ok(Self { hashed: None, ordered: Ordered::new(node, frame), input, output })
+        Ok(Self {
+            hashed: None,
+            ordered: Ordered::new(node, frame),
+            usage: Usage::default(),
+            input,
+            output,
+        })
     }
 
     pub fn next(
@@ -51,19 +52,23 @@ impl Aggregate {
     ) -> Result<bool> {
         if fresh {
             self.release();
-            if !node.sorted && !node.keys.is_empty() {
-                if node.calls.iter().any(|call| needs_whole_group(call, m)) {
-                    self.ordered.sorted = Some(Box::new(sort_input(node, rows, m)?));
-                } else {
-                    let hashed = self.hashed.insert(Box::new(Hashed::new(m)));
-                    while rows.next(&node.input, m)? {
-                        hashed.add(node, m)?;
-                    }
+            if node.hashes(m.program.slots) {
+                let hashed = self.hashed.insert(Box::new(Hashed::new(m)));
+                while rows.next(&node.input, m)? {
+                    hashed.add(node, m)?;
                 }
+                measure::add_batch(&mut hashed.usage, &mut hashed.table);
+            } else if !node.sorted && !node.keys.is_empty() {
+                let sorted = self.ordered.sorted.insert(Box::new(sort_input(node, rows, m)?));
+                self.usage = measure::of_sort(sorted);
             }
         }
         let found = match &mut self.hashed {
-            Some(hashed) => hashed.next(node, self.input, self.output, m)?,
+            Some(hashed) => {
+                let found = hashed.next(node, self.input, self.output, m)?;
+                self.usage = hashed.usage;
+                found
+            }
             None => self.ordered.next(node, rows, fresh, (self.input, self.output), m)?,
         };
         if !found {
@@ -189,6 +194,9 @@ struct Hashed {
     groups: usize,
     /// What states hold on the heap beyond what the grant has been asked for.
     heap_debt: isize,
+    /// What the grant holds for states.
+    for_states: usize,
+    usage: Usage,
     /// Once there is one, no group is added: its earlier rows might be in here.
     overflow: Option<Partitions>,
     level: u32,
@@ -205,6 +213,8 @@ impl Hashed {
             states: Vec::new(),
             groups: 0,
             heap_debt: 0,
+            for_states: 0,
+            usage: Usage::default(),
             overflow: None,
             level: 0,
             pending: Vec::new(),
@@ -233,7 +243,11 @@ impl Hashed {
                 Some(overflow) => overflow,
                 none => none.insert(m.partitions(self.table.grant().bytes(), self.level)?),
             };
-            return overflow.push(&self.key, m.frame().save(&node.reads, &mut self.row)?);
+            return overflow.push(
+                overflow.part_of(&self.key),
+                &self.key,
+                m.frame().save(&node.reads, &mut self.row)?,
+            );
         };
         let mut growth = 0;
         for (call, state) in node.calls.iter().zip(self.states(entry, node.calls.len())) {
@@ -251,6 +265,7 @@ impl Hashed {
                 return Ok(None);
             }
             self.heap_debt -= HEAP_STEP as isize;
+            self.for_states += HEAP_STEP;
         }
         if !node.calls.is_empty() && self.groups == self.states.len() * CHUNK {
             let count = CHUNK * node.calls.len();
@@ -260,6 +275,7 @@ impl Hashed {
             } else if !self.table.grant().try_grow(bytes) {
                 return Ok(None);
             }
+            self.for_states += bytes;
             self.states.push((0..count).map(|_| AggState::default()).collect());
         }
         self.row.clear();
@@ -279,8 +295,10 @@ impl Hashed {
     ) -> Result<bool> {
         loop {
             if let Some(overflow) = self.overflow.take() {
-                let parts = overflow.finish()?.into_iter().filter(|part| part.rows() > 0);
-                self.pending.extend(parts.map(|part| (part, self.level + 1)));
+                for part in overflow.finish()?.into_iter().filter(|part| part.rows() > 0) {
+                    self.usage.disk += part.bytes();
+                    self.pending.push((part, self.level + 1));
+                }
             }
             if let Some(entry) = self.table.after(self.returned) {
                 self.returned = Some(entry);
@@ -291,13 +309,17 @@ impl Hashed {
                 return Ok(true);
             }
             let Some((part, level)) = self.pending.pop() else { return Ok(false) };
-            *self = Self { level, pending: std::mem::take(&mut self.pending), ..Self::new(m) };
+            self.states = Vec::new();
+            self.table.grant().shrink(std::mem::take(&mut self.for_states));
+            self.table.reset();
+            (self.groups, self.heap_debt, self.level, self.returned) = (0, 0, level, None);
             let mut rows = part.reader(m.account());
             while let Some((_, row)) = rows.next_row()? {
                 m.waiter.poll()?;
                 m.frame().restore(input, &node.reads, row)?;
                 self.add(node, m)?;
             }
+            measure::add_batch(&mut self.usage, &mut self.table);
         }
     }
 }

@@ -5,12 +5,12 @@ use plimsoll_memory::Buffer;
 use plimsoll_plan::{self as plan, Cte, CteId, Slot};
 use plimsoll_spill::{KeySet, Spool, SpoolCursor};
 
-use super::{Builder, Runner};
+use super::{Builder, Runner, measure};
 use crate::frame::{BufferId, Frame, KEPT};
 use crate::machine::Machine;
 
 pub(crate) struct CteState {
-    runner: Runner,
+    pub runner: Runner,
     /// `None` until it is first read.
     rows: Option<Spool>,
     row: Buffer,
@@ -27,6 +27,10 @@ impl CteState {
         self.runner.restart();
         self.rows = None;
         self.row.reset(KEPT);
+    }
+
+    pub fn usage(&self) -> plan::Usage {
+        measure::of_spool(self.rows.as_ref())
     }
 
     fn read(
@@ -179,6 +183,10 @@ impl RecursiveUnion {
             self.recursing = true;
             step.restart();
         }
+    }
+
+    pub fn usage(&self) -> plan::Usage {
+        measure::of_spool(self.round.as_deref())
     }
 
     pub fn release(&mut self) {

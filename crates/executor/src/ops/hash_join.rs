@@ -1,16 +1,17 @@
 //! Joining by a hash table of the inner side.
 //!
-//! An inner side that does not fit is split on disk together with the outer one, and the pairs of
-//! parts are joined in turn. A part that splitting does not shrink is loaded a block at a time,
-//! with the outer part read once per block and a flag kept for each of its rows that has matched.
+//! When the table is full, keys are divided into parts by their hashes, and as many parts as need
+//! be move to disk. Outer rows of those parts follow them, and the pairs of parts are joined in
+//! turn. A part that dividing does not shrink is loaded a block at a time, with the outer part
+//! read once per block and a flag kept for each of its rows that has matched.
 
 use plimsoll_base::Result;
 use plimsoll_memory::Buffer;
-use plimsoll_plan::{self as plan, Expr, JoinKind, Node, Slot};
-use plimsoll_spill::{Entry, KeyTable, Partition, PartitionReader, Spool};
+use plimsoll_plan::{self as plan, Expr, JoinKind, Node, Slot, Usage};
+use plimsoll_spill::{Entry, KeyTable, Partition, PartitionReader, Partitions, Spool};
 use plimsoll_types::key::Order;
 
-use super::Runner;
+use super::{Runner, measure};
 use crate::frame::{BufferId, Frame, KEPT};
 use crate::machine::Machine;
 
@@ -21,8 +22,66 @@ const DEEPEST: u32 = 8;
 struct Pair {
     outer: Partition,
     inner: Partition,
+    /// The level at which to divide them, unless that has stopped helping.
+    level: Option<u32>,
+}
+
+/// What to do when the table is full.
+#[derive(Clone, Copy)]
+enum Fill {
+    /// Move parts to disk. About `expected` rows are coming.
+    Dividing {
+        level: u32,
+        expected: f64,
+    },
+    FirstBlock,
+    NextBlock,
+}
+
+/// The inner rows that did not fit, while the table is being built.
+struct Division {
+    parts: Partitions,
+    /// The parts numbered below this are in the table.
+    resident: usize,
+    ceiling: usize,
     level: u32,
-    splittable: bool,
+}
+
+impl Division {
+    fn new(ceiling: usize, level: u32, m: &Machine) -> Result<Self> {
+        let parts = m.partitions(ceiling, level)?;
+        Ok(Self { resident: parts.count(), parts, ceiling, level })
+    }
+
+    /// Writes a row out if its part is on disk, and says whether it did.
+    #[inline]
+    fn takes(&mut self, key: &[u8], row: &[u8]) -> Result<bool> {
+        let part = self.parts.part_of(key);
+        if part >= self.resident {
+            self.parts.push(part, key, row)?;
+        }
+        Ok(part >= self.resident)
+    }
+
+    /// Moves out enough parts for the rest to fit, if `progress` is the share of the rows read.
+    fn make_room(&mut self, table: &mut KeyTable, progress: f64) -> Result<()> {
+        let kept = if table.grant().is_over_share() { 0.0 } else { (progress * 0.95).min(0.75) };
+        self.resident = (self.resident as f64 * kept) as usize;
+        table.retain(|key, row| Ok(!self.takes(key, row)?))?;
+        if self.resident == 0 {
+            table.reset();
+        }
+        Ok(())
+    }
+}
+
+/// The same while the table is being probed, with the outer rows that must wait for them.
+struct Overflow {
+    outer: Partitions,
+    inner: Vec<Partition>,
+    /// All the inner rows, the table's too.
+    rows: u64,
+    level: u32,
 }
 
 /// One input, read from its node or from a part of it on disk.
@@ -144,7 +203,9 @@ pub(super) struct HashJoin {
     outer: Side,
     inner: Side,
     pending: Vec<Pair>,
+    overflow: Option<Box<Overflow>>,
     blocks: Option<Box<Blocks>>,
+    pub usage: Usage,
     step: Step,
     matched: bool,
 }
@@ -156,7 +217,9 @@ impl HashJoin {
             outer: Side::new(frame)?,
             inner: Side::new(frame)?,
             pending: Vec::new(),
+            overflow: None,
             blocks: None,
+            usage: Usage::default(),
             step: Step::NextTable,
             matched: false,
         })
@@ -172,12 +235,11 @@ impl HashJoin {
     ) -> Result<bool> {
         if fresh {
             self.release();
-            if !self.fill(node, inner, false, m)? {
-                self.split(node, outer, inner, 0, m)?;
-            }
+            self.usage = Usage::default();
+            self.fill(node, inner, Fill::Dividing { level: 0, expected: node.inner.rows }, m)?;
         }
         while !self.probe(node, outer, m)? {
-            if !self.next_table(node, outer, inner, m)? {
+            if !self.next_table(node, inner, m)? {
                 self.release();
                 return Ok(false);
             }
@@ -185,97 +247,80 @@ impl HashJoin {
         Ok(true)
     }
 
-    /// Builds a table of inner rows, and says whether all fitted. If not, the inner side's current
-    /// row is the first that did not: `resume` starts with it.
+    /// Builds a table of inner rows, and says whether it has read them all. If not, the inner
+    /// side's current row is the first of the next block.
     fn fill(
         &mut self,
         node: &plan::HashJoin,
         runner: &mut Runner,
-        mut resume: bool,
+        how: Fill,
         m: &mut Machine,
     ) -> Result<bool> {
-        self.table = None;
-        let (table, shape) = (self.table.insert(m.table()), Shape::inner(node));
+        let (table, shape) = (self.table.get_or_insert_with(|| m.table()), Shape::inner(node));
+        table.reset();
         self.step = Step::NextOuter;
+        let (mut resume, mut rows) = (matches!(how, Fill::NextBlock), 0);
+        let mut division: Option<Division> = None;
         while std::mem::take(&mut resume) || self.inner.advance(&shape, runner, m)?.is_some() {
             let (key, row) = self.inner.saved(&shape, m.frame())?;
-            if table.insert(key, row)?.is_none() {
-                return Ok(false);
+            rows += 1;
+            while !division.as_mut().map_or(Ok(false), |it| it.takes(key, row))?
+                && table.insert(key, row)?.is_none()
+            {
+                let Fill::Dividing { level, expected } = how else {
+                    measure::add_batch(&mut self.usage, table);
+                    return Ok(false);
+                };
+                let division = match &mut division {
+                    Some(division) => division,
+                    none => none.insert(Division::new(table.grant().bytes(), level, m)?),
+                };
+                division.make_room(table, rows as f64 / expected)?;
             }
         }
-        if table.is_empty() && !Shape::outer(node).preserved {
+        measure::add_batch(&mut self.usage, table);
+        if let Some(Division { parts, ceiling, level, .. }) = division {
+            let inner = parts.finish()?;
+            let outer = m.partitions(ceiling, level)?;
+            self.overflow = Some(Box::new(Overflow { outer, inner, rows, level }));
+        } else if table.is_empty() && !Shape::outer(node).preserved {
             self.step = Step::NextTable;
         }
         Ok(true)
-    }
-
-    /// Splits the full table, the rest of the inner side, and the outer side.
-    fn split(
-        &mut self,
-        node: &plan::HashJoin,
-        outer: &mut Runner,
-        inner: &mut Runner,
-        level: u32,
-        m: &mut Machine,
-    ) -> Result<()> {
-        let Some(mut table) = self.table.take() else { return Ok(()) };
-        let ceiling = table.grant().bytes();
-        let (mut parts, mut at) = (m.partitions(ceiling, level)?, None);
-        while let Some(entry) = table.after(at) {
-            parts.push(table.key(entry), table.payload(entry))?;
-            at = Some(entry);
-        }
-        drop(table);
-        let shape = Shape::inner(node);
-        loop {
-            let (key, row) = self.inner.saved(&shape, m.frame())?;
-            parts.push(key, row)?;
-            if self.inner.advance(&shape, inner, m)?.is_none() {
-                break;
-            }
-        }
-        let inner_parts = parts.finish()?;
-        let (mut parts, shape) = (m.partitions(ceiling, level)?, Shape::outer(node));
-        while self.outer.advance_outer(&shape, outer, m)? {
-            let (key, row) = self.outer.saved(&shape, m.frame())?;
-            parts.push(key, row)?;
-        }
-        let rows: u64 = inner_parts.iter().map(Partition::rows).sum();
-        self.pending.extend(parts.finish()?.into_iter().zip(inner_parts).map(|(outer, inner)| {
-            let splittable = level < DEEPEST && inner.rows() < rows - rows / 8;
-            Pair { outer, inner, level: level + 1, splittable }
-        }));
-        Ok(())
     }
 
     /// Loads the next block or pair, if there is one.
     fn next_table(
         &mut self,
         node: &plan::HashJoin,
-        outer: &mut Runner,
         inner: &mut Runner,
         m: &mut Machine,
     ) -> Result<bool> {
         if let Some(mut blocks) = self.blocks.take().filter(|blocks| blocks.more) {
             blocks.earlier = std::mem::replace(&mut blocks.now, m.spool());
-            blocks.more = !self.fill(node, inner, true, m)?;
+            blocks.more = !self.fill(node, inner, Fill::NextBlock, m)?;
             self.outer.part = Some(blocks.outer.reader(m.account()));
             self.blocks = Some(blocks);
             return Ok(true);
         }
+        if let Some(overflow) = self.overflow.take() {
+            let Overflow { rows, level, .. } = *overflow;
+            for (outer, inner) in overflow.outer.finish()?.into_iter().zip(overflow.inner) {
+                self.usage.disk += outer.bytes() + inner.bytes();
+                if outer.rows() > 0 || (inner.rows() > 0 && node.kind == JoinKind::Full) {
+                    let divisible = level < DEEPEST && inner.rows() < rows - rows / 8;
+                    self.pending.push(Pair { outer, inner, level: divisible.then_some(level + 1) });
+                }
+            }
+        }
         let Some(pair) = self.pending.pop() else { return Ok(false) };
         self.outer.part = Some(pair.outer.reader(m.account()));
         self.inner.part = Some(pair.inner.reader(m.account()));
-        if pair.outer.rows() == 0 && node.kind != JoinKind::Full {
-            self.table = None;
-        } else if !self.fill(node, inner, false, m)? {
-            if pair.splittable {
-                self.split(node, outer, inner, pair.level, m)?;
-            } else {
-                let (earlier, now) = (m.spool(), m.spool());
-                self.blocks =
-                    Some(Box::new(Blocks { outer: pair.outer, earlier, now, more: true }));
-            }
+        let expected = pair.inner.rows() as f64;
+        let how = pair.level.map_or(Fill::FirstBlock, |level| Fill::Dividing { level, expected });
+        if !self.fill(node, inner, how, m)? {
+            let (earlier, now) = (m.spool(), m.spool());
+            self.blocks = Some(Box::new(Blocks { outer: pair.outer, earlier, now, more: true }));
         }
         Ok(true)
     }
@@ -297,6 +342,15 @@ impl HashJoin {
                         let full = node.kind == JoinKind::Full;
                         self.step = if full { Step::Unmatched(None) } else { Step::NextTable };
                         continue;
+                    }
+                    if let Some(overflow) = &mut self.overflow {
+                        let part = overflow.outer.part_of(self.outer.key());
+                        let has_null = self.outer.key().is_empty() && !shape.keys.is_empty();
+                        if overflow.inner[part].rows() > 0 && !has_null {
+                            let (key, row) = self.outer.saved(&shape, m.frame())?;
+                            overflow.outer.push(part, key, row)?;
+                            continue;
+                        }
                     }
                     if let Some(part) = &self.outer.part {
                         m.frame().restore(self.outer.buffer, shape.carry, part.current().1)?;
@@ -353,7 +407,7 @@ impl HashJoin {
     }
 
     pub fn release(&mut self) {
-        (self.table, self.blocks, self.pending) = (None, None, Vec::new());
+        (self.table, self.overflow, self.blocks, self.pending) = (None, None, None, Vec::new());
         self.outer.release();
         self.inner.release();
     }

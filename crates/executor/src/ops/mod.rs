@@ -9,6 +9,7 @@ mod cte;
 mod expand;
 mod hash_join;
 mod index_scan;
+mod measure;
 mod merge_join;
 mod nested_loop;
 mod order;
@@ -68,6 +69,7 @@ pub(crate) struct Runner {
     phase: Phase,
     state: State,
     inputs: Box<[Runner]>,
+    probe: Option<Box<measure::Probe>>,
 }
 
 fn inputs_of(kind: &NodeKind) -> SmallVec<[&Node; 2]> {
@@ -137,7 +139,7 @@ impl Builder {
             inputs.push(self.build(input, frame)?);
         }
         let state = self.state(&node.kind, frame)?;
-        Ok(Runner { phase: Phase::Fresh, state, inputs: inputs.into() })
+        Ok(Runner { phase: Phase::Fresh, state, inputs: inputs.into(), probe: None })
     }
 
     #[inline(never)]
@@ -214,7 +216,12 @@ impl Runner {
     }
 
     /// Fills the node's slots with its next row, if there is one.
+    #[inline]
     pub fn next(&mut self, node: &Node, m: &mut Machine) -> Result<bool> {
+        if self.probe.is_some() { self.next_measured(node, m) } else { self.advance(node, m) }
+    }
+
+    fn advance(&mut self, node: &Node, m: &mut Machine) -> Result<bool> {
         let mut fresh = false;
         match self.phase {
             Phase::Running => {}
@@ -238,6 +245,7 @@ impl Runner {
             if passes {
                 return Ok(true);
             }
+            self.probe.iter_mut().for_each(|probe| probe.actual.removed += 1);
             fresh = false;
         }
     }

@@ -91,6 +91,10 @@ impl NestedLoop {
         Ok(true)
     }
 
+    pub fn usage(&self) -> plan::Usage {
+        super::measure::of_spool(self.kept.as_ref())
+    }
+
     pub fn release(&mut self) {
         self.kept = None;
     }

@@ -2,22 +2,28 @@
 
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::{Account, Buffer};
-use plimsoll_plan::{self as plan, Expr, Slot, SortKey};
+use plimsoll_plan::{self as plan, Expr, Slot, SortKey, Usage};
 use plimsoll_spill::Sorted;
 
-use super::{Input, Runner};
+use super::{Input, Runner, measure};
 use crate::frame::{BufferId, Frame, KEPT};
 use crate::machine::{Machine, key_order};
 
 pub(super) struct Sort {
     sorted: Option<Sorted>,
     limit: u64,
+    pub usage: Usage,
     buffer: BufferId,
 }
 
 impl Sort {
     pub fn new(frame: &mut Frame) -> Result<Self> {
-        Ok(Self { sorted: None, limit: u64::MAX, buffer: frame.add_buffer()? })
+        Ok(Self {
+            sorted: None,
+            limit: u64::MAX,
+            usage: Usage::default(),
+            buffer: frame.add_buffer()?,
+        })
     }
 
     pub fn bound(&mut self, rows: u64) {
@@ -42,7 +48,7 @@ impl Sort {
                 sorter.push(&key, m.frame().save(carry, &mut row)?)?;
             }
         }
-        self.sorted = Some(sorter.finish()?);
+        self.usage = measure::of_sort(self.sorted.insert(sorter.finish()?));
         Ok(())
     }
 
@@ -151,13 +157,21 @@ pub(super) struct SetOp {
     /// The rows of each side seen with `key`.
     left: u64,
     right: u64,
+    pub usage: Usage,
     buffer: BufferId,
 }
 
 impl SetOp {
     pub fn new(frame: &mut Frame) -> Result<Self> {
         let key = Buffer::new(frame.account());
-        Ok(Self { sorted: None, key, left: 0, right: 0, buffer: frame.add_buffer()? })
+        Ok(Self {
+            sorted: None,
+            key,
+            left: 0,
+            right: 0,
+            usage: Usage::default(),
+            buffer: frame.add_buffer()?,
+        })
     }
 
     pub fn fill(
@@ -180,7 +194,8 @@ impl SetOp {
             row.push(0)?;
             sorter.push(&self.key, &row)?;
         }
-        (self.sorted, self.left, self.right) = (Some(sorter.finish()?), 0, 0);
+        self.usage = measure::of_sort(self.sorted.insert(sorter.finish()?));
+        (self.left, self.right) = (0, 0);
         Ok(())
     }
 

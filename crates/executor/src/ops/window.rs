@@ -113,6 +113,10 @@ impl Window {
         Ok(true)
     }
 
+    pub fn usage(&self) -> plan::Usage {
+        super::measure::of_spool(self.partition.as_ref().map(|it| &it.rows))
+    }
+
     pub fn release(&mut self) {
         (self.partition, self.next) = (None, 0);
         self.calls.clear();

@@ -1,0 +1,151 @@
+//! The text that stands for each slot in printed expressions.
+
+use plimsoll_base::Result;
+
+use super::Explainer;
+use crate::{Action, Assignment, Branch, Node, NodeKind, Scan, Slot};
+
+fn scan_of(node: &Node) -> Option<&Scan> {
+    match &node.kind {
+        NodeKind::SeqScan(scan) | NodeKind::TidScan { scan, .. } => Some(scan),
+        NodeKind::IndexScan(it) => Some(&it.scan),
+        _ => None,
+    }
+}
+
+impl Explainer<'_, '_> {
+    fn name_scan(&mut self, scan: &Scan, qualify: bool) {
+        let qualifier = qualify.then_some(scan.alias.as_str());
+        self.printer.name_columns(&scan.table, scan.columns.iter().copied(), qualifier);
+        scan.system.iter().for_each(|it| self.printer.name(it.1, qualifier, it.0.name()));
+    }
+
+    pub(super) fn name_values(&mut self, assignments: &[Assignment]) -> Result<()> {
+        for Assignment { slot, value } in assignments {
+            // Naming a value does not show it, so its subqueries wait for the node that runs them.
+            let known = self.printer.subqueries.len();
+            let text = self.printer.print(value)?;
+            self.printer.subqueries.truncate(known);
+            self.printer.names.insert(*slot, text);
+        }
+        Ok(())
+    }
+
+    fn name_like(&mut self, slots: impl IntoIterator<Item = (Slot, Slot)>) -> Result<()> {
+        for (slot, model) in slots {
+            let name = self.printer.slot(model)?;
+            self.printer.names.insert(slot, name);
+        }
+        Ok(())
+    }
+
+    fn name_by_branch(&mut self, columns: &[Slot], first: &Branch) -> Result<()> {
+        self.name_like(columns.iter().copied().zip(first.columns.iter().copied()))
+    }
+
+    /// Gives a text to every slot that the tree fills.
+    pub(super) fn name_tree(&mut self, node: &Node) -> Result<()> {
+        self.planner.account.check_stack()?;
+        if let NodeKind::With { ctes, .. } = &node.kind {
+            ctes.iter().try_for_each(|id| self.name_tree(&self.plan.ctes[id.0 as usize].node))?;
+        }
+        node.children().into_iter().try_for_each(|child| self.name_tree(child))?;
+        self.name_outputs(node, self.qualify)
+    }
+
+    pub(super) fn name_outputs(&mut self, node: &Node, qualify: bool) -> Result<()> {
+        if let Some(scan) = scan_of(node) {
+            self.name_scan(scan, qualify);
+        }
+        match &node.kind {
+            NodeKind::Project { assignments, .. } => self.name_values(assignments)?,
+            NodeKind::Values { columns, .. } => {
+                for (number, &slot) in (1..).zip(columns) {
+                    self.printer.name(
+                        slot,
+                        qualify.then_some("*VALUES*"),
+                        &format!("column{number}"),
+                    );
+                }
+            }
+            NodeKind::VirtualScan { relation, alias, columns, .. } => {
+                if let Some(crate::Source::Virtual(table)) =
+                    self.planner.schema.relation_by_oid(*relation, None)?
+                {
+                    for &(position, slot) in columns {
+                        self.printer.name(
+                            slot,
+                            qualify.then_some(alias),
+                            table.columns[position].0,
+                        );
+                    }
+                }
+            }
+            NodeKind::CteScan { cte, alias, columns }
+            | NodeKind::WorkTableScan { cte, alias, columns } => {
+                for &(position, slot) in columns {
+                    let name = &self.plan.ctes[cte.0 as usize].column_names[position];
+                    self.printer.name(slot, qualify.then_some(alias), name);
+                }
+            }
+            NodeKind::Expand { calls, ordinality, alias, .. } => {
+                let qualifier = (qualify && !alias.is_empty()).then_some(alias.as_str());
+                for call in calls {
+                    let plain = if alias.is_empty() { call.function.name } else { alias };
+                    for (index, &slot) in call.columns.iter().enumerate() {
+                        self.printer.name(
+                            slot,
+                            qualifier,
+                            call.function.columns.get(index).map_or(plain, |it| it.0),
+                        );
+                    }
+                }
+                ordinality
+                    .iter()
+                    .for_each(|&slot| self.printer.name(slot, qualifier, "ordinality"));
+            }
+            NodeKind::Aggregate(it) => {
+                for call in &it.calls {
+                    let args = if call.args.is_empty() {
+                        "*".into()
+                    } else {
+                        self.printer.list(&call.args)?
+                    };
+                    let distinct = if call.distinct { "DISTINCT " } else { "" };
+                    self.printer
+                        .names
+                        .insert(call.output, format!("{}({distinct}{args})", call.function.name));
+                }
+            }
+            NodeKind::Window(it) => {
+                for call in &it.calls {
+                    let text = format!(
+                        "{}({}) OVER (?)",
+                        call.function.name(),
+                        self.printer.list(&call.args)?
+                    );
+                    self.printer.names.insert(call.output, text);
+                }
+            }
+            NodeKind::Append { branches, columns } => self.name_by_branch(columns, &branches[0])?,
+            NodeKind::SetOp(it) => self.name_by_branch(&it.columns, &it.left)?,
+            NodeKind::RecursiveUnion(it) => self.name_by_branch(&it.columns, &it.initial)?,
+            NodeKind::Modify(it) => {
+                let table = &it.target.table;
+                self.printer.name_columns(table, it.target.row.iter().copied().enumerate(), None);
+                if let Action::Insert { on_conflict: Some(conflict), .. } = &it.action
+                    && let Some(update) = &conflict.update
+                {
+                    self.name_scan(&update.existing, true);
+                    self.printer.name_columns(
+                        table,
+                        update.excluded.iter().copied(),
+                        Some("excluded"),
+                    );
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
