@@ -34,6 +34,18 @@ fn offset(word: u128) -> usize {
     (word as u64 & ((1 << OFFSET_BITS) - 1)) as usize
 }
 
+/// Reads the rows of the next few words, so that their cache misses overlap.
+#[inline]
+fn warm(words: &[u128], rows: &[u8], at: usize) {
+    const AT_ONCE: usize = 32;
+    if at.is_multiple_of(AT_ONCE) {
+        let ends = |start: usize| rows[start] ^ rows[(start + 32).min(rows.len() - 1)];
+        std::hint::black_box(
+            words.iter().skip(at).take(AT_ONCE).fold(0, |all, &word| all ^ ends(offset(word))),
+        );
+    }
+}
+
 /// Sorts words that hold their keys' bytes from `depth` on.
 fn sort_words(words: &mut [u128], rows: &[u8], depth: usize, waiter: &Waiter) -> Result<()> {
     words.sort_unstable();
@@ -194,7 +206,8 @@ impl Sorter {
         };
         runs.begin_run()?;
         let rows = &*self.rows;
-        for &word in self.words.iter() {
+        for (at, &word) in self.words.iter().enumerate() {
+            warm(&self.words, rows, at);
             runs.append(&rows[Record::at(rows, offset(word)).whole()])?;
         }
         runs.end_run()?;
@@ -255,8 +268,11 @@ impl Sorted {
         }
         self.read += 1;
         Ok(match &mut self.source {
-            Source::Memory { rows, words } => (words.get(self.read as usize - 1))
-                .map(|&word| Record::at(rows, offset(word)).parts(rows)),
+            Source::Memory { rows, words } => {
+                let at = self.read as usize - 1;
+                warm(words, rows, at);
+                words.get(at).map(|&word| Record::at(rows, offset(word)).parts(rows))
+            }
             Source::Disk(merge) => merge.next()?.map(|(bytes, record)| record.parts(bytes)),
         })
     }

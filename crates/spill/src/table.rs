@@ -4,6 +4,7 @@
 //! bucket is one word: some bits of the hash, and where the newest entry with that key is.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use foldhash::fast::RandomState;
 use plimsoll_base::Result;
@@ -33,12 +34,16 @@ pub struct KeyTable {
     entries: Array<u8>,
     /// A power of two of them, at most three quarters full.
     buckets: Array<u64>,
+    /// The distinct keys, counting each entry that is not indexed yet as one.
     keys: usize,
     hasher: RandomState,
     grant: Grant,
 }
 
 impl KeyTable {
+    /// The most keys that [`warm`](Self::warm) takes.
+    pub const WARMED_AT_ONCE: usize = 32;
+
     pub fn new(grant: Grant) -> Self {
         let hasher = RandomState::default();
         Self { entries: Array::new(), buckets: Array::new(), keys: 0, hasher, grant }
@@ -87,45 +92,90 @@ impl KeyTable {
         Entry::in_word(self.buckets[self.bucket(self.hash(key), key)])
     }
 
+    /// Whether a look-up is likely to miss the processor's cache, and to cost more than a copy.
+    #[inline]
+    pub fn is_worth_warming(&self) -> bool {
+        self.keys >= 32 * 1024 && self.entries.len() < self.keys * 256
+    }
+
+    /// Reads what looking up these keys will read. The loads of each pass do not depend on each
+    /// other, so the processor waits for them all together.
+    pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        let (buckets, entries) = (&*self.buckets, &*self.entries);
+        let (mut hashes, mut count) = ([0; Self::WARMED_AT_ONCE], 0);
+        for (hash, key) in hashes.iter_mut().zip(keys) {
+            (*hash, count) = (self.hash(key), count + 1);
+        }
+        let mask = buckets.len() - 1;
+        black_box(hashes[..count].iter().fold(0, |all, &hash| all ^ buckets[hash as usize & mask]));
+        let mut offsets = [0; Self::WARMED_AT_ONCE];
+        for (offset, &hash) in offsets.iter_mut().zip(&hashes[..count]) {
+            let run = (hash as usize & mask..).map(|index| buckets[index & mask]);
+            let found =
+                run.take_while(|&word| word != 0).find(|word| (word ^ hash) & !OFFSET_MASK == 0);
+            *offset = found.map_or(0, |word| (word & OFFSET_MASK) as usize);
+        }
+        let ends = |at: usize| {
+            entries[at.saturating_sub(u64::LEN)] ^ entries[(at + 24).min(entries.len() - 1)]
+        };
+        black_box(offsets[..count].iter().fold(0, |all, &at| all ^ ends(at)));
+    }
+
     /// Adds an entry, whether or not the key is there. `None` means "spill": nothing was added.
     /// An empty table takes any entry that the budget has room for.
     pub fn insert(&mut self, key: &[u8], payload: &[u8]) -> Result<Option<Entry>> {
+        let buckets = self.buckets.len();
+        let entry = self.append(key, payload)?;
+        if self.buckets.len() > buckets {
+            self.index();
+        } else if let Some(entry) = entry {
+            let hash = self.hash(key);
+            self.keys -= 1;
+            self.link_in(entry, hash, self.bucket(hash, key));
+        }
+        Ok(entry)
+    }
+
+    /// The same, but nothing may be looked up or inserted until [`index`](Self::index) is called.
+    #[inline]
+    pub fn append(&mut self, key: &[u8], payload: &[u8]) -> Result<Option<Entry>> {
         let need = if self.is_empty() { Need::Essential } else { Need::Optional };
         let header = Header::new(key, payload)?;
         let len = u64::LEN + header.bytes().len() + key.len() + payload.len();
-        if (self.keys >= self.buckets.len() / 4 * 3 && !self.add_buckets(need)?)
-            || !self.entries.reserve(&mut self.grant, len, need)?
-        {
+        if self.keys >= self.buckets.len() / 4 * 3 {
+            let more = self.buckets.len().max(FIRST_BUCKETS);
+            if !self.buckets.reserve(&mut self.grant, more, need)? {
+                return Ok(None);
+            }
+            self.buckets.extend(more);
+        }
+        if !self.entries.reserve(&mut self.grant, len, need)? {
             return Ok(None);
         }
-        let hash = self.hash(key);
-        let index = self.bucket(hash, key);
         let entry = Entry(self.entries.len() + u64::LEN);
         record::write(&mut self.entries.extend(len)[u64::LEN..], &header, key, payload);
-        self.link_in(entry, hash, index);
+        self.keys += 1;
         Ok(Some(entry))
     }
 
-    #[cold]
-    fn add_buckets(&mut self, need: Need) -> Result<bool> {
-        let more = self.buckets.len().max(FIRST_BUCKETS);
-        if !self.buckets.reserve(&mut self.grant, more, need)? {
-            return Ok(false);
-        }
-        self.buckets.extend(more);
-        self.index_entries();
-        Ok(true)
-    }
-
     /// Makes the buckets and links from the entries. Marks are lost.
-    fn index_entries(&mut self) {
+    pub fn index(&mut self) {
         self.buckets.fill(0);
         self.keys = 0;
-        let mut at = None;
-        while let Some(entry) = self.after(at) {
-            let hash = self.hash(self.key(entry));
-            self.link_in(entry, hash, self.bucket(hash, self.key(entry)));
-            at = Some(entry);
+        let mut next = self.after(None);
+        while next.is_some() {
+            let (mut batch, mut count) = ([(Entry(0), 0); Self::WARMED_AT_ONCE], 0);
+            while let Some(entry) = next.filter(|_| count < batch.len()) {
+                batch[count] = (entry, self.hash(self.key(entry)));
+                (next, count) = (self.after(next), count + 1);
+            }
+            let (batch, buckets) = (&batch[..count], &*self.buckets);
+            black_box(
+                batch.iter().fold(0, |all, it| all ^ buckets[it.1 as usize & (buckets.len() - 1)]),
+            );
+            for &(entry, hash) in batch {
+                self.link_in(entry, hash, self.bucket(hash, self.key(entry)));
+            }
         }
     }
 
@@ -137,21 +187,23 @@ impl KeyTable {
         self.keys += usize::from(previous == 0);
     }
 
-    /// Drops the entries for whose key and payload `keep` says false. After an error the table
-    /// may only be cleared.
+    /// Drops the entries for whose key and payload `keep` says false, and leaves the rest as
+    /// if just appended. After an error the table may only be cleared.
     pub fn retain(&mut self, mut keep: impl FnMut(&[u8], &[u8]) -> Result<bool>) -> Result<()> {
         let (mut start, mut end) = (0, 0);
+        self.keys = 0;
         while start < self.entries.len() {
             let record = Record::at(&self.entries, start + u64::LEN);
             let (key, payload) = record.parts(&self.entries);
             if keep(key, payload)? {
                 self.entries.copy_within(start..record.end, end);
                 end += record.end - start;
+                self.keys += 1;
             }
             start = record.end;
         }
         self.entries.truncate(end);
-        self.index_entries();
+
         Ok(())
     }
 

@@ -176,6 +176,8 @@ fn a_table_fills_up_and_partitions_keep_equal_keys_together_in_order() {
     }
     assert!(table.grant().peak() <= 400 * KB && kept.len() > 100 && spilled.len() > 100);
     table.retain(|key, _| Ok(key.len() % 3 > 0)).unwrap();
+    table.index();
+    table.warm(kept.keys().map(Vec::as_slice));
     for (key, _) in kept.extract_if(|key, _| key.len() % 3 == 0) {
         assert_eq!(table.find(&key), None);
     }

@@ -12,6 +12,7 @@ use plimsoll_spill::{Entry, KeyTable, Partition, Partitions, Sorted};
 use plimsoll_types::AggState;
 
 use super::accumulate::{self, Collected};
+use super::batch::Batch;
 use super::order::Runs;
 use super::{Runner, measure};
 use crate::frame::{BufferId, Frame, Undo};
@@ -55,8 +56,9 @@ impl Aggregate {
             if node.hashes(m.program.slots) {
                 let hashed = self.hashed.insert(Box::new(Hashed::new(m)));
                 while rows.next(&node.input, m)? {
-                    hashed.add(node, m)?;
+                    hashed.add(node, self.input, m)?;
                 }
+                hashed.drain(node, self.input, m)?;
                 measure::add_batch(&mut hashed.usage, &mut hashed.table);
             } else if !node.sorted && !node.keys.is_empty() {
                 let sorted = self.ordered.sorted.insert(Box::new(sort_input(node, rows, m)?));
@@ -202,6 +204,8 @@ struct Hashed {
     level: u32,
     pending: Vec<(Partition, u32)>,
     returned: Option<Entry>,
+    batch: Batch,
+    undo: Undo,
     key: Buffer,
     row: Buffer,
 }
@@ -219,6 +223,8 @@ impl Hashed {
             level: 0,
             pending: Vec::new(),
             returned: None,
+            batch: Batch::new(m.account()),
+            undo: Undo::new(m.account()),
             key: Buffer::new(m.account()),
             row: Buffer::new(m.account()),
         }
@@ -232,8 +238,39 @@ impl Hashed {
         &mut self.states[group / CHUNK][group % CHUNK * calls..][..calls]
     }
 
-    fn add(&mut self, node: &plan::Aggregate, m: &mut Machine) -> Result<()> {
+    /// Takes the row that is in the slots, though perhaps not before [`drain`](Self::drain).
+    #[inline]
+    fn add(&mut self, node: &plan::Aggregate, input: BufferId, m: &mut Machine) -> Result<()> {
         m.group_key(&node.keys, &mut self.key)?;
+        if self.batch.is_empty() && !self.table.is_worth_warming() {
+            return self.accumulate(node, m);
+        }
+        if self.batch.push(&self.key, m.frame().save(&node.reads, &mut self.row)?)? {
+            return Ok(());
+        }
+        self.drain(node, input, m)
+    }
+
+    fn drain(&mut self, node: &plan::Aggregate, input: BufferId, m: &mut Machine) -> Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        self.undo.keep(m.frame(), node.reads.iter().copied())?;
+        self.batch.warm(&self.table);
+        while self.batch.advance()
+            && let Some((key, row)) = self.batch.current()
+        {
+            m.frame().restore(input, &node.reads, row)?;
+            self.key.clear();
+            self.key.extend_from_slice(key)?;
+            self.accumulate(node, m)?;
+        }
+        self.undo.restore(m.frame());
+        Ok(())
+    }
+
+    /// Adds the row that is in the slots, whose key is `self.key`, to its group or to a part.
+    fn accumulate(&mut self, node: &plan::Aggregate, m: &mut Machine) -> Result<()> {
         let mut entry = self.table.find(&self.key);
         if entry.is_none() && self.overflow.is_none() {
             entry = self.add_group(node, m.frame())?;
@@ -243,9 +280,10 @@ impl Hashed {
                 Some(overflow) => overflow,
                 none => none.insert(m.partitions(self.table.grant().bytes(), self.level)?),
             };
+            // The key is made again from the row, which is cheaper than writing both.
             return overflow.push(
                 overflow.part_of(&self.key),
-                &self.key,
+                &[],
                 m.frame().save(&node.reads, &mut self.row)?,
             );
         };
@@ -317,8 +355,9 @@ impl Hashed {
             while let Some((_, row)) = rows.next_row()? {
                 m.waiter.poll()?;
                 m.frame().restore(input, &node.reads, row)?;
-                self.add(node, m)?;
+                self.add(node, input, m)?;
             }
+            self.drain(node, input, m)?;
             measure::add_batch(&mut self.usage, &mut self.table);
         }
     }

@@ -11,8 +11,9 @@ use plimsoll_plan::{self as plan, Expr, JoinKind, Node, Slot, Usage};
 use plimsoll_spill::{Entry, KeyTable, Partition, PartitionReader, Partitions, Spool};
 use plimsoll_types::key::Order;
 
+use super::batch::Batch;
 use super::{Runner, measure};
-use crate::frame::{BufferId, Frame, KEPT};
+use crate::frame::{BufferId, Frame, KEPT, Undo};
 use crate::machine::Machine;
 
 /// Each level holds two files open.
@@ -144,20 +145,32 @@ impl Side {
         Ok(None)
     }
 
-    /// Advances on the outer side, where a key with a NULL becomes empty and so equals no other.
+    /// Advances on the outer side, past the rows that must wait in `overflow`. A key with a NULL
+    /// becomes empty, and so equals no other.
     fn advance_outer(
         &mut self,
         shape: &Shape,
         runner: &mut Runner,
+        overflow: &mut Option<Box<Overflow>>,
         m: &mut Machine,
     ) -> Result<bool> {
-        let complete = self.advance(shape, runner, m)?;
-        if complete == Some(false) {
-            self.key.clear();
+        while let Some(complete) = self.advance(shape, runner, m)? {
+            if !complete {
+                self.key.clear();
+            } else if let Some(overflow) = overflow {
+                let part = overflow.outer.part_of(self.key());
+                if overflow.inner[part].rows() > 0 {
+                    let (key, row) = self.saved(shape, m.frame())?;
+                    overflow.outer.push(part, key, row)?;
+                    continue;
+                }
+            }
+            return Ok(true);
         }
-        Ok(complete.is_some())
+        Ok(false)
     }
 
+    #[inline]
     fn key(&self) -> &[u8] {
         self.part.as_ref().map_or(&self.key, |part| part.current().0)
     }
@@ -202,6 +215,8 @@ pub(super) struct HashJoin {
     table: Option<KeyTable>,
     outer: Side,
     inner: Side,
+    batch: Batch,
+    undo: Undo,
     pending: Vec<Pair>,
     overflow: Option<Box<Overflow>>,
     blocks: Option<Box<Blocks>>,
@@ -216,6 +231,8 @@ impl HashJoin {
             table: None,
             outer: Side::new(frame)?,
             inner: Side::new(frame)?,
+            batch: Batch::new(frame.account()),
+            undo: Undo::new(frame.account()),
             pending: Vec::new(),
             overflow: None,
             blocks: None,
@@ -265,9 +282,10 @@ impl HashJoin {
             let (key, row) = self.inner.saved(&shape, m.frame())?;
             rows += 1;
             while !division.as_mut().map_or(Ok(false), |it| it.takes(key, row))?
-                && table.insert(key, row)?.is_none()
+                && table.append(key, row)?.is_none()
             {
                 let Fill::Dividing { level, expected } = how else {
+                    table.index();
                     measure::add_batch(&mut self.usage, table);
                     return Ok(false);
                 };
@@ -278,6 +296,7 @@ impl HashJoin {
                 division.make_room(table, rows as f64 / expected)?;
             }
         }
+        table.index();
         measure::add_batch(&mut self.usage, table);
         if let Some(Division { parts, ceiling, level, .. }) = division {
             let inner = parts.finish()?;
@@ -338,29 +357,39 @@ impl HashJoin {
         loop {
             match self.step {
                 Step::NextOuter => {
-                    if !self.outer.advance_outer(&shape, outer, m)? {
+                    let (side, overflow) = (&mut self.outer, &mut self.overflow);
+                    let found = if !table.is_worth_warming() {
+                        side.advance_outer(&shape, outer, overflow, m)?
+                    } else if self.batch.advance() {
+                        true
+                    } else {
+                        self.undo.restore(m.frame());
+                        let mut room = true;
+                        while room && side.advance_outer(&shape, outer, overflow, m)? {
+                            let (key, row) = side.saved(&shape, m.frame())?;
+                            room = self.batch.push(key, row)?;
+                        }
+                        self.undo.keep(m.frame(), shape.carry.iter().copied())?;
+                        self.batch.warm(table);
+                        self.batch.advance()
+                    };
+                    if !found {
                         let full = node.kind == JoinKind::Full;
                         self.step = if full { Step::Unmatched(None) } else { Step::NextTable };
                         continue;
                     }
-                    if let Some(overflow) = &mut self.overflow {
-                        let part = overflow.outer.part_of(self.outer.key());
-                        let has_null = self.outer.key().is_empty() && !shape.keys.is_empty();
-                        if overflow.inner[part].rows() > 0 && !has_null {
-                            let (key, row) = self.outer.saved(&shape, m.frame())?;
-                            overflow.outer.push(part, key, row)?;
-                            continue;
-                        }
+                    let saved =
+                        self.batch.current().or(side.part.as_ref().map(|part| part.current()));
+                    if let Some((_, row)) = saved {
+                        m.frame().restore(side.buffer, shape.carry, row)?;
                     }
-                    if let Some(part) = &self.outer.part {
-                        m.frame().restore(self.outer.buffer, shape.carry, part.current().1)?;
-                    }
+                    let key = saved.map_or(&*side.key, |saved| saved.0);
                     self.matched = match &mut self.blocks {
                         Some(blocks) => blocks.earlier.next_row()? == Some(&[1]),
                         None => false,
                     };
                     let settled = self.matched && one_match;
-                    self.step = Step::Match(table.find(self.outer.key()).filter(|_| !settled));
+                    self.step = Step::Match(table.find(key).filter(|_| !settled));
                 }
                 Step::Match(Some(entry)) => {
                     m.waiter.poll()?;
@@ -408,6 +437,8 @@ impl HashJoin {
 
     pub fn release(&mut self) {
         (self.table, self.overflow, self.blocks, self.pending) = (None, None, None, Vec::new());
+        self.batch.release();
+        self.undo.forget();
         self.outer.release();
         self.inner.release();
     }

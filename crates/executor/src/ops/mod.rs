@@ -5,6 +5,7 @@
 
 mod accumulate;
 mod aggregate;
+mod batch;
 mod cte;
 mod expand;
 mod hash_join;
