@@ -8,6 +8,7 @@ mod crash;
 mod cursors;
 mod explain;
 mod extended;
+mod joins;
 mod planner;
 mod plans;
 mod schema;
