@@ -65,7 +65,6 @@ impl Arena {
     }
 
     #[inline]
-    #[expect(clippy::mut_from_ref, reason = "each call returns fresh memory")]
     pub fn alloc<T>(&self, value: T) -> Result<&mut T> {
         const { assert!(!std::mem::needs_drop::<T>()) };
         self.make_room::<T>(1)?;
@@ -73,14 +72,12 @@ impl Arena {
     }
 
     #[inline]
-    #[expect(clippy::mut_from_ref, reason = "each call returns fresh memory")]
     pub fn copy_slice<T: Copy>(&self, items: &[T]) -> Result<&mut [T]> {
         self.make_room::<T>(items.len())?;
         Ok(self.bump.alloc_slice_copy(items))
     }
 
     #[inline]
-    #[expect(clippy::mut_from_ref, reason = "each call returns fresh memory")]
     pub fn filled<T: Copy>(&self, len: usize, value: T) -> Result<&mut [T]> {
         self.make_room::<T>(len)?;
         Ok(self.bump.alloc_slice_fill_copy(len, value))
