@@ -3,7 +3,7 @@
 use std::io::{BufRead, Write};
 use std::thread;
 
-use crate::program::{LIMIT, Server, number};
+use crate::program::{LIMIT, Server, eventually, number};
 use crate::wire::{USER, VERSION, Wire};
 
 #[test]
@@ -63,6 +63,32 @@ fn large_values_are_charged_only_when_they_are_read() {
 }
 
 #[test]
+fn a_client_that_stops_reading_gives_its_sort_memory_back_and_loses_no_row() {
+    const ROWS: i32 = 20_000;
+    let server = Server::start();
+    let (mut observer, mut stalled) = (server.client(), server.wire());
+    let sorted = format!(
+        "SELECT n, pad FROM (SELECT n, repeat(n::text, 200) AS pad FROM generate_series(1, {ROWS}) n) t
+         ORDER BY -n, pad"
+    );
+    let granted =
+        "SELECT (bytes > 500000)::int::bigint FROM plimsoll_memory WHERE consumer = 'grants'";
+    for (sql, is_copy) in [(format!("COPY ({sorted}) TO STDOUT"), true), (sorted, false)] {
+        stalled.query(&sql).reply();
+        let row = |n: i32| match (n.to_string().repeat(200), is_copy) {
+            (pad, true) => format!(r"d {n}\9{pad}\10"),
+            (pad, false) => format!("D {n} {pad}"),
+        };
+        stalled.expect(&row(ROWS));
+        eventually("the sort is spooled", || number(&mut observer, granted) == 0);
+        for n in (1..ROWS).rev() {
+            stalled.expect(&row(n));
+        }
+        assert_eq!(stalled.replies().last().unwrap(), "Z I");
+    }
+}
+
+#[test]
 fn a_message_larger_than_the_limit_is_refused_at_once_and_skipped() {
     let server = Server::start();
     let mut wire = server.wire();
@@ -80,6 +106,9 @@ fn messages_that_are_declared_and_not_sent_hold_no_memory() {
     let mut idlers: Vec<_> = (0..20).map(|_| server.wire()).collect();
     for idler in &mut idlers {
         idler.header(b'Q', LIMIT / 8).send();
+    }
+    for idler in &mut idlers[..2] {
+        idler.bytes(b"SELECT").send();
     }
     let length = "SELECT length($1)::bigint";
     let row = server.client().query_one(length, &[&"x".repeat(LIMIT / 32)]).unwrap();

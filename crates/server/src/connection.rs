@@ -20,6 +20,8 @@ use crate::startup::{self, Login};
 
 /// How long a session that has ended waits for its client to take the reason.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// A client that takes no rows for this long has stalled.
+const STALLED: Duration = Duration::from_secs(1);
 /// The stack that any statement may use without a further charge.
 const PREPAID_STACK: usize = 64 * KB;
 
@@ -37,7 +39,7 @@ pub fn serve(engine: &Engine, stream: &Arc<TcpStream>, login: (Login, Charge), s
     // First, so that its locks do not wait for the client.
     drop(session);
     if error.state != SqlState::CONNECTION_FAILURE {
-        output.set_deadline(clock::now() + FAREWELL);
+        output.set_patience(FAREWELL);
         _ = output.error(&error).and_then(|()| output.flush());
     }
 }
@@ -139,9 +141,12 @@ impl Connection {
     /// Answers a request, or reports why not. Says which.
     fn attempt(&mut self, kind: u8) -> Result<bool> {
         let Self { input, responder } = self;
-        let answered = (responder.session.await_turn(input.unread(), matches!(kind, b'Q' | b'P')))
-            .and_then(|()| input.read_body(&mut responder.output))
-            .and_then(|()| responder.answer(kind, input));
+        let answered = (input.read_body(
+            &mut responder.output,
+            &responder.session,
+            matches!(kind, b'Q' | b'P'),
+        ))
+        .and_then(|()| responder.answer(kind, input));
         if let Some(successor) = responder.successor.take() {
             *input = successor;
         }
@@ -215,13 +220,15 @@ impl Responder {
             Reply::Rows => {
                 while let Some(row) = self.session.next_row()? {
                     self.output.data_row(&row)?;
+                    self.send_batch()?;
                 }
                 self.session.finish()?
             }
             Reply::CopyOut(shape) => {
                 self.output.copy_response(b'H', shape)?;
                 while let Some(line) = self.session.copy_out()? {
-                    self.output.message(b'd', &[line])?;
+                    self.output.copy_data(line)?;
+                    self.send_batch()?;
                 }
                 self.output.message(b'c', &[])?;
                 self.session.finish()?
@@ -230,6 +237,17 @@ impl Responder {
         };
         self.notices()?;
         self.output.completion(completion)
+    }
+
+    /// Waits here, between rows, if the client reads slowly. If it has stopped, the statement's
+    /// working memory is first exchanged for a spool, so that others need not wait for it too.
+    #[inline]
+    fn send_batch(&mut self) -> Result<()> {
+        if self.output.has_batch() && !self.output.offer(Some(STALLED))? {
+            self.session.park()?;
+            self.output.flush()?;
+        }
+        Ok(())
     }
 
     /// Data is passed on as it arrives, so one message may be larger than the memory limit.
@@ -249,7 +267,7 @@ impl Responder {
                 }
                 b'c' => return session.finish(),
                 b'f' => {
-                    input.read_body(output)?;
+                    input.read_body(output, session, false)?;
                     let message = format!("COPY from stdin failed: {}", input.body().string()?);
                     return Err(Error::new(SqlState::QUERY_CANCELED, message));
                 }

@@ -4,10 +4,13 @@
 //! - I1: whatever is not read of a message is skipped, so an error never loses the framing.
 //! - I2: pending output is sent before a read that may block.
 //! - I3: a large message is charged as it arrives: declaring a length holds no memory.
+//! - I4: a session keeps its turn for memory only briefly while it waits for its client.
 
 use std::ops::Range;
 
+use plimsoll_base::clock::{self, Duration};
 use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_engine::Session;
 use plimsoll_memory::{Account, Buffer, ByteSize, Charge, KB, Mapped};
 
 use crate::output::Output;
@@ -17,6 +20,8 @@ use crate::request::{Fields, violation};
 const RESTING: usize = 4 * KB;
 /// The buffer's largest size. A longer message gets a mapping of its own.
 const LARGEST: usize = 64 * KB;
+/// How long a large message may take to arrive before its turn passes to the next.
+const TIME_TO_SEND: Duration = Duration::from_secs(1);
 const HEADER: usize = 5;
 /// As in PostgreSQL.
 const MAX_MESSAGE: usize = 1 << 30;
@@ -116,16 +121,24 @@ impl Input {
         Ok(kind)
     }
 
-    /// The length of the current message's body, before it is read.
-    pub fn unread(&self) -> usize {
-        self.remaining
+    /// Reads the whole of the current message, for [`body`](Self::body), and waits until the
+    /// session has room to work on it. `is_sql` says that it is a statement, and not values.
+    pub fn read_body(
+        &mut self,
+        output: &mut Output,
+        session: &Session,
+        is_sql: bool,
+    ) -> Result<()> {
+        let length = self.remaining;
+        if length > LARGEST {
+            self.read_large_body(output, session, is_sql)?;
+        } else {
+            self.read_small_body(output)?;
+        }
+        session.await_turn(length, is_sql)
     }
 
-    /// Reads the whole of the current message, for [`body`](Self::body).
-    pub fn read_body(&mut self, output: &mut Output) -> Result<()> {
-        if self.remaining > LARGEST {
-            return self.read_large_body(output);
-        }
+    fn read_small_body(&mut self, output: &mut Output) -> Result<()> {
         if self.remaining > self.buffer.len() {
             *self = self.resized(self.remaining.next_power_of_two())?;
         }
@@ -136,7 +149,12 @@ impl Input {
     }
 
     #[cold]
-    fn read_large_body(&mut self, output: &mut Output) -> Result<()> {
+    fn read_large_body(
+        &mut self,
+        output: &mut Output,
+        session: &Session,
+        is_sql: bool,
+    ) -> Result<()> {
         let length = self.remaining;
         let mut charge = Charge::new(self.buffer.account());
         let budget = charge.account().budget().clone();
@@ -153,8 +171,15 @@ impl Input {
                 ))
                 .hint("Send smaller values or statements, or raise \"memory_limit\"."))
         };
-        fits(length)?;
+        if length > budget.limit() {
+            return fits(length);
+        }
         output.flush()?;
+        // A crowd of large messages waits in the sockets, and not in memory. But a client that is
+        // slow to send must not keep the others waiting (I4).
+        self.fill(1, output)?;
+        session.await_turn(length, is_sql)?;
+        let mut turn_ends = Some(clock::now() + TIME_TO_SEND);
 
         let mut body = Mapped::reserve(length)?;
         while self.remaining > 0 {
@@ -167,6 +192,14 @@ impl Input {
             }
             let room = &mut body[filled..];
             self.remaining -= if self.is_empty() {
+                while let Some(end) = turn_ends {
+                    if clock::now() >= end {
+                        session.end_turn();
+                        turn_ends = None;
+                    } else if output.socket().wait_to_read(turn_ends)? {
+                        break;
+                    }
+                }
                 output.socket().read(room)?
             } else {
                 let buffered = self.take(self.unread.len().min(room.len()));

@@ -5,7 +5,7 @@
 //!   buffer as it is, so that an error can be sent when the budget is spent.
 //! - O2: after a failed write nothing more is sent: the client may hold half a message.
 
-use plimsoll_base::clock::Instant;
+use plimsoll_base::clock::Duration;
 use plimsoll_base::{Error, Report, Result, SqlState};
 use plimsoll_engine::{
     Column, Columns, Completion, CopyShape, Format, Message, Row, TransactionStatus,
@@ -23,8 +23,7 @@ const BATCH: usize = 24 * KB;
 pub struct Output {
     socket: Socket,
     buffer: Buffer,
-    /// When to stop waiting for a client that does not read.
-    deadline: Option<Instant>,
+    patience: Option<Duration>,
     broken: bool,
 }
 
@@ -73,29 +72,40 @@ fn format_code(format: Format) -> u8 {
 impl Output {
     pub fn new(socket: Socket, account: &Account) -> Result<Self> {
         let buffer = Buffer::with_capacity(account, RESTING)?;
-        Ok(Self { socket, buffer, deadline: None, broken: false })
+        Ok(Self { socket, buffer, patience: None, broken: false })
     }
 
     pub fn socket(&self) -> &Socket {
         &self.socket
     }
 
-    pub fn set_deadline(&mut self, deadline: Instant) {
-        self.deadline = Some(deadline);
+    /// From now on, a client that does not read for this long counts as lost.
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.patience = Some(patience);
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        if self.buffer.is_empty() {
+        if self.buffer.is_empty() || self.offer(self.patience)? {
             return Ok(());
         }
-        let written = if self.broken {
-            Err(socket::lost())
-        } else {
-            self.socket.write(&self.buffer, self.deadline)
-        };
+        self.broken = true;
+        Err(socket::lost())
+    }
+
+    /// Sends what the client takes within `patience`, and says whether that was everything.
+    pub fn offer(&mut self, patience: Option<Duration>) -> Result<bool> {
+        if self.broken {
+            return Err(socket::lost());
+        }
+        let written = self.socket.write(&self.buffer, patience);
         self.broken = written.is_err();
-        self.buffer.clear();
-        written
+        self.buffer.drain(..written?);
+        Ok(self.buffer.is_empty())
+    }
+
+    /// Whether enough of a long result has collected to be worth a write.
+    pub fn has_batch(&self) -> bool {
+        self.buffer.len() >= BATCH
     }
 
     /// Gives back what a long result took.
@@ -220,14 +230,16 @@ impl Output {
         self.row_description(columns.map(|columns| columns.list), format)
     }
 
-    /// Waits here, between rows, if the client reads slowly.
+    /// Adds a row, and never waits for the client.
     pub fn data_row(&mut self, row: &Row<'_>) -> Result<()> {
         let start = self.buffer.len();
-        if let Err(error) = encode_row(row, &mut self.buffer) {
-            self.buffer.truncate(start);
-            return Err(error);
-        }
-        if self.buffer.len() >= BATCH { self.flush() } else { Ok(()) }
+        encode_row(row, &mut self.buffer).inspect_err(|_| self.buffer.truncate(start))
+    }
+
+    /// Adds a row of COPY data, and waits for the client only if there is no memory for it.
+    pub fn copy_data(&mut self, line: &[u8]) -> Result<()> {
+        _ = self.buffer.reserve(header(b'd', 0).len() + line.len());
+        self.message(b'd', &[line])
     }
 
     /// `kind` is `G` for COPY FROM, and `H` for COPY TO.

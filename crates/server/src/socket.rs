@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, OnceLock};
 
-use plimsoll_base::clock::{self, Instant};
+use plimsoll_base::clock::{self, Duration, Instant};
 use plimsoll_base::sync::{AtomicBool, Ordering, fence};
 use plimsoll_base::{Error, Result, SqlState, WaitEvent, Waiter};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -127,20 +127,27 @@ impl Socket {
         }
     }
 
-    /// Writes all of `bytes`, waiting for the client until `deadline`.
-    pub fn write(&self, mut bytes: &[u8], deadline: Option<Instant>) -> Result<()> {
-        while !bytes.is_empty() {
-            match send(&self.line.stream, bytes) {
-                Ok(count) => bytes = &bytes[count..],
+    /// Writes `bytes`, and returns how many: fewer only if the client is still not reading after
+    /// `patience`.
+    pub fn write(&self, bytes: &[u8], patience: Option<Duration>) -> Result<usize> {
+        let (mut written, mut deadline) = (0, None);
+        while written < bytes.len() {
+            match send(&self.line.stream, &bytes[written..]) {
+                Ok(count) => written += count,
                 Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) if deadline.is_none_or(|deadline| clock::now() < deadline) => {
+                Err(Errno::AGAIN) => {
+                    let now = clock::now();
+                    deadline = deadline.or(patience.map(|patience| now + patience));
+                    if deadline.is_some_and(|deadline| now >= deadline) {
+                        break;
+                    }
                     self.waiter.check_terminated()?;
                     self.wait(PollFlags::OUT, WaitEvent::ClientWrite, deadline)?;
                 }
                 Err(_) => return Err(lost()),
             }
         }
-        Ok(())
+        Ok(written)
     }
 
     /// Says whether there is something to read; if not, the alarm rang or `deadline` has passed.

@@ -130,6 +130,11 @@ impl Session {
         self.backend.await_turn(len, is_sql)
     }
 
+    /// Gives up the room that [`await_turn`](Self::await_turn) waited for.
+    pub fn end_turn(&self) {
+        self.backend.end_turn();
+    }
+
     /// Fails the statement and its transaction for a reason of the caller's.
     pub fn fail(&mut self) {
         let mut is_script = false;
