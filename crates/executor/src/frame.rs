@@ -131,6 +131,8 @@ impl Frame {
         values: impl IntoIterator<Item = Datum<'d>>,
     ) -> Result<usize> {
         self.registers.truncate(self.slots);
+        // A run that failed may have left some.
+        self.unread.clear();
         self.buffer(LASTING).clear();
         for value in values {
             let register = self.store(LASTING, value)?;
