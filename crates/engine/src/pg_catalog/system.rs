@@ -131,10 +131,10 @@ catalog!(PG_USER = "pg_user"(12014), each_user, |it, _, _| {
     useconfig: TEXT_ARRAY = NULL,
 });
 
-fn each_schema(
-    backend: &Backend,
-    visit: &mut dyn FnMut((Oid, &str, Oid)) -> Result<()>,
-) -> Result<()> {
+/// The id, the name and the owner.
+type SchemaVisitor<'a> = &'a mut dyn FnMut((Oid, &str, Oid)) -> Result<()>;
+
+fn each_schema(backend: &Backend, visit: SchemaVisitor<'_>) -> Result<()> {
     visit((oids::PG_CATALOG, "pg_catalog", oids::POSTGRES_ROLE))?;
     let objects = backend.objects();
     for &oid in objects.schemas_in(backend.database)?.iter() {
