@@ -78,9 +78,11 @@ impl Connecting {
         let account = Account::with_allowance(&shared.budget, Consumer::Sessions, ALLOWANCE)?;
         account.mark_stack();
         let waiter = Arc::new(Waiter::new(shared.next_session_id()));
+        let footprint = account.charge(FOOTPRINT + stack)?;
+        account.wait_when_crowded(&waiter);
         Ok(Self {
             shared: shared.clone(),
-            footprint: account.charge(FOOTPRINT + stack)?,
+            footprint,
             access: shared.storage.connect(waiter.clone(), &account)?,
             catalog: CatalogSession::new(shared.catalog.clone()),
             account,

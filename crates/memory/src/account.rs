@@ -3,10 +3,11 @@
 //! An account draws on the budget in steps and keeps an allowance, so a small statement charges
 //! and releases without touching anything that other sessions touch.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use plimsoll_base::clock::{self, Duration};
 use plimsoll_base::sync::{AtomicBool, AtomicUsize, Ordering};
-use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_base::{Error, Result, SqlState, WaitEvent, Waiter};
 
 use crate::{Budget, Consumer, KB, MB, process};
 
@@ -17,6 +18,10 @@ const STEP: usize = 16 * KB;
 const PREPAID_STACK: usize = 64 * KB;
 /// Stack that a statement may use at all. Threads that run statements need about twice this.
 const MAX_STACK: usize = MB;
+
+/// How long a modest request outlasts others' use of the memory, and how often it looks.
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_millis(5);
 
 /// A handle on an account. Clones share it, and it closes when the last charge on it is gone.
 #[derive(Clone)]
@@ -41,6 +46,8 @@ pub(crate) struct Ledger {
     pub admitted: AtomicBool,
     /// What that admission has reserved for each operator.
     pub operator_minimum: AtomicUsize,
+    /// Where its session sleeps, if it would rather wait for memory than fail.
+    waiter: OnceLock<Arc<Waiter>>,
 }
 
 #[inline(always)]
@@ -82,11 +89,18 @@ impl Account {
             granted: AtomicUsize::new(0),
             admitted: AtomicBool::new(false),
             operator_minimum: AtomicUsize::new(0),
+            waiter: OnceLock::new(),
         }))
     }
 
     pub fn budget(&self) -> &Arc<Budget> {
         &self.0.budget
+    }
+
+    /// From now on, a charge that fails only because others' statements hold the memory waits for
+    /// them instead. Only the waiter's own thread may charge the account after this.
+    pub fn wait_when_crowded(&self, waiter: &Arc<Waiter>) {
+        self.0.waiter.get_or_init(|| waiter.clone());
     }
 
     /// Bytes charged now.
@@ -155,6 +169,33 @@ impl Account {
 }
 
 impl Ledger {
+    /// Repeats a refused `attempt` at `bytes` for as long as the session asks for no more than half
+    /// of the memory. So of two that collide, it is the greedy one that fails.
+    pub fn outlast_crowd(
+        &self,
+        bytes: usize,
+        mut attempt: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let mut outcome = attempt();
+        let own = || self.held.load(Ordering::Relaxed) + self.granted.load(Ordering::Relaxed);
+        let is_crowded_out = |outcome: &Result<()>| {
+            outcome.as_ref().is_err_and(|error| error.state == SqlState::OUT_OF_MEMORY)
+                && own().saturating_add(bytes) <= self.budget.flexible() / 2
+        };
+        let Some(waiter) = self.waiter.get().filter(|_| is_crowded_out(&outcome)) else {
+            return outcome;
+        };
+        let deadline = clock::now() + PATIENCE;
+        self.budget.starved.fetch_add(1, Ordering::Relaxed);
+        while is_crowded_out(&outcome) && clock::now() < deadline {
+            outcome = waiter
+                .sleep(WaitEvent::MemoryGrant, Some(clock::now() + RETRY))
+                .and_then(|()| attempt());
+        }
+        self.budget.starved.fetch_sub(1, Ordering::Relaxed);
+        outcome
+    }
+
     #[inline]
     fn debit_spare(&self, bytes: usize) -> bool {
         let less = |spare: usize| spare.checked_sub(bytes);
@@ -167,7 +208,7 @@ impl Ledger {
             return Ok(());
         }
         let drawn = bytes.checked_next_multiple_of(STEP).unwrap_or(usize::MAX);
-        self.budget.take(self.consumer, drawn)?;
+        self.outlast_crowd(drawn, || self.budget.take(self.consumer, drawn))?;
         self.held.fetch_add(drawn, Ordering::Relaxed);
         self.credit(drawn - bytes);
         Ok(())

@@ -114,10 +114,17 @@ impl Queues {
         }
     }
 
-    /// Lets the first in each queue look again, and has grants make room for a long statement.
+    /// Keeps grants out of what long statements have reserved, and of what the next one wants.
+    fn make_room(&self, budget: &Budget) {
+        let next = self.first(Consumer::Sessions).map_or(0, |ticket| ticket.bytes);
+        budget
+            .awaited
+            .store(bytes_of(&self.admitted, Consumer::Sessions) + next, Ordering::Relaxed);
+    }
+
+    /// Lets the first in each queue look again.
     fn changed(&self, budget: &Budget) {
-        let awaited = self.first(Consumer::Sessions).map_or(0, |ticket| ticket.bytes);
-        budget.awaited.store(awaited, Ordering::Relaxed);
+        self.make_room(budget);
         for consumer in [Consumer::Grants, Consumer::Sessions] {
             self.first(consumer).inspect(|ticket| ticket.waiter.wake());
         }
@@ -159,7 +166,7 @@ impl Account {
                 break;
             }
             if is_first && consumer == Consumer::Sessions {
-                budget.awaited.store(bytes, Ordering::Relaxed);
+                queues.make_room(budget);
             }
             let holders: Vec<_> =
                 queues.admitted.iter().map(|held| held.waiter.session()).collect();

@@ -90,8 +90,11 @@ pub struct Budget {
     held: [Holding; Consumer::ALL.len()],
     /// Bytes that requests are waiting for while caches shrink; caches may not grow into them.
     wanted: AtomicUsize,
-    /// Bytes that a queued statement is waiting for; grants may not grow into them.
+    /// Bytes that long statements have reserved or are next in line for; grants may not grow into
+    /// them.
     pub(crate) awaited: AtomicUsize,
+    /// Sessions that are waiting in the middle of a statement; until they go on, no grant grows.
+    pub(crate) starved: AtomicUsize,
     /// Sessions whose grants hold more than their own accounts cover.
     pub(crate) spenders: AtomicUsize,
     pub(crate) queues: Mutex<Queues>,
@@ -109,6 +112,7 @@ impl Budget {
             held: Default::default(),
             wanted: AtomicUsize::new(0),
             awaited: AtomicUsize::new(0),
+            starved: AtomicUsize::new(0),
             spenders: AtomicUsize::new(0),
             queues: Mutex::default(),
             caches: RwLock::default(),

@@ -68,7 +68,9 @@ impl Grant {
         let (session, budget) = (self.own.account(), self.own.account().budget());
         let (all, share) =
             (budget.held_by(Consumer::Grants).saturating_add(bytes), budget.spillable_share());
-        all <= share / 4 * 3 || (all <= share && session.granted() + bytes <= self.session_share())
+        budget.starved.load(Ordering::Relaxed) == 0
+            && (all <= share / 4 * 3
+                || (all <= share && session.granted() + bytes <= self.session_share()))
     }
 
     /// Whether it holds more than it would be given now, because others have come or the limit has
@@ -82,11 +84,19 @@ impl Grant {
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         self.bytes().saturating_add(bytes) <= self.ceiling
             && self.may_add(bytes)
-            && self.require(bytes).is_ok()
+            && self.add(bytes).is_ok()
     }
 
     /// Adds `bytes` that the work cannot do without, whatever the ceiling, or fails with 53200.
     pub fn require(&mut self, bytes: usize) -> Result<()> {
+        if self.own.bytes().saturating_add(bytes) <= MINIMUM {
+            return self.add(bytes);
+        }
+        let session = self.own.account().clone();
+        session.0.outlast_crowd(bytes, || self.add(bytes))
+    }
+
+    fn add(&mut self, bytes: usize) -> Result<()> {
         if self.own.bytes().saturating_add(bytes) <= MINIMUM {
             self.own.grow(bytes)?;
         } else {

@@ -248,3 +248,25 @@ fn a_long_statement_waits_until_operators_have_made_room() {
         sort.shrink(sort.bytes() - sort.ceiling());
     });
 }
+
+#[test]
+fn of_two_requests_that_collide_only_the_greedy_one_fails() {
+    use plimsoll_base::{SessionId, Waiter};
+    let budget = Budget::new(32 * MB);
+    let [(greedy, _), (modest, waiter)] = [1, 2].map(|id| {
+        let (account, waiter) =
+            (Account::new(&budget, Consumer::Sessions), Arc::new(Waiter::new(SessionId(id))));
+        account.wait_when_crowded(&waiter);
+        (account, waiter)
+    });
+    let mut hoard = greedy.charge(31 * MB).unwrap();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| modest.charge(2 * MB).is_ok());
+        while waiter.event().is_none() {
+            std::thread::yield_now();
+        }
+        assert_eq!(hoard.grow(2 * MB).unwrap_err().state, SqlState::OUT_OF_MEMORY);
+        drop(hoard);
+        assert!(waiting.join().unwrap());
+    });
+}

@@ -237,8 +237,6 @@ impl Planner<'_> {
     pub fn type_name(&self, name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
         resolve_type(name)
     }
-
-    
 }
 
 /// Optimises what was bound.

@@ -75,7 +75,8 @@ pub fn perform_one(run: &Run, client: &mut Client, random: &mut Rng) -> Result<(
         2 => many_statements(run, client, random),
         3 => many_tables(client, random),
         4 => {
-            let items = (run.megabytes * 1500).min(100_000) / random.u32(1..4);
+            // The first 24 MB or so of a limit are code and fixed buffers.
+            let items = ((run.megabytes - 24) * 2500).min(100_000) / random.u32(1..4);
             let list: Vec<_> = (0..items).map(|n| (n * 3).to_string()).collect();
             compare(
                 run,
