@@ -105,7 +105,10 @@ impl Connection {
         let mut phase = Phase::Ready;
         loop {
             self.input.finish_message(&mut self.responder.output)?;
-            if phase == Phase::Ready && self.input.is_empty() {
+            // A client may also rest on a suspended portal, without a Sync.
+            let may_rest =
+                phase == Phase::Ready || self.responder.session.idle_deadline().is_some();
+            if may_rest && self.input.is_empty() {
                 self.input.shrink();
                 self.responder.idle()?;
             }
@@ -326,8 +329,7 @@ impl Responder {
     /// Returns when the next read may block for as long as the client likes.
     fn idle(&mut self) -> Result<()> {
         self.output.shrink();
-        let deadline = self.session.idle_deadline();
-        if deadline.is_none() && !self.session.is_listening() {
+        if self.session.idle_deadline().is_none() && !self.session.is_listening() {
             return Ok(());
         }
         loop {
@@ -339,7 +341,7 @@ impl Responder {
             }
             self.output.flush()?;
             // A wait to write may have used up the alarm, so only an empty look allows sleep.
-            let until = if sent { Some(clock::now()) } else { deadline };
+            let until = if sent { Some(clock::now()) } else { self.session.idle_deadline() };
             if self.output.socket().wait_to_read(until)? {
                 return Ok(());
             }

@@ -13,9 +13,13 @@ use std::sync::{Arc, OnceLock};
 use plimsoll_base::clock::{self, Duration, Instant};
 use plimsoll_base::sync::{AtomicBool, Ordering, fence};
 use plimsoll_base::{Error, Result, SqlState, WaitEvent, Waiter};
+use plimsoll_memory::process;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::SendFlags;
+
+/// A session whose client has been silent this long gives back the stack that it is not using.
+const RESTED: Duration = Duration::from_secs(1);
 
 /// A descriptor that any thread can make readable.
 pub struct Bell {
@@ -88,6 +92,8 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(stream: Arc<TcpStream>, waiter: &Arc<Waiter>) -> Self {
+        // Without the timeout the session only keeps its stack.
+        _ = stream.set_read_timeout(Some(RESTED));
         let line = Arc::new(Line { stream, bell: OnceLock::new(), alerted: false.into() });
         // Weak, or whoever still holds the waiter would keep the socket open.
         let (weak_line, weak_waiter) = (Arc::downgrade(&line), Arc::downgrade(waiter));
@@ -122,6 +128,11 @@ impl Socket {
             ) {
                 Ok((count @ 1.., _)) => return Ok(count),
                 Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => {
+                    process::release_stack();
+                    let readable = PollFd::new(&*self.line.stream, PollFlags::IN);
+                    poll(&mut [readable], None).map_err(|_| lost())?;
+                }
                 _ => return self.waiter.check_terminated().and(Err(lost())),
             }
         }

@@ -280,7 +280,7 @@ macro_rules! read {
         impl Read for $type {
             type Output<'a> = $output;
             #[inline]
-            fn read<'a>(value: &'a Value, $definition: &Definition) -> $output {
+            fn read<'a>(value: &'a Value, $definition: &Definition) -> Self::Output<'a> {
                 match value {
                     $($pattern => $result,)+
                     _ => unreachable!("a setting holds a value of its own kind"),

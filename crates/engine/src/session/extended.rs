@@ -141,7 +141,7 @@ impl Session {
             }
             (Source::Utility(arguments), _) => {
                 let run = |statement| run_utility(&self.backend, &self.arena, statement, arguments);
-                statement.map(|statement| run(statement)).transpose()?
+                statement.map(run).transpose()?
             }
             _ => return self.start(portal, Origin::Portal, limit),
         };

@@ -149,7 +149,7 @@ impl Session {
         }
     }
 
-    /// When [`wake`](Self::wake) must be called if no request has come.
+    /// When [`wake`](Self::wake) must be called if no request has come. Ask again after each call.
     pub fn idle_deadline(&self) -> Option<Instant> {
         self.time_limit().into_iter().chain(self.park_at).min()
     }
@@ -161,15 +161,18 @@ impl Session {
     /// Fails, fatally, if an idle session has been terminated or has timed out.
     pub fn wake(&mut self) -> Result<()> {
         self.guard(|session| {
-            session.backend.waiter.discard_cancel();
             session.check_idle()?;
             let is_due = session.park_at.take_if(|at| clock::now() >= *at).is_some();
-            if is_due { session.backend.park_portals() } else { Ok(()) }
+            if !is_due {
+                return Ok(());
+            }
+            session.backend.waiter.discard_cancel();
+            session.backend.park_portals()
         })
     }
 
     fn check_idle(&self) -> Result<()> {
-        self.backend.waiter.poll()?;
+        self.backend.waiter.check_terminated()?;
         if self.time_limit().is_none_or(|deadline| clock::now() < deadline) {
             return Ok(());
         }
@@ -295,10 +298,15 @@ impl Session {
             }
         };
         (self.busy, self.described) = (false, None);
-        self.park_at = backend.holds_grants().then(|| clock::now() + PARK_AFTER);
         self.idle_deadline = backend.settings().get(timeout).map(|timeout| clock::now() + timeout);
         backend.account.release_stack();
         backend.activity.set_idle(state);
+        self.plan_parking();
+    }
+
+    #[inline]
+    fn plan_parking(&mut self) {
+        self.park_at = self.backend.holds_grants().then(|| clock::now() + PARK_AFTER);
     }
 }
 

@@ -250,7 +250,10 @@ impl Session {
         if let Some(running) = self.running.take().filter(|_| origin == Origin::Portal) {
             self.keep_portal(running.portal)?;
         }
-        if completion != Completion::Suspended {
+        if completion == Completion::Suspended {
+            self.end_statement();
+            self.plan_parking();
+        } else {
             self.complete(origin)?;
         }
         Ok(completion)
