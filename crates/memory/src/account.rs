@@ -176,15 +176,23 @@ impl Ledger {
         bytes: usize,
         mut attempt: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        let mut outcome = attempt();
+        let Some(waiter) = self.waiter.get() else { return attempt() };
         let own = || self.held.load(Ordering::Relaxed) + self.granted.load(Ordering::Relaxed);
+        let is_modest = || own().saturating_add(bytes) <= self.budget.flexible() / 2;
+        if !is_modest() {
+            return self
+                .budget
+                .check_leaves_everyday_share(self.consumer, bytes)
+                .and_then(|()| attempt());
+        }
         let is_crowded_out = |outcome: &Result<()>| {
             outcome.as_ref().is_err_and(|error| error.state == SqlState::OUT_OF_MEMORY)
-                && own().saturating_add(bytes) <= self.budget.flexible() / 2
+                && is_modest()
         };
-        let Some(waiter) = self.waiter.get().filter(|_| is_crowded_out(&outcome)) else {
+        let mut outcome = attempt();
+        if !is_crowded_out(&outcome) {
             return outcome;
-        };
+        }
         let deadline = clock::now() + PATIENCE;
         self.budget.starved.fetch_add(1, Ordering::Relaxed);
         while is_crowded_out(&outcome) && clock::now() < deadline {

@@ -194,6 +194,18 @@ impl Budget {
         self.flexible() / 8
     }
 
+    /// Refuses `bytes` to a statement that holds much already, if others would be left less than
+    /// their eighth (M4).
+    pub(crate) fn check_leaves_everyday_share(
+        &self,
+        consumer: Consumer,
+        bytes: usize,
+    ) -> Result<()> {
+        let firm = self.held_by(Consumer::Sessions) + self.held_by(Consumer::Grants);
+        let fits = firm.saturating_add(bytes) <= self.flexible() / 8 * 7;
+        if fits { Ok(()) } else { Err(self.exhausted(consumer, bytes)) }
+    }
+
     /// What an admitted sort, hash table or spool can count on: enough to spill at a fair speed.
     pub(crate) fn operator_minimum(&self) -> usize {
         (self.share_of_minimums() / 32).clamp(192 * KB, MB)

@@ -259,9 +259,9 @@ fn of_two_requests_that_collide_only_the_greedy_one_fails() {
         account.wait_when_crowded(&waiter);
         (account, waiter)
     });
-    let mut hoard = greedy.charge(31 * MB).unwrap();
+    let mut hoard = greedy.charge(27 * MB).unwrap();
     std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| modest.charge(2 * MB).is_ok());
+        let waiting = scope.spawn(|| modest.charge(8 * MB).is_ok());
         while waiter.event().is_none() {
             std::thread::yield_now();
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_memory::Charge;
+use plimsoll_memory::{Account, Charge};
 use plimsoll_plan::{Command, Methods, Plan, TableLock};
 use plimsoll_syntax::Lifted;
 use plimsoll_types::Type;
@@ -101,7 +101,7 @@ impl CachedPlan {
         key: Option<Key>,
         unsafe_before: Option<u64>,
         mut charge: Charge,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Self> {
         let describe = |column: &plimsoll_plan::ResultColumn| {
             let (table, attribute) = column.origin.unwrap_or((Oid::NONE, 0));
             let name = column.name.as_str().into();
@@ -116,6 +116,11 @@ impl CachedPlan {
         let changes_rows = plan.command != Command::Select
             || plan.relations.iter().any(|relation| relation.lock == TableLock::RowExclusive);
         charge.grow(bytes)?;
-        Ok(Arc::new(Self { plan, columns, changes_rows, key, unsafe_before, charge }))
+        Ok(Self { plan, columns, changes_rows, key, unsafe_before, charge })
+    }
+
+    /// Passes its charge to `account`, if there is room for that.
+    pub fn move_to(&mut self, account: &Account) -> bool {
+        account.charge(self.charge.bytes()).map(|charge| self.charge = charge).is_ok()
     }
 }

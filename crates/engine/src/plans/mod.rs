@@ -21,7 +21,7 @@ pub(crate) use cached::Lookup;
 use cached::{CachedPlan, Key};
 pub(crate) use local::SessionPlans;
 use plimsoll_base::Result;
-use plimsoll_memory::{Account, KB};
+use plimsoll_memory::KB;
 use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner};
 use plimsoll_txn::lock::{LockScope, LockTag};
 use plimsoll_txn::{Isolation, Snapshot};
@@ -143,12 +143,14 @@ impl Backend {
                 && !schema.avoided_index.get()
                 && plan.bytes + lookup.text.len() <= MAX_CACHED_BYTES
         });
-        let share = lookup.is_some() && self.shares_plans();
-        let account: &Account = if share { self.shared.plans.account() } else { &self.account };
-        let charge = account.charge(plan.bytes)?;
+        let charge = self.account.charge(plan.bytes)?;
         let environment = self.plans.borrow().environment().clone();
         let key = lookup.map(|lookup| Key::new(lookup, &plan, environment, stamp.version));
-        let cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), charge)?;
+        let mut cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), charge)?;
+        // With no room in the cache, the plan serves this session alone.
+        let share =
+            lookup.is_some() && self.shares_plans() && cached.move_to(self.shared.plans.account());
+        let cached = Arc::new(cached);
         if share {
             self.shared.plans.insert(&cached);
         }
@@ -184,7 +186,7 @@ impl Backend {
         row: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
     ) -> Result<u64> {
         let charge = self.account.charge(plan.bytes)?;
-        let cached = CachedPlan::new(plan, None, None, charge)?;
+        let cached = Arc::new(CachedPlan::new(plan, None, None, charge)?);
         let mut runnable = Runnable::new(cached, self.stamp(), &self.account)?;
         runnable.execution.start(self, snapshot, [])?;
         let mut count = 0;
