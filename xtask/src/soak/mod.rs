@@ -28,6 +28,7 @@ const LONGEST_STALL: Duration = Duration::from_secs(20);
 pub struct Options {
     /// The memory limits to run under, in megabytes
     #[arg(long, value_delimiter = ',', default_value = "32,64,256")]
+    #[arg(value_parser = clap::value_parser!(u32).range(32..))]
     limits: Vec<u32>,
     /// How long to run under each
     #[arg(long, default_value_t = 600)]
