@@ -209,6 +209,7 @@ impl Binder<'_> {
         let (output, distinct) = (crate::Slot(0), call.distinct);
         let mut new = AggregateCall { function, args, distinct, order, filter, output };
         let level = self.aggregate_level(&mut new, at)?;
+        self.last_aggregate = at;
         let earlier = self.levels[level].aggregates.iter().find(|it| same_aggregate(&it.0, &new));
         if let Some((earlier, _)) = earlier {
             return Ok(Expr::slot(earlier.output, ty).at(at));

@@ -146,7 +146,7 @@ impl Binder<'_> {
                 let uses = std::mem::take(&mut this.levels[level].ctes[index].uses);
                 let columns = this.common_columns("UNION", &initial, &step, !all)?;
                 if !uses.is_empty() {
-                    check_recursion(cte, query, &uses, &step.rel, id)?;
+                    check_recursion(cte, query, &uses, &step.rel, id, this.last_aggregate)?;
                     check_types(cte, &initial.columns, &columns)?;
                 }
                 let slots: Vec<_> = columns.iter().map(|output| output.column.slot).collect();
@@ -247,6 +247,7 @@ fn check_recursion(
     uses: &[u32],
     step: &Rel,
     id: CteId,
+    aggregate: u32,
 ) -> Result<()> {
     if !is_bare(&ast::Query { with: None, ..*query }) {
         let clause = match query {
@@ -263,7 +264,9 @@ fn check_recursion(
     let message = match (uses, place_of(step, id)) {
         ([_], Some(Place::Allowed)) => return Ok(()),
         ([_], Some(Place::Aggregated)) => {
-            "aggregate functions are not allowed in a recursive query's recursive term".to_owned()
+            let message =
+                "aggregate functions are not allowed in a recursive query's recursive term";
+            return Err(fail(SqlState::INVALID_RECURSION, message, aggregate));
         }
         ([_], Some(Place::Within(place))) => misplaced(&cte.name, place),
         ([_], None) => misplaced(&cte.name, "within a subquery"),

@@ -12,11 +12,12 @@ use super::{
     fail,
     query::check_row_width,
     relation::row_item,
+    scope::{Item, Sight},
     set::is_bare,
     start_of, syntax_error,
 };
 use crate::{
-    Action, Expr, TableLock,
+    Action, Expr, Slot, TableLock,
     logical::{Rel, Step},
 };
 
@@ -92,7 +93,13 @@ impl Binder<'_> {
         self.with(insert.with, |this| {
             let (table, alias) = this.open_target(&insert.table, "insert into")?;
             let destination = Destination::new(&table, insert.columns, insert.overriding)?;
+            // The source cannot read the target, but an error can say that it tried to.
+            let unread = (0..table.columns.len()).map(|position| (position, Slot(u32::MAX)));
+            this.level()
+                .items
+                .push(Item { sight: Sight::Never, ..row_item(&table, alias, unread) });
             let (rel, values) = this.insert_source(&destination, insert.source)?;
+            this.level().items.clear();
             let conflict = insert.on_conflict;
             let updates =
                 conflict.is_some_and(|it| matches!(it.action, ast::ConflictAction::Update { .. }));

@@ -68,6 +68,10 @@ pub(crate) struct Binder<'a> {
     effects: usize,
     /// Counts scans of CTEs that read outer slots.
     correlated_scans: usize,
+    /// The position of the latest aggregate call.
+    last_aggregate: u32,
+    /// The name of the latest scalar subquery's column.
+    last_subquery: String,
 }
 
 /// What the binder learns about a statement besides its tree.
@@ -150,6 +154,8 @@ impl<'a> Binder<'a> {
             range_items: 0,
             effects: 0,
             correlated_scans: 0,
+            last_aggregate: NOWHERE,
+            last_subquery: String::new(),
         }
     }
 

@@ -82,7 +82,14 @@ impl Binder<'_> {
                 }
             } else {
                 let value = self.expr(&item.expr)?;
-                let name = Some(item.alias.unwrap_or_else(|| column_name(&item.expr)).to_owned());
+                let name = Some(
+                    item.alias
+                        .unwrap_or_else(|| match item.expr.kind {
+                            K::Subquery(_) => &self.last_subquery,
+                            _ => column_name(&item.expr),
+                        })
+                        .to_owned(),
+                );
                 entries.push(Entry { name, origin: self.origin(&value), value, position });
             }
             check_width(&entries)?;

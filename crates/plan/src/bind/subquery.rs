@@ -82,6 +82,7 @@ impl Binder<'_> {
 
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query<'_>, at: u32) -> Result<Expr> {
         let (open, column) = self.single_column(query, at)?;
+        self.last_subquery.clone_from(&open.columns[0].column.name);
         let value = self.close_subquery(open, SubqueryKind::Scalar, column.ty, at)?;
         Ok(value.with_typmod(column.typmod))
     }
