@@ -44,6 +44,7 @@ pub(crate) enum Rel {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a step is always boxed")]
 pub(crate) enum Step {
     Filter(Expr),
     Project(Vec<Assignment>),

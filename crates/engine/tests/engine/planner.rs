@@ -120,7 +120,7 @@ fn statistics_and_settings_decide() {
 #[test]
 fn spilling_is_counted() {
     let (_database, mut client) = analysed();
-    for query in ["select * from big order by -id", "select -id, count(*) from big group by 1"] {
+    for query in ["select * from big order by -id", "select kind, id from big group by 1, 2"] {
         let [tight, ample] = ["64kB", "4MB"].map(|memory| {
             client.run(&format!("set work_mem = '{memory}'"));
             let top = client.rows(&format!("explain {query}")).unwrap().swap_remove(0);

@@ -218,7 +218,7 @@ impl Binder<'_> {
         })
     }
 
-    pub(super) fn to_common(&mut self, expr: Expr, ty: Type, construct: &str) -> Result<Expr> {
+    pub(super) fn share_type(&mut self, expr: Expr, ty: Type, construct: &str) -> Result<Expr> {
         if !converts(expr.ty, ty, Coercion::Implicit) {
             let message = format!("{construct} could not convert type {} to {ty}", expr.ty);
             return Err(fail(SqlState::CANNOT_COERCE, message, expr.start()));
@@ -230,7 +230,7 @@ impl Binder<'_> {
     pub(super) fn unify(&mut self, exprs: &mut [Expr], construct: &str) -> Result<(Type, Typmod)> {
         let ty = common_type(construct, &*exprs)?;
         for expr in &mut *exprs {
-            *expr = self.to_common(expr.take(), ty, construct)?;
+            *expr = self.share_type(expr.take(), ty, construct)?;
         }
         Ok((ty, common_typmod(&*exprs)))
     }

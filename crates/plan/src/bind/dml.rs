@@ -105,7 +105,7 @@ impl Binder<'_> {
     ) -> Result<(Rel, Scan)> {
         let (rel, scan) = self.scan_target(table, alias)?;
         self.set_sight(0, Sight::LateralRefused);
-        let rel = self.from_list(Some(rel), others)?;
+        let rel = self.range_list(Some(rel), others)?;
         self.set_sight(0, Sight::Always);
         let condition = match cursor {
             Some(cursor) => Some(self.current_of(&cursor, &scan)?),

@@ -367,9 +367,9 @@ impl Binder<'_> {
         };
         let ty =
             common_type("CASE", [&otherwise].into_iter().chain(args.iter().skip(1).step_by(2)))?;
-        let otherwise = self.to_common(otherwise, ty, "CASE/ELSE")?;
+        let otherwise = self.share_type(otherwise, ty, "CASE/ELSE")?;
         for result in args.iter_mut().skip(1).step_by(2) {
-            *result = self.to_common(result.take(), ty, "CASE/WHEN")?;
+            *result = self.share_type(result.take(), ty, "CASE/WHEN")?;
         }
         let typmod = common_typmod(args.iter().skip(1).step_by(2).chain([&otherwise]));
         args.push(otherwise);

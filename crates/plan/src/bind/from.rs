@@ -30,7 +30,7 @@ struct Calls {
 
 impl Binder<'_> {
     /// Joins `items` to `rel`, and makes their names visible.
-    pub(super) fn from_list(
+    pub(super) fn range_list(
         &mut self,
         mut rel: Option<Rel>,
         items: &[ast::FromItem<'_>],
@@ -38,7 +38,7 @@ impl Binder<'_> {
         let first = self.level().items.len();
         for item in items {
             let start = self.level().items.len();
-            let next = self.from_item(item)?;
+            let next = self.range_item(item)?;
             self.check_names(0, start)?;
             self.set_sight(start, Sight::Lateral);
             rel = Some(match rel {
@@ -81,7 +81,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(super) fn from_item(&mut self, item: &ast::FromItem<'_>) -> Result<Rel> {
+    pub(super) fn range_item(&mut self, item: &ast::FromItem<'_>) -> Result<Rel> {
         self.work.descend()?;
         self.work.spend(4 * size_of::<Item>())?;
         self.count_range_items(1)?;

@@ -15,10 +15,10 @@ impl Binder<'_> {
         let keeps_left = matches!(join.kind, ast::JoinKind::Left | ast::JoinKind::Full);
         let keeps_right = matches!(join.kind, ast::JoinKind::Right | ast::JoinKind::Full);
         let start = self.level().items.len();
-        let mut left = self.from_item(&join.left)?;
+        let mut left = self.range_item(&join.left)?;
         let middle = self.level().items.len();
         self.set_sight(start, if keeps_right { Sight::LateralRefused } else { Sight::Lateral });
-        let mut right = self.from_item(&join.right)?;
+        let mut right = self.range_item(&join.right)?;
         let end = self.level().items.len();
         self.check_names(start, middle)?;
         self.set_sight(start, Sight::Always);

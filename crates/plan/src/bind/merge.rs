@@ -33,7 +33,7 @@ impl Binder<'_> {
         let (table, alias) = self.open_target(&merge.table, "merge into")?;
         let mut marker = Vec::new();
         let source_present = self.work.assign(Expr::boolean(true), &mut marker)?;
-        let source = self.from_list(None, std::slice::from_ref(&merge.source))?.project(marker);
+        let source = self.range_list(None, std::slice::from_ref(&merge.source))?.project(marker);
         if self.level().items.last().is_some_and(|item| item.name_visible && item.name == alias) {
             return Err(Error::new(
                 SqlState::DUPLICATE_ALIAS,

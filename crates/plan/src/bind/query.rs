@@ -110,7 +110,7 @@ impl Binder<'_> {
         for index in 0..width {
             let ty = common_type("VALUES", cells.iter().skip(index).step_by(width))?;
             for cell in cells.iter_mut().skip(index).step_by(width) {
-                *cell = self.to_common(cell.take(), ty, "VALUES")?;
+                *cell = self.share_type(cell.take(), ty, "VALUES")?;
             }
             let typmod = common_typmod(cells.iter().skip(index).step_by(width));
             let (name, slot) = (format!("column{}", index + 1), self.work.new_slot(ty)?);

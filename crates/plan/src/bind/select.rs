@@ -43,7 +43,7 @@ impl Binder<'_> {
         select: &ast::Select<'_>,
         query: &ast::Query<'_>,
     ) -> Result<Query> {
-        let rel = self.from_list(None, select.from)?;
+        let rel = self.range_list(None, select.from)?;
         self.select_clauses(rel, select, query)
     }
 

@@ -123,7 +123,7 @@ impl Binder<'_> {
     ) -> Result<(Rel, Vec<Slot>)> {
         let (mut assignments, mut slots) = (Vec::new(), Vec::new());
         for (output, wanted) in query.columns.iter().zip(columns) {
-            let value: Expr = self.to_common(output.read(), wanted.column.ty, name)?;
+            let value: Expr = self.share_type(output.read(), wanted.column.ty, name)?;
             slots.push(match value.as_slot() {
                 Some(slot) => slot,
                 None => self.work.assign(value, &mut assignments)?,

@@ -315,7 +315,7 @@ impl Binder<'_> {
         }
         for (index, arg) in args.iter_mut().enumerate() {
             *arg =
-                self.to_common(arg.take(), if index == 1 { Type::INT4 } else { ty }, name.name)?;
+                self.share_type(arg.take(), if index == 1 { Type::INT4 } else { ty }, name.name)?;
         }
         Ok((function, args, ty))
     }
