@@ -5,6 +5,7 @@ mod crash;
 mod embedded;
 mod lifecycle;
 mod memory;
+mod memory_cases;
 mod program;
 mod protocol;
 mod shell;

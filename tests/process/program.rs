@@ -125,15 +125,24 @@ impl Server {
         self.child.wait().unwrap()
     }
 
-    /// Checks the peak resident size, where the system reports it.
+    /// A size in bytes from the process's status, such as `VmRSS`, where the system reports it.
+    pub fn resident(&self, field: &str) -> Option<usize> {
+        cfg!(target_os = "linux").then(|| {
+            let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+            let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+        })
+    }
+
+    pub fn open_files(&self) -> Option<usize> {
+        cfg!(target_os = "linux")
+            .then(|| fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count())
+    }
+
     #[track_caller]
     pub fn assert_within_limit(&self) {
-        if cfg!(target_os = "linux") {
-            let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-            let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-            let kilobytes: usize = peak.trim().trim_end_matches(" kB").parse().unwrap();
-            assert!(kilobytes <= LIMIT >> 10, "the peak was {kilobytes} kB");
-        }
+        let peak = self.resident("VmHWM").unwrap_or(0);
+        assert!(peak <= LIMIT, "the peak was {} kB", peak >> 10);
     }
 }
 
