@@ -1,6 +1,6 @@
 //! The session as the crates below see it: functions, the binder and the executor each have a trait.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use plimsoll_base::settings::setting;
@@ -13,6 +13,7 @@ use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Context, Datum, Function, Locals, Type};
 
 use crate::ddl::{self, Found};
+use crate::plans::Assumptions;
 use crate::{
     Backend, RowSink, VirtualTable, activity, functions, pg_catalog, statistics, virtual_table,
 };
@@ -102,19 +103,14 @@ pub(crate) fn lock_mode(lock: TableLock) -> LockMode {
 /// The catalog as one round of planning sees it, and what it learns about the plan's reach.
 pub(crate) struct BinderSchema<'a> {
     backend: &'a Backend,
-    /// Snapshots whose `xmin` is at most this must not run the plan: see [`Index::unsafe_before`].
-    pub unsafe_before: Cell<Option<u64>>,
+    pub assumed: RefCell<Assumptions>,
     /// An index was passed over only because this transaction's snapshot is too old for it.
     pub avoided_index: Cell<bool>,
 }
 
 impl Backend {
     pub fn binder_schema(&self) -> BinderSchema<'_> {
-        BinderSchema {
-            backend: self,
-            unsafe_before: Cell::new(None),
-            avoided_index: Cell::new(false),
-        }
+        BinderSchema { backend: self, assumed: RefCell::default(), avoided_index: Cell::new(false) }
     }
 
     pub fn planner<'a>(&'a self, schema: &'a dyn Schema) -> Planner<'a> {
@@ -167,7 +163,12 @@ impl Schema for BinderSchema<'_> {
     }
 
     fn blocks(&self, table: &Table) -> Result<u32> {
-        self.backend.access.blocks(table.file)
+        let blocks = self.backend.access.blocks(table.file)?;
+        let sizes = &mut self.assumed.borrow_mut().sizes;
+        if sizes.iter().all(|&(file, _)| file != table.file) {
+            sizes.push((table.file, blocks));
+        }
+        Ok(blocks)
     }
 
     fn statistics(&self, table: &Table, column: ColumnId) -> Result<Option<Arc<ColumnStatistics>>> {
@@ -178,7 +179,8 @@ impl Schema for BinderSchema<'_> {
         let Some(horizon) = index.unsafe_before else { return true };
         let safe = self.backend.txn().snapshot().is_ok_and(|snapshot| snapshot.xmin() > horizon);
         if safe {
-            self.unsafe_before.set(self.unsafe_before.get().max(Some(horizon)));
+            let known = &mut self.assumed.borrow_mut().unsafe_before;
+            *known = (*known).max(Some(horizon));
         } else {
             self.avoided_index.set(true);
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use plimsoll_base::{Oid, Result};
+use plimsoll_base::sync::AtomicBool;
+use plimsoll_base::{FileId, Oid, Result};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_plan::{Command, Methods, Plan, TableLock};
 use plimsoll_syntax::Lifted;
@@ -83,6 +84,15 @@ impl Key {
     }
 }
 
+/// What a plan rests on that can change while the catalog does not.
+#[derive(Default)]
+pub(crate) struct Assumptions {
+    /// Snapshots whose `xmin` is at most this must not scan one of its indexes.
+    pub unsafe_before: Option<u64>,
+    /// The pages that each of its tables had.
+    pub sizes: Vec<(FileId, u32)>,
+}
+
 pub(super) struct CachedPlan {
     pub plan: Arc<Plan>,
     pub columns: Option<Arc<[Column]>>,
@@ -90,7 +100,9 @@ pub(super) struct CachedPlan {
     pub changes_rows: bool,
     /// `None` if it is for one use.
     pub key: Option<Key>,
-    pub unsafe_before: Option<u64>,
+    pub assumed: Assumptions,
+    /// Some session has seen that a table is now far larger than was assumed.
+    pub outgrown: AtomicBool,
     pub charge: Charge,
 }
 
@@ -99,7 +111,7 @@ impl CachedPlan {
     pub fn new(
         plan: Arc<Plan>,
         key: Option<Key>,
-        unsafe_before: Option<u64>,
+        assumed: Assumptions,
         mut charge: Charge,
     ) -> Result<Self> {
         let describe = |column: &plimsoll_plan::ResultColumn| {
@@ -111,12 +123,21 @@ impl CachedPlan {
             plan.columns.as_ref().map(|columns| columns.iter().map(describe).collect());
         let bytes = size_of::<Self>()
             + size_of::<Plan>()
+            + 2 * size_of_val(&*assumed.sizes)
             + columns.as_deref().map_or(0, Column::bytes_of)
             + key.as_ref().map_or(0, Key::bytes);
         let changes_rows = plan.command != Command::Select
             || plan.relations.iter().any(|relation| relation.lock == TableLock::RowExclusive);
         charge.grow(bytes)?;
-        Ok(Self { plan, columns, changes_rows, key, unsafe_before, charge })
+        Ok(Self {
+            plan,
+            columns,
+            changes_rows,
+            key,
+            assumed,
+            outgrown: AtomicBool::new(false),
+            charge,
+        })
     }
 
     /// Passes its charge to `account`, if there is room for that.

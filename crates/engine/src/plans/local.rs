@@ -15,6 +15,8 @@ const SLOTS: usize = 32;
 const SLOTS_WHEN_CROWDED: usize = 8;
 const MAX_PLAN_BYTES: usize = 32 * KB;
 const KEY_PLANS: usize = 16;
+/// A prime, so that each statement of a repeated sequence has its turn.
+const RUNS_PER_MEASUREMENT: u32 = 61;
 
 pub(crate) struct SessionPlans {
     environment: Arc<Environment>,
@@ -25,6 +27,7 @@ pub(crate) struct SessionPlans {
     hashes: [u64; SLOTS],
     slots: [Option<Box<Runnable>>; SLOTS],
     next_victim: usize,
+    runs: u32,
     key_plans: Vec<((Oid, KeyQuery), Arc<CachedPlan>, Stamp)>,
 }
 
@@ -38,6 +41,7 @@ impl SessionPlans {
             hashes: [0; SLOTS],
             slots: Default::default(),
             next_victim: 0,
+            runs: 0,
             key_plans: Vec::new(),
         }
     }
@@ -55,6 +59,13 @@ impl SessionPlans {
     #[inline]
     pub fn tailors(&self, plan: &Plan) -> bool {
         self.tailoring.unwrap_or(plan.values_matter) && !plan.parameters.is_empty()
+    }
+
+    /// Says, now and then, that the plan about to run should have its tables measured.
+    #[inline]
+    pub(super) fn is_time_to_measure(&mut self) -> bool {
+        self.runs = (self.runs + 1) % RUNS_PER_MEASUREMENT;
+        self.runs == 0
     }
 
     pub fn methods(&self) -> Methods {

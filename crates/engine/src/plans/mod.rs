@@ -17,10 +17,11 @@ mod runnable;
 use std::sync::Arc;
 
 pub(crate) use cache::PlanCache;
-pub(crate) use cached::Lookup;
+pub(crate) use cached::{Assumptions, Lookup};
 use cached::{CachedPlan, Key};
 pub(crate) use local::SessionPlans;
 use plimsoll_base::Result;
+use plimsoll_base::sync::Ordering;
 use plimsoll_memory::KB;
 use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner};
 use plimsoll_txn::lock::{LockScope, LockTag};
@@ -70,7 +71,7 @@ impl Backend {
     /// Locks the plan's relations, and says whether it may run (P1).
     #[inline]
     fn lock_and_validate(&self, cached: &CachedPlan, made_at: Stamp) -> Result<bool> {
-        if self.stamp() != made_at {
+        if self.stamp() != made_at || cached.outgrown.load(Ordering::Relaxed) {
             return Ok(false);
         }
         let txn = self.txn();
@@ -79,10 +80,23 @@ impl Backend {
             txn.locks().lock(tag, mode, LockScope::Transaction)?;
         }
         Ok(self.shared.catalog.version() == made_at.version
-            && match cached.unsafe_before {
+            && match cached.assumed.unsafe_before {
                 Some(horizon) => txn.snapshot()?.xmin() > horizon,
                 None => true,
-            })
+            }
+            && !(self.plans.borrow_mut().is_time_to_measure() && self.is_outgrown(cached)?))
+    }
+
+    /// A plan that suits a small table, such as reading all of it, must not outlive its smallness.
+    #[cold]
+    fn is_outgrown(&self, cached: &CachedPlan) -> Result<bool> {
+        for &(file, assumed) in &cached.assumed.sizes {
+            if self.access.blocks(file)? / 2 > assumed {
+                cached.outgrown.store(true, Ordering::Relaxed);
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A plan that was made before and is ready to start, if there is one.
@@ -146,7 +160,7 @@ impl Backend {
         let charge = self.account.charge(plan.bytes)?;
         let environment = self.plans.borrow().environment().clone();
         let key = lookup.map(|lookup| Key::new(lookup, &plan, environment, stamp.version));
-        let mut cached = CachedPlan::new(Arc::new(plan), key, schema.unsafe_before.get(), charge)?;
+        let mut cached = CachedPlan::new(Arc::new(plan), key, schema.assumed.take(), charge)?;
         // With no room in the cache, the plan serves this session alone.
         let share =
             lookup.is_some() && self.shares_plans() && cached.move_to(self.shared.plans.account());
@@ -186,7 +200,7 @@ impl Backend {
         row: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
     ) -> Result<u64> {
         let charge = self.account.charge(plan.bytes)?;
-        let cached = Arc::new(CachedPlan::new(plan, None, None, charge)?);
+        let cached = Arc::new(CachedPlan::new(plan, None, Assumptions::default(), charge)?);
         let mut runnable = Runnable::new(cached, self.stamp(), &self.account)?;
         runnable.execution.start(self, snapshot, [])?;
         let mut count = 0;

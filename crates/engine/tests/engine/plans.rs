@@ -95,3 +95,19 @@ fn the_cache_stays_within_its_share() {
     assert!(budget.held_by(Consumer::Caches) < budget.limit() / 16);
     assert_eq!(client.run("select sum(bytes) from plimsoll_memory"), budget.limit().to_string());
 }
+
+#[test]
+fn a_plan_is_made_again_when_its_table_has_grown() {
+    let database = Database::new();
+    let mut client = database.connect();
+    client.run("create table t (a int, b text); insert into t values (0)");
+    client.run("analyze t");
+    client.run("prepare p as select * from t limit 1");
+    let first = client.run("execute p; explain execute p");
+    assert_eq!(client.run("execute p; explain execute p"), first);
+    client.run("insert into t select generate_series(1, 5000), repeat('x', 100)");
+    (0..100).for_each(|_| _ = client.run("execute p"));
+    let fresh = client.run("execute p; explain select * from t limit 1");
+    assert_ne!(fresh, first);
+    assert_eq!(client.run("execute p; explain execute p"), fresh);
+}
