@@ -82,6 +82,9 @@ impl Chunks {
             Funding::Idle(charge) => charge.shrink(cost),
             Funding::Grant(grant) => grant.shrink(cost),
         }
+        if self.frames_of(chunk).contains(&self.unused.start) {
+            self.unused = 0..0;
+        }
         self.in_service[chunk] = false;
         self.first_idle = self.first_idle.min(chunk);
         cost

@@ -305,4 +305,11 @@ fn a_private_pool_is_charged_as_it_grows_and_gives_all_back() {
     private.remove_file(FILE).unwrap();
     private.release_empty_chunks();
     assert_eq!((private.frames(), budget.held_by(Consumer::Grants)), (0, 0));
+    // And again, from a chunk that was given back only partly used.
+    for _ in 0..2 {
+        let file = private.files().get_or_create(FILE, Fork::Main).unwrap();
+        drop(session.extend(&file, FILE, None).unwrap());
+        private.remove_file(FILE).unwrap();
+        private.release_empty_chunks();
+    }
 }

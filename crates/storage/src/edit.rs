@@ -94,7 +94,10 @@ impl<'p, 's> Edit<'p, 's> {
 
     /// Replaces the page by `contents`.
     pub(crate) fn overwrite(page: &'p mut WritePage<'s>, contents: &Page) -> Self {
+        // The position only ever rises, so that a scan can tell that the page has changed.
+        let lsn = page_lsn(page);
         *page.change() = *contents;
+        set_page_lsn(page.change(), lsn);
         Self { whole: true, ..Self::new(page) }
     }
 

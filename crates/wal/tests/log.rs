@@ -26,10 +26,12 @@ fn open(vfs: &SimVfs, redo: Lsn) -> Result<Log> {
     )
 }
 
-fn records(log: &Log, from: Lsn) -> Vec<Vec<u8>> {
-    let mut reader = log.reader(from, &Account::standalone(MB)).unwrap();
-    std::iter::from_fn(|| reader.next_record().unwrap().map(|record| record.body.to_vec()))
-        .collect()
+fn records(log: &Log, from: Lsn) -> Result<Vec<Vec<u8>>> {
+    let (mut reader, mut bodies) = (log.reader(from, &Account::standalone(MB))?, Vec::new());
+    while let Some(record) = reader.next_record()? {
+        bodies.push(record.body.to_vec());
+    }
+    Ok(bodies)
 }
 
 #[test]
@@ -42,7 +44,7 @@ fn a_power_cut_keeps_a_prefix_that_holds_every_flushed_record() {
             vfs.inject(Fault::PowerCut, random.u64(..60));
             let mut run = || -> Result<()> {
                 let log = open(&vfs, redo)?;
-                let found = records(&log, redo);
+                let found = records(&log, redo)?;
                 assert!(found.len() >= flushed && written.starts_with(&found), "seed {seed}");
                 (flushed, written) = (found.len(), found);
                 loop {
@@ -85,7 +87,7 @@ fn concurrent_committers_each_find_their_records_in_order() {
             });
         }
     });
-    let found = records(&open(&vfs.restart(), Lsn::ZERO).unwrap(), Lsn::ZERO);
+    let found = records(&open(&vfs.restart(), Lsn::ZERO).unwrap(), Lsn::ZERO).unwrap();
     for thread in 0..8 {
         assert!(found.iter().filter(|body| body[0] == thread).map(|body| body[1]).eq(0..=255));
     }

@@ -117,7 +117,7 @@ impl IndexScan {
             let found = self
                 .rows
                 .fill(m.frame(), |heap, batch| self.scan.next_row(access, heap, snapshot, batch))?;
-            self.open = found && !single;
+            self.open = found;
             if found {
                 self.rows.load_for_filter(&node.scan, 0, m.frame())?;
                 return Ok(true);

@@ -40,6 +40,7 @@ impl Binder<'_> {
             let message = format!("cannot pass more than {MAX_ARGUMENTS} arguments to a function");
             return Err(fail(SqlState::TOO_MANY_ARGUMENTS, message, at));
         }
+        self.check_collation(name.name, at)?;
         let given: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         if let Some(schema) = name.schema.filter(|&schema| schema != "pg_catalog") {
             self.require_schema(schema, at)?;

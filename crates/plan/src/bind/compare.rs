@@ -19,6 +19,7 @@ impl Binder<'_> {
         args: &mut [Expr],
         at: u32,
     ) -> Result<(&'static Function, Type)> {
+        self.check_collation(symbol, at)?;
         let given: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let resolved = types::resolve_operator(symbol, &given).map_err(|it| located(it, at))?;
         for (arg, &ty) in args.iter_mut().zip(&resolved.arg_types) {
@@ -321,6 +322,7 @@ impl Binder<'_> {
             Type::UNKNOWN => Type::UNKNOWN,
             ty => ty.element().ok_or_else(|| requires("array on right side"))?,
         };
+        self.check_collation(symbol, at)?;
         let resolved = types::resolve_operator(symbol, &[left.ty, element]);
         let resolved = resolved.map_err(|error| located(error, at))?;
         if resolved.result != Type::BOOL {

@@ -330,7 +330,18 @@ impl Binder<'_> {
         }
     }
 
-    /// Every collation that exists here sorts by code point, so naming one changes nothing.
+    /// Refuses `function` if a collation that knows only ASCII's letters may apply to it: all our
+    /// functions follow Unicode's case rules.
+    pub(super) fn check_collation(&self, function: &str, at: u32) -> Result<()> {
+        const CASE_AWARE: [&str; 8] =
+            ["upper", "lower", "initcap", "casefold", "~~*", "!~~*", "~*", "!~*"];
+        if self.names_ascii_collation && CASE_AWARE.contains(&function) {
+            return Err(Error::unsupported("letter case under the collation \"C\"").at(at));
+        }
+        Ok(())
+    }
+
+    /// Every collation that exists here sorts by code point, so naming one changes no order.
     fn collate(&mut self, operand: &ast::Expr<'_>, name: &ast::Name<'_>, at: u32) -> Result<Expr> {
         let operand = self.expr(operand)?;
         if !operand.ty.is_collatable() && operand.ty != Type::UNKNOWN {
@@ -338,7 +349,11 @@ impl Binder<'_> {
             return Err(fail(SqlState::DATATYPE_MISMATCH, message, at));
         }
         match name.name {
-            "default" | "C" | "POSIX" | "ucs_basic" | "pg_c_utf8" | "C.utf8" => Ok(operand),
+            "default" | "pg_c_utf8" | "C.utf8" => Ok(operand),
+            "C" | "POSIX" | "ucs_basic" => {
+                self.names_ascii_collation = true;
+                Ok(operand)
+            }
             _ => Err(Error::unsupported(format_args!("collation \"{name}\"")).at(at)),
         }
     }

@@ -59,6 +59,8 @@ pub(crate) struct Binder<'a> {
     untyped: HashMap<u32, u32>,
     /// Positive while binding text from the catalog, whose positions mean nothing to the client.
     stored_depth: usize,
+    /// The statement has said `COLLATE "C"`, or its like, so far.
+    names_ascii_collation: bool,
     /// The view whose text is being bound.
     view: Option<Arc<View>>,
     /// While a view is being defined: the source and column that each slot reads.
@@ -149,6 +151,7 @@ impl<'a> Binder<'a> {
             parameters,
             untyped: HashMap::new(),
             stored_depth: 0,
+            names_ascii_collation: false,
             view: None,
             source_columns: None,
             range_items: 0,

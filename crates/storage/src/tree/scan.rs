@@ -5,8 +5,8 @@ use std::ops::Bound;
 use plimsoll_base::{BlockNo, Lsn, Result, RowId};
 use plimsoll_buffer::page_lsn;
 use plimsoll_memory::{Account, Charge};
-use plimsoll_txn::Snapshot;
 use plimsoll_txn::ssi::Target;
+use plimsoll_txn::{Isolation, Snapshot};
 
 use super::Tree;
 use super::node::{FIRST, Node, compare};
@@ -47,6 +47,14 @@ pub struct TreeScan {
 fn step_past(bytes: &mut Vec<u8>) -> bool {
     while bytes.pop_if(|last| *last == u8::MAX).is_some() {}
     bytes.last_mut().map(|last| *last += 1).is_some()
+}
+
+/// A transaction that keeps its snapshot can see both a row that another has since deleted, and
+/// one with the same key that it wrote itself.
+#[inline]
+fn may_see_a_key_twice(access: &Access) -> bool {
+    let txn = access.txn();
+    txn.mode().isolation > Isolation::ReadCommitted && txn.top_xid_if_assigned().is_some()
 }
 
 fn assign(to: &mut Vec<u8>, bytes: &[u8]) {
@@ -123,7 +131,7 @@ impl TreeScan {
                     Found::Dead => self.mark_dead(access, slot)?,
                     Found::Visible => {
                         access.rows.fetched.add(1);
-                        if self.order == Order::Single {
+                        if self.order == Order::Single && !may_see_a_key_twice(access) {
                             self.unread = None;
                             self.rows.clear();
                         }

@@ -124,3 +124,20 @@ fn check_names_a_missing_entry_and_a_wrong_one() {
         ["the entry for row (0,1) does not match it", "row (0,2) has no entry"]
     );
 }
+
+#[test]
+fn a_kept_snapshot_finds_both_a_deleted_row_and_its_own_with_that_key() {
+    let rig = Rig::new();
+    let (reader, deleter) = (rig.session(), rig.session());
+    deleter.insert(1, 10).unwrap();
+    deleter.commit().unwrap();
+    let isolation = plimsoll_txn::Isolation::RepeatableRead;
+    reader.0.txn().set_mode(plimsoll_txn::Mode { isolation, ..Default::default() });
+    reader.snapshot().unwrap();
+    deleter.delete(1).unwrap();
+    deleter.commit().unwrap();
+    reader.insert(1, 20).unwrap();
+    let (key, snapshot) = (key_bytes(1), reader.snapshot().unwrap());
+    let key = Bound::Included(&key[..]);
+    assert_eq!(reader.range(TREE, key, key, Order::Single, &snapshot).unwrap().len(), 2);
+}
