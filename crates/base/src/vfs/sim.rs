@@ -200,8 +200,8 @@ impl Contents {
         // Losing one sector in a hundred finds other bugs than losing half of them.
         let losses_in_100 = [0, 1, 10, 50, 100][random.usize(..5)];
         let lost = self.unsynced.iter().filter_map(|(index, earlier)| {
-            (random.u32(..100) < losses_in_100)
-                .then(|| (index, &earlier[random.usize(..earlier.len())]))
+            let old = &earlier[random.usize(..earlier.len())];
+            (random.u32(..100) < losses_in_100).then_some((index, old))
         });
         for (index, old) in lost.chain(&self.dropped) {
             let place = bytes.get_mut(index * SECTOR..).unwrap_or_default();

@@ -7,6 +7,7 @@
 //! - B2: no expression of type `unknown` leaves the binder, except as an argument that a function
 //!   takes as it comes.
 
+mod absent;
 mod call;
 mod coerce;
 mod compare;

@@ -57,6 +57,9 @@ impl Binder<'_> {
     }
 
     fn no_such_relation(&self, name: &ast::Name<'_>) -> Error {
+        if super::absent::is_system_relation(name) {
+            return Error::unsupported(format_args!("the system relation {name}")).at(name.pos);
+        }
         let message = format!("relation \"{name}\" does not exist");
         let error = fail(SqlState::UNDEFINED_TABLE, message, name.pos);
         if name.schema.is_some() || !self.is_later_cte(name.name) {

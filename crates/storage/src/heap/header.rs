@@ -19,6 +19,7 @@ use crate::page::{Slotted, State};
 pub(crate) const HEADER: usize = 32;
 /// Where the fields that change begin.
 pub(super) const XMAX: usize = 12;
+pub(super) const CMAX: usize = 20;
 pub(super) const FLAGS: usize = 30;
 /// Dead slots count too, so this bounds what they can take from a page.
 pub(super) const MAX_SLOTS: usize = 291;
@@ -35,8 +36,11 @@ pub(crate) mod flag {
     pub(crate) const XMAX_COMMITTED: u16 = 1 << 5;
     /// Hint: whoever updated or deleted it aborted.
     pub(crate) const XMAX_ABORTED: u16 = 1 << 6;
+    /// Hint: a multixact's member that updated or deleted it committed, and the command field now
+    /// holds how far that member's top-level transaction is from xmin.
+    pub(crate) const CHANGER_KNOWN: u16 = 1 << 7;
     /// Everything that describes xmax.
-    pub(crate) const OF_XMAX: u16 = (1 << 7) - 1;
+    pub(crate) const OF_XMAX: u16 = (1 << 8) - 1;
     /// No index points here: this version is reached along a chain.
     pub(crate) const CHAINED: u16 = 1 << 8;
     /// Hint.
@@ -83,7 +87,7 @@ impl Header {
             xmin: Xid::from_bits(u64::get(bytes, 0))?,
             cmin: CommandId(u32::get(bytes, 8)),
             xmax: u64::get(bytes, XMAX),
-            cmax: CommandId(u32::get(bytes, 20)),
+            cmax: CommandId(u32::get(bytes, CMAX)),
             next: RowId { block: BlockNo(u32::get(bytes, 24)), slot: u16::get(bytes, 28) },
             flags: u16::get(bytes, FLAGS),
         })
@@ -95,7 +99,7 @@ impl Header {
         self.xmin.to_bits().set(&mut bytes, 0);
         self.cmin.0.set(&mut bytes, 8);
         self.xmax.set(&mut bytes, XMAX);
-        self.cmax.0.set(&mut bytes, 20);
+        self.cmax.0.set(&mut bytes, CMAX);
         self.next.block.0.set(&mut bytes, 24);
         self.next.slot.set(&mut bytes, 28);
         self.flags.set(&mut bytes, FLAGS);
@@ -141,6 +145,8 @@ impl Header {
     pub(crate) fn changer(&self, txn: &Txn) -> Result<Option<Xid>> {
         if self.has(flag::LOCKED_ONLY | flag::XMAX_ABORTED) {
             Ok(None)
+        } else if self.has(flag::CHANGER_KNOWN) {
+            Ok(Some(Xid::top(self.xmin.number().wrapping_add_signed((self.cmax.0 as i32).into()))))
         } else if self.has(flag::XMAX_MULTI) {
             Ok(self.holders(txn)?.iter().find(|holder| holder.changed).map(|holder| holder.xid))
         } else {

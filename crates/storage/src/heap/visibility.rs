@@ -6,7 +6,7 @@ use plimsoll_buffer::{ReadPage, page_lsn};
 use plimsoll_txn::{Snapshot, Standing, Txn};
 use smallvec::SmallVec;
 
-use super::header::{FLAGS, Header, flag};
+use super::header::{CMAX, FLAGS, Header, flag};
 use crate::page::Slotted;
 
 /// How a version looks from a snapshot.
@@ -21,7 +21,14 @@ pub(super) enum Sight {
 
 /// Outcomes learned under a shared latch, to note in the rows afterwards (H3).
 #[derive(Default)]
-pub(super) struct Hints(SmallVec<[(u16, u16); 8]>);
+pub(super) struct Hints(SmallVec<[Hint; 8]>);
+
+struct Hint {
+    index: u16,
+    flags: u16,
+    /// For [`flag::CHANGER_KNOWN`].
+    distance: Option<i32>,
+}
 
 impl Hints {
     #[inline]
@@ -33,13 +40,33 @@ impl Hints {
         [committed, aborted]: [u16; 2],
         txn: &Txn,
     ) {
-        match standing {
-            Standing::Committed if txn.manager().is_durable(xid.number()) => {
-                self.0.push((index as u16, committed))
-            }
-            Standing::Aborted => self.0.push((index as u16, aborted)),
-            _ => {}
+        let flags = match standing {
+            Standing::Committed if txn.manager().is_durable(xid.number()) => committed,
+            Standing::Aborted => aborted,
+            _ => return,
+        };
+        self.0.push(Hint { index: index as u16, flags, distance: None });
+    }
+
+    /// If `changer` of a multixact has just been found committed, spares later readers all three
+    /// look-ups: of the multixact, its members, and the member's top-level transaction.
+    #[cold]
+    fn learn_changer(
+        &mut self,
+        index: usize,
+        header: &Header,
+        changer: Xid,
+        txn: &Txn,
+    ) -> Result<()> {
+        let is_it = |hint: &&mut Hint| {
+            usize::from(hint.index) == index && hint.flags == flag::XMAX_COMMITTED
+        };
+        if let Some(hint) = self.0.last_mut().filter(is_it)
+            && let top @ 1.. = txn.top_number(changer)?
+        {
+            hint.distance = i32::try_from(top.wrapping_sub(header.xmin.number()) as i64).ok();
         }
+        Ok(())
     }
 
     /// Releases `page`, noting the hints if it can be had at once and has not changed.
@@ -50,9 +77,13 @@ impl Hints {
         }
         let lsn = page_lsn(&page);
         if let Some(mut page) = page.unlatch().try_write().filter(|page| page_lsn(page) == lsn) {
-            for (index, hint) in self.0 {
-                let place = page.slot(index.into()).offset + FLAGS;
-                (u16::get(&*page, place) | hint).set(page.hint(), place);
+            for Hint { index, mut flags, distance } in self.0 {
+                let start = page.slot(index.into()).offset;
+                if let Some(distance) = distance {
+                    distance.set(page.hint(), start + CMAX);
+                    flags |= flag::CHANGER_KNOWN;
+                }
+                (u16::get(&*page, start + FLAGS) | flags).set(page.hint(), start + FLAGS);
             }
         }
     }
@@ -84,12 +115,12 @@ impl Header {
         if !born {
             return Ok(Sight::Unborn);
         }
-        Ok(match self.changer(txn)? {
-            Some(xid) if shows(xid, self.cmax, [flag::XMAX_COMMITTED, flag::XMAX_ABORTED])? => {
-                Sight::Gone
-            }
-            _ => Sight::Visible,
-        })
+        let Some(changer) = self.changer(txn)? else { return Ok(Sight::Visible) };
+        let gone = shows(changer, self.cmax, [flag::XMAX_COMMITTED, flag::XMAX_ABORTED])?;
+        if self.has(flag::XMAX_MULTI) && !self.has(flag::XMAX_COMMITTED) {
+            hints.learn_changer(index, self, changer, txn)?;
+        }
+        Ok(if gone { Sight::Gone } else { Sight::Visible })
     }
 
     /// What has become of this version by now.
