@@ -77,7 +77,7 @@ fn no_change_is_lost_while_the_pool_evicts_grows_and_shrinks() {
                     drop(page);
                     match (seed, step % 500) {
                         (0, 0) => _ = Account::new(budget, Consumer::Grants).charge(5 * MB),
-                        (1, 0) => _ = session.flush(None).unwrap(),
+                        (1, 0) => session.flush(None).unwrap(),
                         _ => {}
                     }
                 }

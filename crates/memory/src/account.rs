@@ -22,6 +22,8 @@ const MAX_STACK: usize = MB;
 /// How long a modest request outlasts others' use of the memory, and how often it looks.
 const PATIENCE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(5);
+/// A greedy one waits only for operators, and long enough for a stalled client's to be spooled.
+const GREEDY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A handle on an account. Clones share it, and it closes when the last charge on it is gone.
 #[derive(Clone)]
@@ -169,38 +171,40 @@ impl Account {
 }
 
 impl Ledger {
-    /// Repeats a refused `attempt` at `bytes` for as long as the session asks for no more than half
-    /// of the memory. So of two that collide, it is the greedy one that fails.
+    /// Repeats an `attempt` at `bytes` that others' use of the memory has made fail. Of two that
+    /// collide, it is the greedy one, which wants more than half, that gives up.
     pub fn outlast_crowd(
         &self,
         bytes: usize,
         mut attempt: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         let Some(waiter) = self.waiter.get() else { return attempt() };
-        let own = || self.held.load(Ordering::Relaxed) + self.granted.load(Ordering::Relaxed);
-        let is_modest = || own().saturating_add(bytes) <= self.budget.flexible() / 2;
-        if !is_modest() {
-            return self
-                .budget
-                .check_leaves_everyday_share(self.consumer, bytes)
-                .and_then(|()| attempt());
-        }
+        let (budget, granted) = (&self.budget, self.granted.load(Ordering::Relaxed));
+        let wanted = (self.held.load(Ordering::Relaxed) + granted).saturating_add(bytes);
+        let is_modest = wanted <= budget.flexible() / 2;
+        let mut attempt = || {
+            if !is_modest {
+                budget.check_leaves_everyday_share(self.consumer, bytes)?;
+            }
+            attempt()
+        };
         let is_crowded_out = |outcome: &Result<()>| {
             outcome.as_ref().is_err_and(|error| error.state == SqlState::OUT_OF_MEMORY)
-                && is_modest()
+                && (is_modest
+                    || (wanted <= budget.flexible() && budget.held_by(Consumer::Grants) > granted))
         };
         let mut outcome = attempt();
         if !is_crowded_out(&outcome) {
             return outcome;
         }
-        let deadline = clock::now() + PATIENCE;
-        self.budget.starved.fetch_add(1, Ordering::Relaxed);
+        let deadline = clock::now() + if is_modest { PATIENCE } else { GREEDY_PATIENCE };
+        budget.starved.fetch_add(1, Ordering::Relaxed);
         while is_crowded_out(&outcome) && clock::now() < deadline {
             outcome = waiter
                 .sleep(WaitEvent::MemoryGrant, Some(clock::now() + RETRY))
                 .and_then(|()| attempt());
         }
-        self.budget.starved.fetch_sub(1, Ordering::Relaxed);
+        budget.starved.fetch_sub(1, Ordering::Relaxed);
         outcome
     }
 

@@ -253,3 +253,18 @@ fn every_method_gives_the_same_rows() {
     }
     assert!(with_rows > 60, "only {with_rows} queries found rows");
 }
+
+#[test]
+fn what_would_be_answered_differently_is_refused_by_name() {
+    let database = Database::new();
+    let mut client = database.connect();
+    for sql in [
+        "select upper('é' collate \"C\")",
+        "select 'é' collate \"POSIX\" ilike 'É'",
+        "select * from pg_proc",
+        "select * from information_schema.tables",
+    ] {
+        assert_eq!(client.rows(sql).unwrap_err().state.code(), "0A000", "{sql}");
+    }
+    assert_eq!(client.rows("select * from pg_nonsense").unwrap_err().state.code(), "42P01");
+}
