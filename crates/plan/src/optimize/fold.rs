@@ -9,6 +9,9 @@ use plimsoll_types::{Call, Comparison, Datum, Type, Value, Volatility, array};
 
 use crate::{Expr, Op, Test, workspace::Workspace};
 
+/// A call that makes a larger value out of small ones is left for run time.
+const MAX_FOLDED: usize = 4 << 20;
+
 pub(crate) fn fold(work: &mut Workspace<'_>, expr: &mut Expr) -> Result<()> {
     if expr.args.is_empty() && !matches!(expr.op, Op::Array) {
         return Ok(());
@@ -69,7 +72,14 @@ fn evaluate(work: &mut Workspace<'_>, expr: &Expr) -> Result<Option<Value>> {
             let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
             let values: Vec<_> = args.iter().map(datum).collect();
             let arg_types = arena.copy_slice(&types)?;
-            function.call(&Call { arg_types, ..call }, &values)?
+            let value = function.call(&Call { arg_types, ..call }, &values)?;
+            // Keeping it would take a second copy, and for as long as the plan lives.
+            if value.bytes().len()
+                > MAX_FOLDED.max(values.iter().map(|arg| arg.bytes().len()).sum())
+            {
+                return Ok(None);
+            }
+            value
         }
         (Op::Relabel(_), _) => datum(&args[0]),
         (Op::Not, _) => datum(&args[0]).non_null().map(|it| !it.is_true()).into(),
