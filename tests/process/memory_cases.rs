@@ -237,8 +237,9 @@ fn stalled_reader() {
         stalled.query("SET work_mem = '1GB'").expect("C SET, Z I");
         stalled.query("SELECT id, s FROM t ORDER BY -id").send();
         server.wait_for_event("ClientWrite");
-        let needy = format!("SELECT length(repeat('x', {}))", LIMIT / 4);
-        assert_eq!(answer(&mut server.client(), &needy), (LIMIT / 4).to_string());
+        // The value is held twice, which takes more than the sort has left free.
+        let needy = format!("SELECT length(repeat('x', {}))", LIMIT / 6);
+        assert_eq!(answer(&mut server.client(), &needy), (LIMIT / 6).to_string());
         stalled.reply();
         for id in (1..=ROWS).rev() {
             let row = stalled.reply();
