@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod frame;
+mod hold;
 mod log;
 mod reader;
 mod ring;
@@ -16,5 +17,6 @@ mod writer;
 use plimsoll_base::sync;
 
 pub use frame::MAX_RECORD;
+pub use hold::LogHold;
 pub use log::{ImageFloor, Layout, Log};
 pub use reader::{LogReader, Record};

@@ -17,6 +17,7 @@ use plimsoll_base::{FlushLog, Health, Lsn, Result, SessionId, Waiter};
 use plimsoll_memory::{Account, Charge, KB};
 
 use crate::frame::{FRAME, MAX_RECORD, MAX_WRITE};
+use crate::hold::{Holds, LogHold};
 use crate::reader::LogReader;
 use crate::ring::Ring;
 use crate::segments::Segments;
@@ -47,7 +48,8 @@ impl ImageFloor {
 
 pub struct Log {
     ring: Ring,
-    segments: Segments,
+    pub(crate) segments: Segments,
+    holds: Holds,
     salt: u64,
     durable: AtomicU64,
     image_floor: AtomicU64,
@@ -90,6 +92,7 @@ impl Log {
         Ok(Self {
             ring: Ring::new(RING, end.0),
             segments,
+            holds: Holds::default(),
             salt: layout.salt,
             durable: AtomicU64::new(end.0),
             image_floor: AtomicU64::new(redo.0),
@@ -184,9 +187,14 @@ impl Log {
         Ok(redo)
     }
 
+    /// Keeps the records from `from` on through later checkpoints.
+    pub fn hold(&self, from: Lsn) -> LogHold {
+        self.holds.add(from)
+    }
+
     /// Gives up the records before `needed`, keeping files for about `spare` bytes of new ones.
     pub fn recycle(&self, needed: Lsn, spare: u64) -> Result<()> {
-        self.segments.recycle(needed, self.end().advanced(spare))
+        self.segments.recycle(self.holds.least(needed), self.end().advanced(spare))
     }
 
     fn lead(&self, writer: &mut Writer, target: Lsn) -> Result<()> {
