@@ -27,6 +27,8 @@ pub(crate) enum Class {
     Relation = 4,
     /// Scoped by schema, and followed by the table's id: tables may repeat each other's names.
     Constraint = 5,
+    /// Scoped by schema.
+    Type = 6,
 }
 
 /// A whole key, or the prefix that a family of keys shares. No whole key is a prefix of another.

@@ -9,7 +9,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::key::{Class, Key};
 use crate::{
-    Constraint, ConstraintKind, Database, Index, Relation, Role, Schema, Sequence, Table, View,
+    Constraint, ConstraintKind, Database, Index, Relation, Role, Schema, Sequence, Table, UserType,
+    View,
 };
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub enum Object {
     Schema(Arc<Schema>),
     Relation(Relation),
     Constraint(Arc<Constraint>),
+    Type(Arc<UserType>),
 }
 
 macro_rules! object_from {
@@ -36,6 +38,7 @@ object_from! {
     Database => Self::Database,
     Schema => Self::Schema,
     Constraint => Self::Constraint,
+    UserType => Self::Type,
     Table => |it| Self::Relation(Relation::Table(it)),
     Index => |it| Self::Relation(Relation::Index(it)),
     Sequence => |it| Self::Relation(Relation::Sequence(it)),
@@ -52,6 +55,7 @@ pub(crate) mod kind {
     pub(crate) const SEQUENCE: u8 = b'S';
     pub(crate) const VIEW: u8 = b'v';
     pub(crate) const CONSTRAINT: u8 = b'c';
+    pub(crate) const TYPE: u8 = b't';
 }
 
 impl Object {
@@ -62,6 +66,7 @@ impl Object {
             Self::Schema(it) => it.oid,
             Self::Relation(it) => it.oid(),
             Self::Constraint(it) => it.oid,
+            Self::Type(it) => it.oid,
         }
     }
 
@@ -72,6 +77,7 @@ impl Object {
             Self::Schema(it) => &it.name,
             Self::Relation(it) => it.name(),
             Self::Constraint(it) => &it.name,
+            Self::Type(it) => &it.name,
         }
     }
 
@@ -89,7 +95,7 @@ impl Object {
     pub fn dependencies(&self) -> Vec<Oid> {
         let mut oids = Vec::new();
         match self {
-            Self::Role(_) | Self::Database(_) | Self::Schema(_) => {}
+            Self::Role(_) | Self::Database(_) | Self::Schema(_) | Self::Type(_) => {}
             Self::Relation(Relation::Table(table)) => {
                 let defaults = table.live_columns().filter_map(|(_, it)| it.default.as_ref());
                 oids.extend(defaults.flat_map(|expr| &expr.relations));
@@ -103,6 +109,7 @@ impl Object {
             }
             Self::Relation(Relation::View(view)) => {
                 oids.extend(view.sources.iter().map(|source| source.relation));
+                oids.extend(view.types.names.iter().map(|it| it.2));
             }
             Self::Constraint(constraint) => {
                 oids.push(constraint.table);
@@ -112,6 +119,10 @@ impl Object {
                     _ => {}
                 }
             }
+        }
+        if let Self::Relation(relation) = self {
+            let columns = relation.columns().unwrap_or_default().iter().filter(|it| !it.dropped);
+            oids.extend(columns.filter_map(|it| it.ty.definition()));
         }
         oids.sort_unstable();
         oids.dedup();
@@ -125,6 +136,7 @@ impl Object {
             Self::Database(it) => Key::name(Oid::NONE, Class::Database, &it.name),
             Self::Schema(it) => Key::name(it.database, Class::Schema, &it.name),
             Self::Relation(it) => Key::name(it.schema(), Class::Relation, it.name()),
+            Self::Type(it) => Key::name(it.schema, Class::Type, &it.name),
             Self::Constraint(it) => {
                 Key::name(it.schema, Class::Constraint, &it.name).then(it.table)
             }
@@ -138,6 +150,7 @@ impl Object {
             Self::Database(_) => "pg_database_datname_index",
             Self::Schema(_) => "pg_namespace_nspname_index",
             Self::Relation(_) => "pg_class_relname_nsp_index",
+            Self::Type(_) => "pg_type_typname_nsp_index",
             Self::Constraint(_) => "pg_constraint_conrelid_contypid_conname_index",
         }
     }
@@ -152,6 +165,7 @@ impl Object {
             Self::Relation(Relation::Sequence(_)) => kind::SEQUENCE,
             Self::Relation(Relation::View(_)) => kind::VIEW,
             Self::Constraint(_) => kind::CONSTRAINT,
+            Self::Type(_) => kind::TYPE,
         }
     }
 
@@ -167,6 +181,7 @@ impl Object {
             Self::Relation(Relation::Sequence(it)) => write_json(&**it, &mut out),
             Self::Relation(Relation::View(it)) => write_json(&**it, &mut out),
             Self::Constraint(it) => write_json(&**it, &mut out),
+            Self::Type(it) => write_json(&**it, &mut out),
         }?;
         Ok(out)
     }
@@ -181,6 +196,7 @@ impl Object {
             [kind::INDEX, json @ ..] => read_json::<Index>(json)?.into(),
             [kind::SEQUENCE, json @ ..] => read_json::<Sequence>(json)?.into(),
             [kind::VIEW, json @ ..] => read_json::<View>(json)?.into(),
+            [kind::TYPE, json @ ..] => read_json::<UserType>(json)?.into(),
             [kind::CONSTRAINT, json @ ..] => read_json::<Constraint>(json)?.into(),
             _ => return Err(Error::corrupt("the catalog holds an object of an unknown kind")),
         })

@@ -13,7 +13,7 @@ use crate::object::{read_json, write_json};
 use crate::store::Store;
 use crate::{
     CatalogSession, ColumnId, ColumnStatistics, Constraint, Database, Object, Relation, Role,
-    Schema, Size, Table,
+    Schema, Size, Table, UserType,
 };
 
 /// The catalog as one session sees it: all that is committed, and its own changes.
@@ -135,6 +135,18 @@ impl<'a> Objects<'a> {
 
     pub fn find_relation(self, schema: Oid, name: &str) -> Result<Option<Relation>> {
         of_kind!(self.find(schema, Class::Relation, name), Object::Relation)
+    }
+
+    pub fn user_type(self, oid: Oid) -> Result<Option<Arc<UserType>>> {
+        of_kind!(self.object(oid), Object::Type)
+    }
+
+    pub fn find_type(self, schema: Oid, name: &str) -> Result<Option<Arc<UserType>>> {
+        of_kind!(self.find(schema, Class::Type, name), Object::Type)
+    }
+
+    pub fn types_in(self, schema: Oid) -> Result<ChargedVec<Oid>> {
+        self.list(schema, Class::Type)
     }
 
     /// Whether any table in `schema` has a constraint of this name.
@@ -287,7 +299,7 @@ impl<'a> Objects<'a> {
     /// Removes a schema that nobody can be using, with all that is in it, and nothing outside it.
     /// The files of temporary tables went with their session.
     pub fn remove_abandoned(self, schema: Oid) -> Result<()> {
-        for class in [Class::Constraint, Class::Relation] {
+        for class in [Class::Constraint, Class::Relation, Class::Type] {
             for &oid in self.list(schema, class)?.iter() {
                 let file = self.forget(oid)?.filter(|file| !file.is_temporary());
                 file.map_or(Ok(()), |file| self.access.drop_file(file))?;

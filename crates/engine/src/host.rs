@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use plimsoll_base::settings::setting;
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Table};
+use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Table, UserType};
 use plimsoll_executor::{Constraints, Host};
+use plimsoll_memory::Charge;
 use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner, Schema, Source, TableLock, TablePlan};
 use plimsoll_storage::Access;
 use plimsoll_txn::lock::LockMode;
-use plimsoll_types::{Context, Datum, Function, Locals, Type};
+use plimsoll_types::{Context, Datum, Function, Locals, Shape, Type};
 
 use crate::ddl::{self, Found};
 use crate::plans::Assumptions;
@@ -42,6 +43,19 @@ impl Context for Backend {
 
     fn object_name(&self, ty: Type, oid: Oid) -> Result<Option<String>> {
         pg_catalog::object_name(self, ty, oid)
+    }
+
+    fn user_type(&self, oid: Oid, charge: &mut Charge) -> Result<Option<Shape>> {
+        let Some(found) = self.objects().user_type(oid)? else { return Ok(None) };
+        charge.grow(found.shape.bytes()).map(|()| Some(found.shape.clone()))
+    }
+
+    fn catalog_version(&self) -> [u64; 2] {
+        [self.shared.catalog.version(), self.catalog.local_version()]
+    }
+
+    fn transaction_number(&self) -> Option<u64> {
+        self.txn().top_xid_if_assigned().map(|xid| xid.number())
     }
 }
 
@@ -146,6 +160,14 @@ impl Schema for BinderSchema<'_> {
             None => self.backend.objects().relation(oid)?,
         };
         Ok(relation.map(Source::Stored))
+    }
+
+    fn user_type(&self, schema: Option<&str>, name: &str) -> Result<Option<Arc<UserType>>> {
+        self.backend.open_type(schema, name, LockMode::AccessShare)
+    }
+
+    fn user_type_by_oid(&self, oid: Oid) -> Result<Option<Arc<UserType>>> {
+        self.backend.objects().user_type(oid)
     }
 
     fn schema_exists(&self, name: &str) -> Result<bool> {

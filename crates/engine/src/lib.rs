@@ -32,6 +32,7 @@ mod statement;
 mod statistics;
 mod store;
 mod transaction;
+mod user_types;
 mod views;
 mod virtual_table;
 

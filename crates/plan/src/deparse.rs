@@ -8,7 +8,7 @@ use plimsoll_base::Result;
 use plimsoll_catalog::Table;
 use plimsoll_memory::{Buffer, Charge};
 use plimsoll_syntax::{quote_identifier, quote_literal};
-use plimsoll_types::{Type, Value, format_type, output};
+use plimsoll_types::{Type, Value, format_type, output, replace_types, type_text};
 
 use crate::{Expr, Op, Planner, Slot, Spelling, Style, SubqueryId, Test};
 
@@ -186,7 +186,7 @@ impl<'a> Printer<'a> {
             Op::Greatest => format!("GREATEST({})", self.list(args)?),
             Op::Least => format!("LEAST({})", self.list(args)?),
             Op::Row(_) => format!("ROW({})", self.list(args)?),
-            Op::Array if args.is_empty() => format!("ARRAY[]::{}", type_of(expr)),
+            Op::Array if args.is_empty() => format!("ARRAY[]::{}", self.type_of(expr)?),
             Op::Array => format!("ARRAY[{}]", self.list(args)?),
             Op::Case => self.case(None, args)?,
             Op::Let(slot) => {
@@ -226,12 +226,12 @@ impl<'a> Printer<'a> {
         if let (Op::Const(value), true) =
             (&operand.op, operand.ty == expr.ty && operand.typmod.is_none())
         {
-            return Ok(format!("{}::{}", self.literal(value, expr.ty)?.0, type_of(expr)));
+            return Ok(format!("{}::{}", self.literal(value, expr.ty)?.0, self.type_of(expr)?));
         }
         let text = self.operand(parent, 0)?;
         Ok(match self.style {
-            Style::Pretty => format!("{text}::{}", type_of(expr)),
-            _ => format!("({text})::{}", type_of(expr)),
+            Style::Pretty => format!("{text}::{}", self.type_of(expr)?),
+            _ => format!("({text})::{}", self.type_of(expr)?),
         })
     }
 
@@ -241,7 +241,11 @@ impl<'a> Printer<'a> {
         if value.is_null() {
             return Ok(("NULL".into(), ty == Type::UNKNOWN));
         }
-        let written = if self.style == Style::Stored && ty.is_reg() { Type::OID } else { ty };
+        let written = match self.style {
+            Style::Stored if ty.is_reg() => Type::OID,
+            Style::Stored if ty.is_user() => Type::BYTEA,
+            _ => ty,
+        };
         let mut bytes = Buffer::new(self.planner.account);
         // What is stored must not depend on this session's date style or float digits.
         let neutral;
@@ -268,7 +272,7 @@ impl<'a> Printer<'a> {
     fn constant(&mut self, value: &Value, expr: &Expr) -> Result<String> {
         Ok(match self.literal(value, expr.ty)? {
             (token, true) => token,
-            (token, false) => format!("{token}::{}", type_of(expr)),
+            (token, false) => format!("{token}::{}", self.type_of(expr)?),
         })
     }
 
@@ -310,8 +314,15 @@ impl<'a> Printer<'a> {
     }
 }
 
-fn type_of(expr: &Expr) -> String {
-    format_type(expr.ty, Some(expr.typmod))
+impl Printer<'_> {
+    fn type_of(&self, expr: &Expr) -> Result<String> {
+        if self.style != Style::Stored {
+            return type_text(self.planner.schema.context(), expr.ty, Some(expr.typmod));
+        }
+        let mut text = format_type(expr.ty, Some(expr.typmod));
+        let by_id = &mut |oid| Ok(format!("{}.\"{oid}\"", crate::bind::BY_ID));
+        replace_types(&mut text, by_id).map(|()| text)
+    }
 }
 
 impl Test {

@@ -40,6 +40,8 @@ pub struct Plan {
     pub shareable: bool,
     /// What each relation name meant. Filled only by [`Planner::view`](crate::Planner::view).
     pub sources: Vec<ViewSource>,
+    /// For a new view: what its users' types and their literals mean.
+    pub types: plimsoll_catalog::TypeUses,
     /// Knowing the parameters' values could give a much better plan.
     pub values_matter: bool,
     /// Heap memory held, at most.

@@ -11,7 +11,7 @@ use plimsoll_types::{Datum, Type, Typmod, Volatility};
 use crate::{
     Command, Expr, ForeignKey, KeyColumns, KeyQuery, Methods, Plan, Schema, Slot, Source,
     TableLock, Target,
-    bind::{Binder, Query, Writes, resolve_type},
+    bind::{Binder, Query, Writes},
     deparse::Printer,
     keys::key_statement,
     optimize::{Optimized, lift, optimize},
@@ -235,7 +235,7 @@ impl Planner<'_> {
     }
 
     pub fn type_name(&self, name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
-        resolve_type(name)
+        Binder::new(*self, Parameters::None).resolve_type(name)
     }
 }
 
@@ -265,6 +265,7 @@ fn finish(binder: Binder<'_>, command: Command, query: Query, returns_rows: bool
         row_locks: facts.row_locks,
         shareable: facts.session_literals.iter().all(|at| lifted.positions.contains(at)),
         sources: facts.sources,
+        types: facts.types,
         values_matter,
         bytes,
         charge: Some(work.charge),

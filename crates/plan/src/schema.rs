@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Relation, Table};
+use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Relation, Table, UserType};
 use plimsoll_types::{Context, Function, Type};
 
 use crate::{Prices, TableLock};
@@ -16,6 +16,11 @@ pub trait Schema {
 
     /// The same by id. Without a lock, the answer is used only for names and column types.
     fn relation_by_oid(&self, oid: Oid, lock: Option<TableLock>) -> Result<Option<Source>>;
+
+    /// Finds a user's type, and keeps it from being dropped until the transaction ends.
+    fn user_type(&self, schema: Option<&str>, name: &str) -> Result<Option<Arc<UserType>>>;
+
+    fn user_type_by_oid(&self, oid: Oid) -> Result<Option<Arc<UserType>>>;
 
     fn schema_exists(&self, name: &str) -> Result<bool>;
 

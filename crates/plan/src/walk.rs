@@ -277,6 +277,7 @@ pub(crate) fn comparison(function: &Function) -> Option<Comparison> {
 /// Whether no setting or catalog changes how the type is read and written.
 fn has_fixed_text(ty: Type) -> bool {
     !ty.is_reg()
+        && !ty.is_user()
         && !ty.is_array()
         && !matches!(
             ty,

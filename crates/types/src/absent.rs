@@ -2,7 +2,7 @@
 
 use crate::Type;
 
-const TYPES: &str = "anycompatiblemultirange anycompatiblenonarray anycompatiblerange anyenum \
+const TYPES: &str = "anycompatiblemultirange anycompatiblenonarray anycompatiblerange  \
     anymultirange anyrange bit box circle cstring datemultirange daterange event_trigger gtsvector \
     int4multirange int4range int8multirange int8range internal jsonpath line lseg macaddr macaddr8 \
     money nummultirange numrange path polygon refcursor regcollation regconfig regdictionary \
@@ -13,7 +13,7 @@ const FUNCTIONS: &str = "\
     abbrev acldefault aclexplode acosd acosh area array_sample array_shuffle array_to_tsvector \
     asind asinh atan2d atand atanh bound_box box casefold center circle col_description cosd \
     cotd crc32 crc32c current_query currval cursor_to_xml database_to_xml datemultirange \
-    daterange diagonal diameter enum_first enum_last enum_range erf erfc gamma \
+    daterange diagonal diameter  erf erfc gamma \
     get_current_ts_config getdatabaseencoding has_any_column_privilege has_column_privilege \
     has_database_privilege has_foreign_data_wrapper_privilege has_function_privilege \
     has_language_privilege has_largeobject_privilege has_parameter_privilege \

@@ -3,9 +3,9 @@
 use std::any::Any;
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_memory::Account;
+use plimsoll_memory::{Account, Charge};
 
-use crate::{Locals, Type};
+use crate::{Locals, Shape, Type};
 
 /// The session, as functions see it.
 pub trait Context: Any {
@@ -28,6 +28,21 @@ pub trait Context: Any {
     /// The name of a value of a `reg*` type, quoted and qualified as needed, if the object exists.
     fn object_name(&self, _ty: Type, _oid: Oid) -> Result<Option<String>> {
         Ok(None)
+    }
+
+    /// A copy of the definition of a user's type, for which `charge` has grown.
+    fn user_type(&self, _oid: Oid, _charge: &mut Charge) -> Result<Option<Shape>> {
+        Ok(None)
+    }
+
+    /// Changes whenever [`user_type`](Self::user_type) may answer differently.
+    fn catalog_version(&self) -> [u64; 2] {
+        [0; 2]
+    }
+
+    /// The number of the top-level transaction, if it has one yet.
+    fn transaction_number(&self) -> Option<u64> {
+        None
     }
 }
 

@@ -50,9 +50,11 @@ fn codec(ty: Type) -> &'static Codec {
         K::Jsonb => &json::JSONB,
         K::Inet | K::Cidr => &inet::CODEC,
         K::Point => &point::CODEC,
+        K::Enum => &crate::enums::CODEC,
         K::Any
         | K::AnyArray
         | K::AnyElement
+        | K::AnyEnum
         | K::AnyNonArray
         | K::AnyCompatible
         | K::AnyCompatibleArray => &PSEUDO,
@@ -183,6 +185,8 @@ pub fn input_volatility(ty: Type, text: &str) -> Volatility {
             !year_first || text.bytes().any(|byte| byte.is_ascii_alphabetic() && byte != b'T')
         }
         Type::TIME => text.bytes().any(|byte| byte.is_ascii_alphabetic()),
+        // Changing a type makes every plan stale.
+        _ if ty.is_user() => false,
         _ => depends_on_session(ty),
     };
     if stable { Volatility::Stable } else { Volatility::Immutable }
@@ -192,6 +196,7 @@ pub fn input_volatility(ty: Type, text: &str) -> Volatility {
 pub(crate) fn depends_on_session(ty: Type) -> bool {
     let ty = ty.element().unwrap_or(ty);
     ty.is_reg()
+        || ty.is_user()
         || matches!(
             ty,
             Type::DATE | Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ | Type::RECORD

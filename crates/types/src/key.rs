@@ -13,6 +13,7 @@
 //! | any signed word | 0x80 + n, or 0x7F - n if negative; then its n significant bytes |
 //! | `xid8`, `pg_lsn` | 0x80 + n, and the n significant bytes |
 //! | floats | 0x01, and the bits of the `f64` made to sort; one zero, and one NaN above all |
+//! | enums | as the text of the rank |
 //! | text types | 0x01, the text (`char(n)` without trailing blanks), 0x00 |
 //! | `bytea` | 0x01, the bytes with 0xFF after each zero, 0x00 0x00 |
 //! | `uuid`, `interval` | 0x01, and sixteen bytes: for an interval, its length in microseconds |
@@ -122,6 +123,7 @@ fn put_bytes(ty: Type, bytes: &[u8], out: &mut Buffer) -> Result<()> {
         | Type::UNKNOWN
         | Type::PG_NODE_TREE
         | Type::ACLITEM => put_tagged(bytes, &[0], out),
+        _ if ty.is_enum() => put_tagged(bytes, &[0], out),
         Type::BPCHAR => put_tagged(trim_blanks(bytes), &[0], out),
         Type::UUID => put_tagged(&chunk::<16>(bytes), &[], out),
         Type::NUMERIC => Numeric::read(bytes).put_key(out),

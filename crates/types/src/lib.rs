@@ -16,6 +16,7 @@ mod compare;
 mod context;
 mod datetime;
 mod datum;
+mod enums;
 mod errors;
 mod float;
 mod function;
@@ -38,12 +39,14 @@ mod system;
 mod template;
 mod text;
 mod ty;
+mod user;
 
 pub use cast::{Cast, Coercion, cast, find_cast, typmod_function};
 pub use compare::compare;
 pub use context::{Context, Standalone};
 pub use datetime::interval::Interval;
 pub use datum::{Datum, Value};
+pub use enums::Label;
 pub use function::{
     AggState, Arithmetic, Body, Call, Comparison, FinishFn, Function, Intrinsic, RowSource, RowsFn,
     ScalarFn, StepFn, Volatility,
@@ -56,3 +59,4 @@ pub use names::{format_type, interval_field, lookup_type, make_typmod};
 pub use resolve::{Resolved, common_type, resolve_function, resolve_operator};
 pub use text::MAX_NAME;
 pub use ty::{Category, Repr, Type, Typmod};
+pub use user::{Shape, replace_types, spell_types, type_text};

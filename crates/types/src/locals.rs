@@ -24,6 +24,7 @@ pub struct Locals {
     pub(crate) regexes: RefCell<Vec<Regex>>,
     pub(crate) random: Cell<[u64; 2]>,
     pub(crate) last_uuid_tick: Cell<u64>,
+    pub(crate) user_types: RefCell<crate::user::Recent>,
 }
 
 impl Locals {
@@ -44,6 +45,7 @@ impl Locals {
             regexes: RefCell::default(),
             random: Cell::default(),
             last_uuid_tick: Cell::default(),
+            user_types: RefCell::default(),
         }
     }
 

@@ -87,7 +87,8 @@ pub fn make_typmod(ty: Type, numbers: &[i32]) -> Result<Typmod> {
         }
         _ if takes_typmod(ty) => Err(invalid_parameter("invalid type modifier")),
         _ => {
-            let message = format!("type modifier is not allowed for type \"{}\"", ty.name());
+            let name = if ty.is_user() { ty.to_string() } else { ty.name().into() };
+            let message = format!("type modifier is not allowed for type \"{name}\"");
             Err(Error::new(SqlState::SYNTAX_ERROR, message))
         }
     }

@@ -1,10 +1,10 @@
 //! Values of the anonymous type `record`, which describe themselves.
 //!
 //! The first byte is the depth of nesting, which is bounded so that walking a record needs no
-//! check of the stack. Each field is then its type's `u32` oid, a byte of length and its name,
+//! check of the stack. Each field is then five bytes of its type's code, a byte of length and its name,
 //! and its value in the form of an array's element.
 
-use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::{Arena, Buffer};
 
 use crate::array::{Array, element_size, put_element, take_element, writer};
@@ -32,7 +32,7 @@ pub fn build<'a, 'f>(
     let (mut size, mut depth) = (1, 0);
     let depth_of = |record: Datum<'_>| record.bytes().first().copied().unwrap_or(0);
     for Field { name, ty, value } in fields.clone() {
-        size += 5 + truncate_name(name).len() + element_size(ty.repr(), value);
+        size += 6 + truncate_name(name).len() + element_size(ty.repr(), value);
         if ty == Type::RECORD {
             depth = depth.max(depth_of(value));
         } else if ty.element() == Some(Type::RECORD) && !value.is_null() {
@@ -51,7 +51,7 @@ pub fn build<'a, 'f>(
     let mut put = writer(&mut bytes[1..]);
     for Field { name, ty, value } in fields {
         let name = truncate_name(name);
-        put(&ty.oid().0.to_le_bytes());
+        put(&ty.code().to_le_bytes()[..5]);
         put(&[name.len() as u8]);
         put(name.as_bytes());
         put_element(ty.repr(), value, &mut put);
@@ -63,9 +63,11 @@ pub fn build<'a, 'f>(
 pub fn fields(record: &[u8]) -> impl Iterator<Item = Field<'_>> + Clone {
     let mut rest = record.get(1..).unwrap_or_default();
     std::iter::from_fn(move || {
-        let header = rest.split_off(..5)?;
-        let ty = Type::from_oid(Oid(u32::from_le_bytes(chunk(header))))?;
-        let name = Datum::Bytes(rest.split_off(..usize::from(header[4]))?).str();
+        let header = rest.split_off(..6)?;
+        let ty = Type::from_code(
+            u64::from(header[4]) << 32 | u64::from(u32::from_le_bytes(chunk(header))),
+        )?;
+        let name = Datum::Bytes(rest.split_off(..usize::from(header[5]))?).str();
         Some(Field { name, ty, value: take_element(ty.repr(), &mut rest)? })
     })
 }

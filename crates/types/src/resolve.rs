@@ -132,7 +132,7 @@ fn bind(function: &Function, args: &[Type]) -> Option<Bindings> {
     for (arg, declared) in pairs(function, args).filter(|&(arg, _)| arg != Type::UNKNOWN) {
         let agrees = match declared {
             Type::ANY => true,
-            Type::ANYELEMENT | Type::ANYNONARRAY => {
+            Type::ANYELEMENT | Type::ANYNONARRAY | Type::ANYENUM => {
                 must_be_scalar |= declared == Type::ANYNONARRAY;
                 *element.get_or_insert(arg) == arg
             }
@@ -152,7 +152,8 @@ fn bind(function: &Function, args: &[Type]) -> Option<Bindings> {
     }
     let common = select_common(compatible.iter().copied()).ok()?;
     let valid = compatible.iter().all(|&ty| implicit(ty, common))
-        && !(must_be_scalar && element?.is_array());
+        && !(must_be_scalar && element?.is_array())
+        && (!function.args.contains(&Type::ANYENUM) || element?.is_enum());
     valid.then_some(Bindings { element, array, compatible: common })
 }
 
@@ -168,7 +169,7 @@ fn instantiate(function: &'static Function, args: &[Type]) -> Result<Resolved> {
         bound.element.ok_or_else(|| Error::new(SqlState::DATATYPE_MISMATCH, message))
     };
     let concrete = |declared: Type| match declared {
-        Type::ANYELEMENT | Type::ANYNONARRAY => element(),
+        Type::ANYELEMENT | Type::ANYNONARRAY | Type::ANYENUM => element(),
         Type::ANYARRAY => bound.array.map_or_else(|| array_of(element()?), Ok),
         Type::ANYCOMPATIBLE => Ok(bound.compatible),
         Type::ANYCOMPATIBLEARRAY => array_of(bound.compatible),

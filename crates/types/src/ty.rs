@@ -5,12 +5,16 @@ use std::fmt;
 use plimsoll_base::Oid;
 use serde::{Deserialize, Serialize};
 
-/// A SQL type. Stored as its PostgreSQL oid.
+use crate::user::PLACEHOLDER;
+
+/// A SQL type. Stored as its [`code`](Self::code).
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "u32", into = "u32")]
+#[serde(try_from = "u64", into = "u64")]
 pub struct Type {
     kind: Kind,
     array: bool,
+    /// The oid of a user's type, whose array has the next. Zero for one that is built in.
+    user: u32,
 }
 
 /// Groups the types that overload resolution treats as alike: `typcategory`.
@@ -20,6 +24,7 @@ pub enum Category {
     Array = b'A',
     Boolean = b'B',
     DateTime = b'D',
+    Enum = b'E',
     Geometric = b'G',
     Network = b'I',
     Numeric = b'N',
@@ -75,12 +80,23 @@ struct Facts {
     repr: Repr,
 }
 
+const ENUM: Facts = Facts {
+    oid: 0,
+    array_oid: 0,
+    name: "enum",
+    array_name: "_enum",
+    sql_name: "enum",
+    length: 4,
+    category: Category::Enum,
+    repr: Repr::Varlen,
+};
+
 macro_rules! types {
     ($($kind:ident $constant:ident $oid:literal $array:literal $name:literal $sql:literal
         $length:literal $category:ident $repr:ident;)*) => {
         /// A type apart from whether it is an array.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Kind { $($kind),* }
+        pub(crate) enum Kind { $($kind,)* Enum }
 
         const KINDS: &[Kind] = &[$(Kind::$kind),*];
         const FACTS: &[Facts] = &[$(Facts {
@@ -92,18 +108,19 @@ macro_rules! types {
             length: $length,
             category: Category::$category,
             repr: Repr::$repr,
-        }),*];
+        },)* ENUM];
 
         impl Type {
-            $(pub const $constant: Self = Self { kind: Kind::$kind, array: false };)*
+            $(pub const $constant: Self = Self { kind: Kind::$kind, array: false, user: 0 };)*
 
+            /// A built-in type.
             pub fn from_oid(oid: Oid) -> Option<Self> {
                 let scalar = match oid.0 {
                     0 => return None,
                     $($oid => Self::$constant,)*
                     _ => {
                         let at = FACTS.iter().position(|facts| facts.array_oid == oid.0)?;
-                        Self { kind: KINDS[at], array: true }
+                        Self { kind: KINDS[at], array: true, user: 0 }
                     }
                 };
                 Some(scalar)
@@ -157,6 +174,7 @@ types! {
     Uuid UUID 2950 2951 "uuid" "uuid" 16 User Bytes16;
     TxidSnapshot TXID_SNAPSHOT 2970 2949 "txid_snapshot" "txid_snapshot" -1 User Varlen;
     Lsn PG_LSN 3220 3221 "pg_lsn" "pg_lsn" 8 User U64;
+    AnyEnum ANYENUM 3500 0 "anyenum" "anyenum" 4 Pseudo Varlen;
     Jsonb JSONB 3802 3807 "jsonb" "jsonb" -1 User Varlen;
     RegNamespace REGNAMESPACE 4089 4090 "regnamespace" "regnamespace" 4 Numeric U32;
     RegRole REGROLE 4096 4097 "regrole" "regrole" 4 Numeric U32;
@@ -180,7 +198,7 @@ impl Type {
 
     /// Every built-in type, each followed by its array.
     pub fn all() -> impl Iterator<Item = Self> {
-        let scalars = KINDS.iter().map(|&kind| Self { kind, array: false });
+        let scalars = KINDS.iter().map(|&kind| Self { kind, array: false, user: 0 });
         scalars.flat_map(|scalar| [Some(scalar), scalar.array()]).flatten()
     }
 
@@ -196,10 +214,51 @@ impl Type {
     }
 
     pub const fn oid(self) -> Oid {
-        Oid(if self.array { self.facts().array_oid } else { self.facts().oid })
+        Oid(match (self.user, self.array) {
+            (0, true) => self.facts().array_oid,
+            (0, false) => self.facts().oid,
+            (user, array) => user + array as u32,
+        })
     }
 
-    /// The catalog's name, such as `int4` or `_text`. `Display` gives the name in messages.
+    /// The enum with this oid.
+    pub const fn enumeration(oid: Oid) -> Self {
+        Self { kind: Kind::Enum, array: false, user: oid.0 }
+    }
+
+    pub const fn is_enum(self) -> bool {
+        matches!(self.kind, Kind::Enum) && !self.array
+    }
+
+    /// Whether the catalog defines this type, or its elements' type.
+    pub const fn is_user(self) -> bool {
+        self.user != 0
+    }
+
+    /// The oid of the catalog's object that defines this type or its elements' type.
+    pub fn definition(self) -> Option<Oid> {
+        self.is_user().then_some(Oid(self.user))
+    }
+
+    /// Forty bits that give the type back without a catalog: the oid, and above it for a user's
+    /// type its kind and whether it is an array.
+    pub const fn code(self) -> u64 {
+        let class = if self.is_user() { 2 | self.array as u64 } else { 0 };
+        class << 32 | self.oid().0 as u64
+    }
+
+    pub fn from_code(code: u64) -> Option<Self> {
+        let (oid, array) = (code as u32, code >> 32 & 1 == 1);
+        let kind = match code >> 33 {
+            0 => return Self::from_oid(Oid(oid)),
+            1 => Kind::Enum,
+            _ => return None,
+        };
+        Some(Self { kind, array, user: oid.checked_sub(array.into())? })
+    }
+
+    /// The catalog's name, such as `int4` or `_text`. `Display` gives the name in messages. A user's type has
+    /// only its kind's name here.
     pub const fn name(self) -> &'static str {
         if self.array { self.facts().array_name } else { self.facts().name }
     }
@@ -233,10 +292,10 @@ impl Type {
 
     /// The array of this type, if there is one. Arrays have none.
     pub const fn array(self) -> Option<Self> {
-        if self.array || self.facts().array_oid == 0 {
+        if self.array || (self.facts().array_oid == 0 && !self.is_user()) {
             None
         } else {
-            Some(Self { kind: self.kind, array: true })
+            Some(Self { array: true, ..self })
         }
     }
 
@@ -249,7 +308,7 @@ impl Type {
     #[inline]
     pub const fn element(self) -> Option<Self> {
         match self {
-            Self { kind, array: true } => Some(Self { kind, array: false }),
+            Self { array: true, .. } => Some(Self { array: false, ..self }),
             Self::INT2VECTOR => Some(Self::INT2),
             Self::OIDVECTOR => Some(Self::OID),
             _ => None,
@@ -280,7 +339,12 @@ impl Type {
         use Type as T;
         matches!(
             self,
-            T::ANYARRAY | T::ANYELEMENT | T::ANYNONARRAY | T::ANYCOMPATIBLE | T::ANYCOMPATIBLEARRAY
+            T::ANYARRAY
+                | T::ANYELEMENT
+                | T::ANYENUM
+                | T::ANYNONARRAY
+                | T::ANYCOMPATIBLE
+                | T::ANYCOMPATIBLEARRAY
         )
     }
 
@@ -317,9 +381,14 @@ impl Type {
     }
 }
 
+/// A user's type shows as a placeholder, which [`spell_types`](crate::spell_types) fills in.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.facts().sql_name, if self.array { "[]" } else { "" })
+        match self.user {
+            0 => f.write_str(self.facts().sql_name)?,
+            oid => write!(f, "{PLACEHOLDER}{oid}{PLACEHOLDER}")?,
+        }
+        f.write_str(if self.array { "[]" } else { "" })
     }
 }
 
@@ -329,16 +398,17 @@ impl fmt::Debug for Type {
     }
 }
 
-impl From<Type> for u32 {
-    fn from(ty: Type) -> u32 {
-        ty.oid().0
+impl From<Type> for u64 {
+    fn from(ty: Type) -> u64 {
+        ty.code()
     }
 }
 
-impl TryFrom<u32> for Type {
+impl TryFrom<u64> for Type {
     type Error = String;
-    fn try_from(oid: u32) -> Result<Self, String> {
-        Self::from_oid(Oid(oid)).ok_or_else(|| format!("no type has oid {oid}"))
+
+    fn try_from(code: u64) -> Result<Self, String> {
+        Self::from_code(code).ok_or_else(|| format!("no type has the code {code}"))
     }
 }
 

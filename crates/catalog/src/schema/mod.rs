@@ -7,6 +7,7 @@ mod constraint;
 mod index;
 mod sequence;
 mod table;
+mod user_type;
 mod view;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use constraint::{Action, Constraint, ConstraintKind, ForeignKey, Timing};
 pub use index::{Index, IndexKey, KeySource};
 pub use sequence::{Sequence, SequenceOwner};
 pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
+pub use user_type::{TypeUses, UserType};
 pub use view::{View, ViewSource};
 
 /// The ids that PostgreSQL gives to the objects that every installation has.
@@ -39,6 +41,7 @@ pub mod oids {
         (Oid(962), "ucs_basic"),
     ];
     pub const PG_DATABASE: Oid = Oid(1262);
+    pub const PG_TYPE: Oid = Oid(1247);
     pub const PG_NAMESPACE: Oid = Oid(2615);
     /// Also names the heap that holds the whole catalog.
     pub const PG_CLASS: Oid = Oid(1259);

@@ -28,7 +28,7 @@ pub struct StoredExpr {
     pub sql: String,
     /// The columns that it reads, in order of first mention.
     pub columns: Vec<ColumnId>,
-    /// The relations that its `regclass` constants name.
+    /// The relations that its `regclass` constants name, and the users' types that it names.
     pub relations: Vec<Oid>,
 }
 

@@ -30,6 +30,8 @@ pub struct View {
     /// As written.
     pub query: String,
     pub sources: Vec<ViewSource>,
+    #[serde(default)]
+    pub types: super::TypeUses,
 }
 
 impl View {

@@ -160,7 +160,7 @@ impl Editor<'_> {
     /// Keeps what an expression names from being dropped until it is recorded (D2).
     pub(super) fn lock_mentions(self, table: &Table, expr: &StoredExpr) -> Result<()> {
         for &oid in &expr.relations {
-            let is_stored = oid >= Oid::FIRST_USER;
+            let is_stored = oid >= Oid::FIRST_USER && self.objects.user_type(oid)?.is_none();
             if is_stored && super::lock_oid(self.backend, oid, LockMode::AccessShare)?.is_none() {
                 return Err(error!(UNDEFINED_TABLE, "relation with OID {oid} does not exist"));
             } else if !table.is_temporary() && self.is_temporary_relation(oid)? {

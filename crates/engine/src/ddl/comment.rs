@@ -20,10 +20,10 @@ impl Editor<'_> {
             CommentTarget::Object(ObjectKind::Database, name) => {
                 (self.open_database(name.name, MODE)?.ok_or_else(|| no_database(name.name))?.oid, 0)
             }
-            CommentTarget::Object(
-                kind @ (ObjectKind::Type | ObjectKind::Extension | ObjectKind::Role),
-                _,
-            ) => return Err(Error::unsupported(format_args!("COMMENT ON {}", kind.keyword()))),
+            CommentTarget::Object(ObjectKind::Type, name) => (self.type_to_change(&name)?.oid, 0),
+            CommentTarget::Object(kind @ (ObjectKind::Extension | ObjectKind::Role), _) => {
+                return Err(Error::unsupported(format_args!("COMMENT ON {}", kind.keyword())));
+            }
             CommentTarget::Object(kind, name) => match self.open(&name, MODE)? {
                 relation if is_kind(&relation, kind) => (relation.oid(), 0),
                 _ => return Err(wrong_kind(name.name, kind)),

@@ -113,6 +113,10 @@ impl Editor<'_> {
             Some(Object::Constraint(it)) => {
                 [Some(it.table), it.foreign_key().map(|key| key.parent)]
             }
+            Some(Object::Type(_)) => {
+                self.backend.lock_type(oid, LockMode::AccessExclusive)?;
+                [None; 2]
+            }
             Some(_) => return Ok(true),
             None => return Ok(false),
         };
@@ -130,11 +134,23 @@ impl Editor<'_> {
             Part::Column(table, column) => self.column_dependents(table, column, &mut found)?,
             Part::Object(oid) => match self.objects.object(oid)? {
                 Some(Object::Schema(_)) => {
-                    for &member in self.objects.relations_in(oid)?.iter() {
+                    let members = [self.objects.relations_in(oid)?, self.objects.types_in(oid)?];
+                    for &member in members.iter().flat_map(|it| it.iter()) {
                         if !matches!(self.objects.relation(member)?, Some(Relation::Index(_))) {
                             found.push((Part::Object(member), Tie::Refers))?;
                         }
                     }
+                    found.sort_by_key(
+                        |&(Part::Object(oid) | Part::Column(oid, _) | Part::Default(oid, _), _)| {
+                            oid
+                        },
+                    );
+                }
+                Some(Object::Type(_)) => {
+                    for arrays in [true, false] {
+                        self.columns_of_type(oid, arrays, &mut |it| found.push((it, Tie::Refers)))?;
+                    }
+                    self.relation_dependents(oid, &mut found)?;
                 }
                 Some(Object::Constraint(constraint)) => {
                     if let Some(index) = constraint.own_index() {
@@ -242,6 +258,9 @@ impl Editor<'_> {
                     format!("constraint {} on {}", it.name, self.describe(Part::Object(it.table))?)
                 }
                 Some(Object::Schema(it)) => format!("schema {}", it.name),
+                Some(Object::Type(_)) => {
+                    format!("type {}", self.backend.type_name(oid)?.unwrap_or_default())
+                }
                 _ => format!("object {oid}"),
             },
         })

@@ -26,6 +26,7 @@ impl Editor<'_> {
                     return self.drop_database(name.name, drop.if_exists, drop.force);
                 }
                 ObjectKind::Schema => self.schema_to_drop(name.name, drop.if_exists)?,
+                ObjectKind::Type => self.type_to_drop(name, drop.if_exists)?,
                 kind => self.relation_to_drop(kind, name, drop.if_exists)?,
             };
             target.map_or(Ok(()), |part| targets.push(part))?;
@@ -130,10 +131,10 @@ impl Editor<'_> {
         }
         let mut lines = Vec::new();
         for (part, cause) in doomed.bystanders().take(MAX_LISTED) {
-            let part = self.describe(part)?;
+            let name = self.describe(part)?;
             lines.push(match cascade {
-                true => format!("drop cascades to {part}"),
-                false => format!("{part} depends on {}", self.describe(cause)?),
+                true => format!("drop cascades to {name}"),
+                false => format!("{name} depends on {}", self.describe_cause(part, cause)?),
             });
         }
         if let unlisted @ 1.. = count - lines.len() {

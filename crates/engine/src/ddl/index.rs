@@ -82,6 +82,9 @@ fn named_column(table: &Table, name: &str) -> Result<ColumnId> {
 
 /// The class to record: none for the type's default.
 pub(super) fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
+    if name == "enum_ops" && ty.is_enum() {
+        return Ok(None);
+    }
     let stem = name.strip_suffix("_ops").unwrap_or_default();
     let stem = stem
         .strip_suffix("_pattern")

@@ -354,7 +354,7 @@ impl Editor<'_> {
     /// Whether a new relation may take `name`. If not, that is an error unless it is tolerated.
     pub(super) fn claim_name(self, schema: Oid, name: &str, if_not_exists: bool) -> Result<bool> {
         if self.objects.find_relation(schema, name)?.is_none() {
-            return Ok(true);
+            return self.spare_type_name(schema, name).map(|()| true);
         }
         let taken = error!(DUPLICATE_TABLE, "relation \"{name}\" already exists");
         self.skip_if(if_not_exists, taken).map(|()| false)

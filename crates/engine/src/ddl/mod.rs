@@ -27,6 +27,7 @@ mod comment;
 mod constraint;
 mod dependency;
 mod drop;
+mod enums;
 mod foreign_key;
 mod index;
 mod lookup;
@@ -40,6 +41,7 @@ mod statistics;
 mod table;
 mod temporary;
 mod truncate;
+mod user_type;
 mod vacuum;
 mod view;
 
@@ -144,7 +146,7 @@ fn alter_and_drop(kind: ObjectKind) -> (&'static str, &'static str) {
 }
 
 fn is_supported(kind: ObjectKind) -> bool {
-    !matches!(kind, ObjectKind::Type | ObjectKind::Extension | ObjectKind::Role)
+    !matches!(kind, ObjectKind::Extension | ObjectKind::Role)
 }
 
 impl Editor<'_> {
@@ -163,6 +165,17 @@ impl Editor<'_> {
                 self.create_schema(name, owner, if_not_exists)
             }
             Ddl::CreateDatabase { name, options } => self.create_database(name, options),
+            Ddl::CreateEnum { ref name, labels } => self.create_enum(name, labels),
+            Ddl::AlterEnum { ref name, change } => self.alter_enum(name, change),
+            Ddl::AlterOwner { kind: ObjectKind::Type, ref name, owner } => {
+                self.set_type_owner(name, owner)
+            }
+            Ddl::Rename(Rename { kind: ObjectKind::Type, ref name, to, .. }) => {
+                self.rename_type(name, to)
+            }
+            Ddl::SetSchema { kind: ObjectKind::Type, ref name, schema, .. } => {
+                self.move_type(name, schema)
+            }
             Ddl::AlterTable(ref it) => self.alter_table(it),
             Ddl::AlterSequence { ref name, if_exists, options } => {
                 self.alter_sequence(name, if_exists, options)

@@ -95,6 +95,7 @@ impl Editor<'_> {
             columns,
             query: create.text.into(),
             sources: plan.sources,
+            types: plan.types,
         })
     }
 }

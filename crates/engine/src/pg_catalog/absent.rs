@@ -22,9 +22,7 @@ empty! {
         oid: OID, roleid: OID, member: OID, grantor: OID, admin_option: BOOL, inherit_option: BOOL,
         set_option: BOOL
     }
-    PG_ENUM = "pg_enum"(3501) {
-        oid: OID, enumtypid: OID, enumsortorder: FLOAT4, enumlabel: NAME
-    }
+
     PG_EXTENSION = "pg_extension"(3079) {
         oid: OID, extname: NAME, extowner: OID, extnamespace: OID, extrelocatable: BOOL,
         extversion: TEXT, extconfig: OID_ARRAY, extcondition: TEXT_ARRAY

@@ -77,8 +77,12 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         let Some((_, name)) = locate(backend, oid)? else { return Ok(NULL) };
         names::is_visible(backend, oid, &name).map(Datum::from)
     }),
-    stable("pg_type_is_visible", &[T::OID], T::BOOL, |_, args| {
-        Ok(Type::from_oid(args[0].oid()).map(|_| true).into())
+    stable("pg_type_is_visible", &[T::OID], T::BOOL, |call, args| {
+        let backend = Backend::of(call)?;
+        match backend.local_type(args[0].oid())? {
+            Some((found, _)) => backend.is_type_visible(&found).map(Datum::from),
+            None => Ok(Type::from_oid(args[0].oid()).map(|_| true).into()),
+        }
     }),
     stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| match args[0].int() {
         0 => Ok("SQL_ASCII".into()),
@@ -157,9 +161,9 @@ fn flag(args: &[Datum<'_>], at: usize) -> bool {
 
 fn format_type<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let typmod = args[1].non_null().map(|typmod| Typmod(typmod.int() as i32));
-    match Type::from_oid(args[0].oid()) {
+    match Backend::of(call)?.type_of(args[0].oid())? {
         _ if args[0].is_null() => Ok(NULL),
-        Some(ty) => call.text(&plimsoll_types::format_type(ty, typmod)),
+        Some(ty) => call.text(&plimsoll_types::type_text(call.context, ty, typmod)?),
         None => Ok(if args[0].oid() == Oid::NONE { "-" } else { "???" }.into()),
     }
 }

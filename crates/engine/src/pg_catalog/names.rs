@@ -5,7 +5,7 @@ use plimsoll_catalog::{Relation, oids};
 use plimsoll_memory::Arena;
 use plimsoll_syntax::ast::Name;
 use plimsoll_syntax::{parse_name, parse_type, quote_identifier};
-use plimsoll_types::{Type, Typmod, format_type};
+use plimsoll_types::Type;
 
 use crate::ddl::{Found, error, find_relation, find_schema, no_schema, with_planner};
 use crate::{Backend, virtual_table};
@@ -78,7 +78,7 @@ pub(crate) fn object_name(backend: &Backend, ty: Type, oid: Oid) -> Result<Optio
             let found = locate(backend, oid)?;
             found.map(|(schema, name)| shortest_name(backend, oid, schema, &name)).transpose()
         }
-        Type::REGTYPE => Ok(Type::from_oid(oid).map(|ty| format_type(ty, None::<Typmod>))),
+        Type::REGTYPE => backend.type_name(oid),
         Type::REGNAMESPACE => Ok(schema_name(backend, oid)?.map(quote)),
         Type::REGROLE => Ok(role_name(backend, oid)?.map(quote)),
         _ => Ok(None),

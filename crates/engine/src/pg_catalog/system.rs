@@ -157,6 +157,7 @@ pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
         Some(Object::Schema(it)) => (oids::PG_NAMESPACE, it.oid),
         Some(Object::Relation(it)) => (oids::PG_CLASS, it.schema()),
         Some(Object::Constraint(it)) => (PG_CONSTRAINT.oid, it.schema),
+        Some(Object::Type(it)) => (oids::PG_TYPE, it.schema),
         Some(Object::Role(_)) | None => return Ok(None),
     };
     Ok(is_local(backend, schema)?.then_some(catalog))

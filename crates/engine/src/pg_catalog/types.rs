@@ -1,10 +1,10 @@
-//! `pg_type`. Layouts are described as PostgreSQL has them, since clients decode by them.
+//! `pg_type` and `pg_enum`. Layouts are described as PostgreSQL has them, since clients decode by them.
 
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::oids;
-use plimsoll_types::Type;
+use plimsoll_types::{Label, Type};
 
-use super::{Each, NULL, collation_of};
+use super::{NULL, collation_of};
 use crate::Backend;
 
 pub(super) fn is_by_value(ty: Type) -> bool {
@@ -39,18 +39,46 @@ fn element(ty: Type) -> Option<Type> {
     }
 }
 
-fn each_type(_: &Backend, visit: Each<'_, Type>) -> Result<()> {
-    Type::all().try_for_each(visit)
+/// The type, its name, its schema and its owner.
+type TypeVisitor<'a> = &'a mut dyn FnMut((Type, &str, Oid, Oid)) -> Result<()>;
+
+fn each_type(backend: &Backend, visit: TypeVisitor<'_>) -> Result<()> {
+    Type::all().try_for_each(|ty| visit((ty, ty.name(), oids::PG_CATALOG, oids::POSTGRES_ROLE)))?;
+    backend.each_user_type(&mut |it| {
+        visit((it.ty(), &it.name, it.schema, it.owner))?;
+        visit((it.ty().array_of(), &it.array_name(), it.schema, it.owner))
+    })
 }
 
-catalog!(PG_TYPE = "pg_type"(1247), each_type, |it, _, _| {
+fn kind(ty: Type) -> u8 {
+    match ty {
+        _ if ty.is_enum() => b'e',
+        _ if ty.is_pseudo() => b'p',
+        _ => b'b',
+    }
+}
+
+fn each_label(backend: &Backend, visit: &mut dyn FnMut((Oid, &Label)) -> Result<()>) -> Result<()> {
+    backend.each_user_type(&mut |it| {
+        it.shape.labels().iter().try_for_each(|label| visit((it.oid, label)))
+    })
+}
+
+catalog!(PG_ENUM = "pg_enum"(3501), each_label, |(ty, label), _, _| {
+    oid: OID = label.oid,
+    enumtypid: OID = ty,
+    enumsortorder: FLOAT4 = f64::from(label.sort_order),
+    enumlabel: NAME = label.name.as_str(),
+});
+
+catalog!(PG_TYPE = "pg_type"(1247), each_type, |(it, name, schema, owner), _, _| {
     oid: OID = it.oid(),
-    typname: NAME = it.name(),
-    typnamespace: OID = oids::PG_CATALOG,
-    typowner: OID = oids::POSTGRES_ROLE,
+    typname: NAME = name,
+    typnamespace: OID = schema,
+    typowner: OID = owner,
     typlen: INT2 = it.length(),
     typbyval: BOOL = is_by_value(it),
-    typtype: CHAR = if it.is_pseudo() { b'p' } else { b'b' },
+    typtype: CHAR = kind(it),
     typcategory: CHAR = it.category() as u8,
     typispreferred: BOOL = it.is_preferred(),
     typisdefined: BOOL = true,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::{Account, Arena, Buffer, Charge, Consumer, KB, MB};
 use plimsoll_spill::DiskMap;
 use plimsoll_types::{Datum, Type};
@@ -205,14 +205,20 @@ impl Prepared {
         row.push(matches!(self.kind, Kind::Planned).into())?;
         for types in [&self.declared, &self.parameters] {
             row.push(Datum::Int(types.len() as i64))?;
-            types.iter().try_for_each(|ty| row.push(ty.oid().into()))?;
+            types.iter().try_for_each(|ty| row.push(Datum::Int(ty.code() as i64)))?;
         }
         row.push(self.columns.as_ref().map(|columns| columns.len() as i64).into())?;
         self.columns.as_deref().unwrap_or_default().iter().try_for_each(|column| {
             let Column { name, ty, modifier, table, attribute } = column.clone();
-            [Datum::text(&name), ty.oid().into(), modifier.into(), table.into(), attribute.into()]
-                .into_iter()
-                .try_for_each(|value| row.push(value))
+            [
+                Datum::text(&name),
+                Datum::Int(ty.code() as i64),
+                modifier.into(),
+                table.into(),
+                attribute.into(),
+            ]
+            .into_iter()
+            .try_for_each(|value| row.push(value))
         })
     }
 
@@ -222,15 +228,15 @@ impl Prepared {
         row.load(bytes)?;
         let mut values = row.iter();
         let mut next = || values.next().unwrap_or_default();
-        let as_type = |oid: Oid| Type::from_oid(oid).unwrap_or(Type::UNKNOWN);
+        let as_type = |code: i64| Type::from_code(code as u64).unwrap_or(Type::UNKNOWN);
         let (text, command) = (next().str(), next().non_null().map(Datum::str));
         let (created, runs, is_planned) = (next().int(), next().int(), next().is_true());
         let [declared, parameters]: [Vec<_>; 2] =
-            [(); 2].map(|()| (0..next().int()).map(|_| as_type(next().oid())).collect());
+            [(); 2].map(|()| (0..next().int()).map(|_| as_type(next().int())).collect());
         let columns = next().non_null().map(|count| {
             let column = |_| Column {
                 name: next().str().into(),
-                ty: as_type(next().oid()),
+                ty: as_type(next().int()),
                 modifier: next().int() as i32,
                 table: next().oid(),
                 attribute: next().int() as i16,

@@ -39,7 +39,8 @@ impl Session {
             for (place, &oid) in
                 declared.iter_mut().zip(types).filter(|(_, oid)| **oid != Oid::NONE)
             {
-                *place = Type::from_oid(oid)
+                *place = backend
+                    .type_of(oid)?
                     .ok_or_else(|| Error::unsupported(format_args!("the type with OID {oid}")))?;
             }
             let statement =

@@ -2,30 +2,11 @@
 
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::Arena;
-use plimsoll_syntax::ast;
+
 use plimsoll_types::{self as types, Call, Cast, Coercion, Datum, Type, Typmod, Value, Volatility};
 
 use super::{Binder, fail, located};
 use crate::{ColumnType, Expr, Op, Spelling, walk::NOWHERE};
-
-pub(crate) fn resolve_type(name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
-    let at = name.name.pos;
-    let found = match name.name.schema {
-        None | Some("pg_catalog") => types::lookup_type(name.name.name).map_err(|it| it.at(at))?,
-        Some(_) => None,
-    };
-    let missing = || {
-        let brackets = if name.array { "[]" } else { "" };
-        let message = format!("type \"{}{brackets}\" does not exist", name.name);
-        fail(SqlState::UNDEFINED_OBJECT, message, at)
-    };
-    let ty = found.ok_or_else(missing)?;
-    let typmod = match name.modifiers {
-        [] => Typmod::NONE,
-        modifiers => types::make_typmod(ty, modifiers).map_err(|it| it.at(at))?,
-    };
-    Ok((if name.array { ty.array().ok_or_else(missing)? } else { ty }, typmod))
-}
 
 pub(super) fn array_of(element: Type, position: u32) -> Result<Type> {
     element.array().ok_or_else(|| {
@@ -105,7 +86,8 @@ impl Binder<'_> {
                 let text = text.datum().str();
                 let arena = Arena::new(self.work.planner.account);
                 let call = Call::new(&arena, self.work.planner.schema.context());
-                let datum = types::input(&call, ty, typmod, text).map_err(|it| located(it, at))?;
+                let datum =
+                    self.read_literal(&call, ty, typmod, text).map_err(|it| located(it, at))?;
                 self.work.spend(datum.bytes().len())?;
                 if at != NOWHERE && types::input_volatility(ty, text) != Volatility::Immutable {
                     self.facts.session_literals.push(at);

@@ -9,7 +9,7 @@ use plimsoll_types::{Type, Typmod, Value};
 use super::{
     Binder, Clause,
     coerce::{array_of, common_type, common_typmod},
-    fail, not_allowed, resolve_type, syntax_error,
+    fail, not_allowed, syntax_error,
 };
 use crate::{Expr, LiftedLiteral, Op, Parameters, Test, walk::NOWHERE};
 
@@ -318,7 +318,10 @@ impl Binder<'_> {
         name: &ast::TypeName<'_>,
         at: u32,
     ) -> Result<Expr> {
-        let (ty, typmod) = resolve_type(name)?;
+        let (ty, typmod) = self.resolve_type(name)?;
+        if let Some(constant) = self.stored_constant(operand, name, ty)? {
+            return Ok(constant);
+        }
         match operand.kind {
             K::Array(elements) if ty.is_array() => {
                 self.array(elements, Some((ty, typmod)), operand.pos)

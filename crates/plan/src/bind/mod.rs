@@ -30,6 +30,7 @@ mod select;
 mod set;
 mod subquery;
 mod target;
+mod type_name;
 mod window;
 
 use std::sync::Arc;
@@ -41,7 +42,7 @@ use plimsoll_syntax::ast;
 use plimsoll_types::{Type, Typmod};
 
 use self::scope::Level;
-pub(crate) use self::{coerce::resolve_type, scope::Clause, target::Writes};
+pub(crate) use self::{scope::Clause, target::Writes, type_name::BY_ID};
 use crate::{
     Command, Expr, LiftedLiteral, LockStrength, Parameters, Planner, RelationUse, ResultColumn,
     RowMark, Slot, logical::Rel, walk::NOWHERE, workspace::Workspace,
@@ -84,6 +85,7 @@ pub(crate) struct Facts {
     pub relations: Vec<RelationUse>,
     pub mentions: Vec<Oid>,
     pub sources: Vec<ViewSource>,
+    pub types: plimsoll_catalog::TypeUses,
     pub writes: Option<&'static str>,
     pub row_locks: Option<LockStrength>,
     pub ctes: usize,

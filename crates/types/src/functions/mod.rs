@@ -5,6 +5,7 @@ mod arrays;
 mod bytes;
 mod comparison;
 pub(crate) mod datetime;
+mod enums;
 mod extract;
 mod float;
 mod format;
@@ -83,6 +84,7 @@ static FAMILIES: &[&[Function]] = &[
     statistics::FUNCTIONS,
     jsonb::FUNCTIONS,
     inet::FUNCTIONS,
+    enums::FUNCTIONS,
     point::FUNCTIONS,
     template::FUNCTIONS,
 ];

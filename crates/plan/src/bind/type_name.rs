@@ -1,0 +1,124 @@
+//! From types' names to types, and the literals of users' types.
+//!
+//! A stored expression names a user's type by its id, as `pg_stored."16385"`, and gives a constant
+//! of it in its stored form, in hexadecimal. A view keeps its text, and beside it what that meant.
+
+use plimsoll_base::{Error, Oid, Result, SqlState};
+use plimsoll_memory::Arena;
+use plimsoll_syntax::ast::{self, ExprKind as K};
+use plimsoll_types::{self as types, Call, Datum, Type, Typmod};
+
+use super::{Binder, fail};
+use crate::Expr;
+
+/// No schema can have this name.
+pub(crate) const BY_ID: &str = "pg_stored";
+
+impl Binder<'_> {
+    pub(crate) fn resolve_type(&mut self, name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
+        let at = name.name.pos;
+        let missing = || {
+            let brackets = if name.array { "[]" } else { "" };
+            let message = format!("type \"{}{brackets}\" does not exist", name.name);
+            fail(SqlState::UNDEFINED_OBJECT, message, at)
+        };
+        let ty = self.find_type(&name.name).map_err(|it| it.at(at))?.ok_or_else(missing)?;
+        let typmod = match name.modifiers {
+            [] => Typmod::NONE,
+            modifiers => types::make_typmod(ty, modifiers).map_err(|it| it.at(at))?,
+        };
+        Ok((if name.array { ty.array().ok_or_else(missing)? } else { ty }, typmod))
+    }
+
+    pub(super) fn find_type(&mut self, name: &ast::Name<'_>) -> Result<Option<Type>> {
+        let built_in = match name.schema {
+            None | Some("pg_catalog") => types::lookup_type(name.name),
+            Some(_) => Ok(None),
+        };
+        if let Ok(Some(_)) = built_in {
+            return built_in;
+        }
+        if let Some(found) = self.user_type(name)? {
+            return Ok(Some(found));
+        }
+        if let Some(element) = name.name.strip_prefix('_')
+            && let Some(found) = self.user_type(&ast::Name { name: element, ..*name })?
+        {
+            return Ok(found.array());
+        }
+        name.schema.map_or(Ok(()), |schema| self.require_schema(schema, name.pos))?;
+        built_in
+    }
+
+    fn user_type(&mut self, name: &ast::Name<'_>) -> Result<Option<Type>> {
+        let schema = self.work.planner.schema;
+        let is_it = |it: &&(Option<String>, String, Oid)| {
+            it.0.as_deref() == name.schema && it.1 == name.name
+        };
+        let known = match name.schema {
+            Some(BY_ID) if self.stored_depth > 0 => name.name.parse().ok().map(Oid),
+            _ => self
+                .view
+                .as_ref()
+                .and_then(|view| view.types.names.iter().find(is_it))
+                .map(|it| it.2),
+        };
+        let found = match known {
+            Some(oid) => schema.user_type_by_oid(oid)?,
+            None => schema.user_type(name.schema, name.name)?,
+        };
+        let Some(found) = found else { return Ok(None) };
+        self.facts.mentions.push(found.oid);
+        if self.defines_view() && !self.facts.types.names.iter().any(|it| is_it(&it)) {
+            self.work.spend(4 * plimsoll_catalog::MAX_NAME)?;
+            self.facts.types.names.push((name.schema.map(Into::into), name.name.into(), found.oid));
+        }
+        Ok(Some(found.ty()))
+    }
+
+    fn defines_view(&self) -> bool {
+        self.source_columns.is_some() && self.stored_depth == 0
+    }
+
+    /// Reads a quoted literal.
+    pub(super) fn read_literal<'c>(
+        &mut self,
+        call: &Call<'c>,
+        ty: Type,
+        typmod: Typmod,
+        text: &'c str,
+    ) -> Result<Datum<'c>> {
+        let Some(definition) = ty.definition() else { return types::input(call, ty, typmod, text) };
+        self.facts.mentions.push(definition);
+        let mut frozen = self.view.iter().flat_map(|view| &view.types.literals);
+        if let Some((.., value)) = frozen.find(|it| it.0 == ty && it.1 == text) {
+            return call.bytes(value);
+        }
+        let value = types::input(call, ty, typmod, text)?;
+        if self.defines_view() {
+            self.work.spend(128 + text.len() + value.bytes().len())?;
+            self.facts.types.literals.push((ty, text.into(), value.bytes().into()));
+        }
+        Ok(value)
+    }
+
+    /// The constant that `operand::name` is, if a stored expression has it in its stored form.
+    pub(super) fn stored_constant(
+        &mut self,
+        operand: &ast::Expr<'_>,
+        name: &ast::TypeName<'_>,
+        ty: Type,
+    ) -> Result<Option<Expr>> {
+        let (K::Literal(literal), Some(BY_ID), true) =
+            (operand.kind, name.name.schema, ty.is_user())
+        else {
+            return Ok(None);
+        };
+        let arena = Arena::new(self.work.planner.account);
+        let call = Call::new(&arena, self.work.planner.schema.context());
+        let value = types::input(&call, Type::BYTEA, Typmod::NONE, literal.text())
+            .map_err(|_| Error::corrupt("a stored expression has a damaged constant"))?;
+        self.work.spend(value.bytes().len())?;
+        Ok(Some(Expr::constant(value.to_value(), ty)))
+    }
+}
