@@ -99,6 +99,9 @@ impl Object {
             Self::Relation(Relation::Table(table)) => {
                 let defaults = table.live_columns().filter_map(|(_, it)| it.default.as_ref());
                 oids.extend(defaults.flat_map(|expr| &expr.relations));
+                // A default is no object of its own, so this is how its id leads to the table.
+                let columns = table.live_columns().filter(|(_, it)| it.default.is_some());
+                oids.extend(columns.map(|(_, it)| it.default_oid).filter(|&it| it != Oid::NONE));
             }
             Self::Relation(Relation::Index(index)) => {
                 oids.push(index.table);

@@ -154,6 +154,20 @@ impl<'a> Objects<'a> {
         Ok(self.store()?.get(&Key::name(schema, Class::Constraint, name))?.is_some())
     }
 
+    /// Visits the tables in `schema` that have a constraint of this name.
+    pub fn each_constrained(
+        self,
+        schema: Oid,
+        name: &str,
+        visit: &mut dyn FnMut(Oid) -> Result<()>,
+    ) -> Result<()> {
+        if name.len() > crate::MAX_NAME {
+            return Ok(());
+        }
+        let prefix = Key::name(schema, Class::Constraint, name);
+        self.store()?.each(&prefix, |key, _| visit(key.last_oid()))
+    }
+
     /// The ids of a scope's objects, oldest first.
     fn list(self, scope: Oid, class: Class) -> Result<ChargedVec<Oid>> {
         let mut oids = ChargedVec::new(self.access.account());
@@ -223,9 +237,13 @@ impl<'a> Objects<'a> {
         self.store()?.get(&Key::comment(oid, attnum))
     }
 
-    /// Visits the comments of all databases.
-    pub fn each_comment(self, mut visit: impl FnMut(Oid, i16, &[u8]) -> Result<()>) -> Result<()> {
-        self.store()?.each(&Key::all_comments(), |key, text| {
+    /// Visits the comments on one object and its columns, or those of all databases.
+    pub fn each_comment(
+        self,
+        object: Option<Oid>,
+        mut visit: impl FnMut(Oid, i16, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.store()?.each(&object.map_or_else(Key::all_comments, Key::comments), |key, text| {
             key.comment_subject().map_or(Ok(()), |(oid, attnum)| visit(oid, attnum, text))
         })
     }
@@ -289,6 +307,23 @@ impl<'a> Objects<'a> {
             self.writer()?.put(&Key::links(*added).then(oid), &[object.kind()])?;
         }
         Ok(())
+    }
+
+    /// Adds the schema that every new database has.
+    pub fn create_public_schema(self, oid: Oid, database: Oid, owner: Oid) -> Result<()> {
+        self.save(Schema { oid, database, name: "public".into(), owner })?;
+        self.set_comment(oid, 0, Some("standard public schema"))
+    }
+
+    /// An id for a table or a view, whose [`row_types`](crate::oids::row_types) are free too.
+    pub fn next_relation_oid(self) -> Result<Oid> {
+        loop {
+            let next = || self.access.next_oid();
+            let (oid, _, last) = (next()?, next()?, next()?);
+            if last.0 - oid.0 == 2 {
+                return Ok(oid);
+            }
+        }
     }
 
     /// Removes one object with its file, and nothing that depends on it.

@@ -10,7 +10,7 @@ use plimsoll_storage::{Access, Durability, Storage};
 use crate::cache::Cache;
 use crate::key::Key;
 use crate::store::{HEAP, Store, TREE, key_of};
-use crate::{Database, Object, Objects, Role, Schema, oids};
+use crate::{Database, Object, Objects, Role, oids};
 
 /// What all sessions share of the catalog.
 pub struct Catalog {
@@ -59,8 +59,8 @@ fn bootstrap(objects: Objects<'_>) -> Result<()> {
     let (owner, database) = (oids::POSTGRES_ROLE, oids::POSTGRES_DATABASE);
     objects.set_horizon(HEAP.table, access.oldest_for_new_table())?;
     objects.save(Role { oid: owner, name: "postgres".into(), superuser: true, login: true })?;
-    objects.save(Database { oid: database, name: "postgres".into(), owner })?;
-    objects.save(Schema { oid: oids::PUBLIC_SCHEMA, database, name: "public".into(), owner })
+    objects.save(Database::new(database, "postgres", owner))?;
+    objects.create_public_schema(oids::PUBLIC_SCHEMA, database, owner)
 }
 
 fn clean_up(objects: Objects<'_>) -> Result<()> {

@@ -8,16 +8,16 @@ use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{ColumnId, ColumnStatistics, Index, Table, UserType};
 use plimsoll_executor::{Constraints, Host};
 use plimsoll_memory::Charge;
-use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Planner, Schema, Source, TableLock, TablePlan};
+use plimsoll_plan::{
+    ForeignKey, KeyQuery, Plan, Planner, Schema, Slot, Source, TableLock, TablePlan,
+};
 use plimsoll_storage::Access;
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Context, Datum, Function, Locals, Shape, Type};
 
 use crate::ddl::{self, Found};
 use crate::plans::Assumptions;
-use crate::{
-    Backend, RowSink, VirtualTable, activity, functions, pg_catalog, statistics, virtual_table,
-};
+use crate::{Backend, VirtualTable, activity, functions, pg_catalog, statistics, virtual_table};
 
 impl Context for Backend {
     #[inline]
@@ -86,10 +86,12 @@ impl Host for Backend {
     fn virtual_rows(
         &self,
         relation: Oid,
+        columns: &[(usize, Slot)],
+        key: Option<(usize, Datum<'_>)>,
         emit: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
     ) -> Result<()> {
         if let Some(table) = virtual_table::all().find(|table| table.oid == relation) {
-            return (table.rows)(self, &mut RowSink(emit));
+            return table.scan(self, columns, key, emit);
         }
         let missing = || Error::internal(format!("relation {relation} has no rows to make up"));
         emit(&pg_catalog::sequence_row(self, relation)?.ok_or_else(missing)?)
@@ -134,7 +136,8 @@ impl Backend {
 
 fn virtual_source(table: &VirtualTable) -> Source {
     let (oid, name, columns) = (table.oid, table.name, table.columns.into());
-    Source::Virtual(plimsoll_plan::VirtualTable { oid, name, columns })
+    let (schema, keys) = (table.schema().1, pg_catalog::keys(table).map(|it| it.0).collect());
+    Source::Virtual(plimsoll_plan::VirtualTable { oid, name, columns, schema, keys })
 }
 
 impl Schema for BinderSchema<'_> {
@@ -177,11 +180,13 @@ impl Schema for BinderSchema<'_> {
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
         let all = [
             pg_catalog::FUNCTIONS,
+            pg_catalog::INQUIRIES,
+            pg_catalog::PRIVILEGES.as_flattened(),
             activity::FUNCTIONS,
             statistics::FUNCTIONS,
             functions::FUNCTIONS,
         ];
-        found.extend(all.into_iter().flatten().filter(|function| function.name == name));
+        found.extend(all.into_iter().flatten().filter(|it| name.is_empty() || it.name == name));
     }
 
     fn blocks(&self, table: &Table) -> Result<u32> {

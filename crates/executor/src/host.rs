@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_plan::{ForeignKey, KeyQuery, Plan, TablePlan};
+use plimsoll_plan::{ForeignKey, KeyQuery, Plan, Slot, TablePlan};
 use plimsoll_storage::Access;
 use plimsoll_types::{Context, Datum};
 
@@ -22,10 +22,13 @@ pub trait Host {
     /// The ceiling of a hash table's grant.
     fn hash_mem(&self) -> Option<usize>;
 
-    /// Passes each whole row of a virtual table to `emit`.
+    /// Passes each row of a virtual table to `emit`, or those that have `key`'s value in its
+    /// column. The values outside `columns` may be NULL.
     fn virtual_rows(
         &self,
         relation: Oid,
+        columns: &[(usize, Slot)],
+        key: Option<(usize, Datum<'_>)>,
         emit: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
     ) -> Result<()>;
 

@@ -24,12 +24,7 @@ pub(crate) enum Rel {
         columns: Vec<Slot>,
     },
     Table(Scan),
-    Virtual {
-        relation: Oid,
-        name: String,
-        alias: String,
-        columns: Vec<(usize, Slot)>,
-    },
+    Virtual(VirtualRel),
     Cte {
         cte: CteId,
         alias: String,
@@ -57,6 +52,16 @@ pub(crate) enum Step {
     With(Vec<CteQuery>),
     Lock(Vec<RowMark>),
     Modify { target: Target, action: Action, returned: Vec<(SystemColumn, Slot)> },
+}
+
+#[derive(Debug)]
+pub(crate) struct VirtualRel {
+    pub relation: Oid,
+    pub name: String,
+    pub alias: String,
+    pub columns: Vec<(usize, Slot)>,
+    /// See [`VirtualTable::keys`](crate::VirtualTable::keys).
+    pub keys: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -162,7 +167,7 @@ impl Rel {
             Self::Unit | Self::Join(_) => {}
             Self::Values { columns, .. } | Self::Feed { columns } => slots.extend(columns),
             Self::Table(scan) => slots.extend(scan.slots()),
-            Self::Virtual { columns, .. } | Self::Cte { columns, .. } => {
+            Self::Virtual(VirtualRel { columns, .. }) | Self::Cte { columns, .. } => {
                 slots.extend(columns.iter().map(|column| column.1));
             }
             Self::Over(_, step) => slots.extend(step.outputs()),

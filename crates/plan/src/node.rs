@@ -56,6 +56,7 @@ pub enum NodeKind {
         name: String,
         alias: String,
         columns: Vec<(usize, Slot)>,
+        lookup: Option<Box<Lookup>>,
     },
     /// For each input row, runs the calls side by side until all end; those that end early give
     /// NULLs. Over `Unit` it is a function in FROM, and otherwise one in a select list.
@@ -398,4 +399,14 @@ pub enum SubqueryKind {
     All {
         test: Expr,
     },
+}
+
+/// Narrows a virtual table to the rows that have a value, or one of an array's, in `column`.
+#[derive(Debug)]
+pub struct Lookup {
+    pub column: usize,
+    /// As written. It is not evaluated.
+    pub condition: Expr,
+    /// The one of its arguments that gives the value.
+    pub argument: usize,
 }

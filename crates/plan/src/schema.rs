@@ -24,7 +24,7 @@ pub trait Schema {
 
     fn schema_exists(&self, name: &str) -> Result<bool>;
 
-    /// Appends the overloads of `name` that the engine adds to `pg_catalog`.
+    /// Appends the overloads of `name` that the engine adds; for an empty name, all its functions.
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>);
 
     /// The table's present size.
@@ -47,13 +47,16 @@ pub enum Source {
     Virtual(VirtualTable),
 }
 
-/// A table of `pg_catalog` whose rows the engine makes up. A sequence in FROM is scanned as one
+/// A system table whose rows the engine makes up. A sequence in FROM is scanned as one
 /// too, under its own id, with the columns `last_value`, `log_cnt` and `is_called`.
 #[derive(Clone, Debug)]
 pub struct VirtualTable {
     pub oid: Oid,
     pub name: &'static str,
     pub columns: Arc<[(&'static str, Type)]>,
+    pub schema: &'static str,
+    /// The columns by whose value rows can be found without making the rest, the best first.
+    pub keys: Vec<usize>,
 }
 
 /// The settings that shape plans. Turning a method off avoids it wherever another will do.

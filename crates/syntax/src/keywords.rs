@@ -126,6 +126,13 @@ pub fn lookup(word: &str) -> Option<(&'static str, Class)> {
     None
 }
 
+/// Every keyword, in alphabetical order.
+pub fn all() -> Vec<(&'static str, Class)> {
+    let mut words: Vec<_> = TABLE.iter().copied().filter(|it| !it.0.is_empty()).collect();
+    words.sort_unstable_by_key(|it| it.0);
+    words
+}
+
 pub fn needs_as(keyword: &str) -> bool {
     !keyword.is_empty() && NEEDS_AS.split_ascii_whitespace().any(|word| word == keyword)
 }

@@ -10,7 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod ast;
-mod keywords;
+pub mod keywords;
 mod lexer;
 mod lift;
 mod parser;

@@ -45,6 +45,7 @@ pub use cast::{Cast, Coercion, cast, find_cast, typmod_function};
 pub use compare::compare;
 pub use context::{Context, Standalone};
 pub use datetime::interval::Interval;
+pub use datetime::zone::zones_at;
 pub use datum::{Datum, Value};
 pub use enums::Label;
 pub use function::{

@@ -30,6 +30,10 @@ pub mod oids {
     pub const POSTGRES_ROLE: Oid = Oid(10);
     /// The schema of the built-in objects. It is not stored.
     pub const PG_CATALOG: Oid = Oid(11);
+    /// The schema of the standard's views. It is not stored either.
+    pub const INFORMATION_SCHEMA: Oid = Oid(13_328);
+    pub const SYSTEM_SCHEMAS: [(Oid, &str); 2] =
+        [(PG_CATALOG, "pg_catalog"), (INFORMATION_SCHEMA, "information_schema")];
     pub const DEFAULT_COLLATION: Oid = Oid(100);
     pub const C_COLLATION: Oid = Oid(950);
     /// The collations that can be named. All sort by code point; the first two know Unicode's cases.
@@ -47,6 +51,16 @@ pub mod oids {
     pub const PG_CLASS: Oid = Oid(1259);
     /// The first database's `public`. Later databases number theirs like any other schema.
     pub const PUBLIC_SCHEMA: Oid = Oid(2200);
+
+    /// The name of a schema that is not stored.
+    pub fn system_schema(oid: Oid) -> Option<&'static str> {
+        SYSTEM_SCHEMAS.iter().find(|it| it.0 == oid).map(|it| it.1)
+    }
+
+    /// The ids of the array of a table's or a view's row type, and of that type: the next two.
+    pub fn row_types(relation: Oid) -> [Oid; 2] {
+        [Oid(relation.0 + 1), Oid(relation.0 + 2)]
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,6 +76,27 @@ pub struct Database {
     pub oid: Oid,
     pub name: String,
     pub owner: Oid,
+    pub is_template: bool,
+    /// It takes no connections.
+    pub is_closed: bool,
+    /// Superusers are not bound by it.
+    pub connection_limit: Option<u32>,
+    /// The names and values that its sessions start with.
+    pub settings: Vec<(String, String)>,
+}
+
+impl Database {
+    pub fn new(oid: Oid, name: impl Into<String>, owner: Oid) -> Self {
+        Self {
+            oid,
+            name: name.into(),
+            owner,
+            is_template: false,
+            is_closed: false,
+            connection_limit: None,
+            settings: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

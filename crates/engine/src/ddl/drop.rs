@@ -36,9 +36,9 @@ impl Editor<'_> {
 
     fn schema_to_drop(self, name: &str, if_exists: bool) -> Result<Option<Part>> {
         match self.try_open_schema(name, LockMode::AccessExclusive)? {
-            Some(schema) if schema.oid == oids::PG_CATALOG => Err(error!(
+            Some(schema) if oids::system_schema(schema.oid).is_some() => Err(error!(
                 DEPENDENT_OBJECTS_STILL_EXIST,
-                "cannot drop schema pg_catalog because it is required by the database system"
+                "cannot drop schema {name} because it is required by the database system"
             )),
             Some(schema) => Ok(Some(Part::Object(schema.oid))),
             None => self.skip_if(if_exists, no_schema(name)).map(|()| None),

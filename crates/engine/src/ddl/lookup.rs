@@ -25,16 +25,28 @@ impl Found {
             Self::Virtual(table) => table.oid,
         }
     }
-}
 
-fn system_schema(backend: &Backend) -> Arc<Schema> {
-    let (oid, owner) = (oids::PG_CATALOG, oids::POSTGRES_ROLE);
-    Arc::new(Schema { oid, database: backend.database, name: "pg_catalog".into(), owner })
+    pub(crate) fn schema(&self) -> Oid {
+        match self {
+            Self::Stored(relation) => relation.schema(),
+            Self::Virtual(table) => table.schema().0,
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Stored(relation) => relation.name(),
+            Self::Virtual(table) => table.name,
+        }
+    }
 }
 
 pub(crate) fn find_schema(backend: &Backend, name: &str) -> Result<Option<Arc<Schema>>> {
     match name {
-        "pg_catalog" => Ok(Some(system_schema(backend))),
+        _ if let Some(&(oid, _)) = oids::SYSTEM_SCHEMAS.iter().find(|it| it.1 == name) => {
+            let (database, owner) = (backend.database, oids::POSTGRES_ROLE);
+            Ok(Some(Arc::new(Schema { oid, database, name: name.into(), owner })))
+        }
         "pg_temp" => backend.temporary_schema(),
         _ => backend.objects().find_schema(backend.database, name),
     }
@@ -73,8 +85,9 @@ pub(crate) fn searched_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
 
 fn look_up(backend: &Backend, schema: Option<&str>, name: &str) -> Result<Option<Found>> {
     let look_in = |schema: &str| -> Result<Option<Found>> {
-        if schema == "pg_catalog" {
-            return Ok(virtual_table::all().find(|it| it.name == name).map(Found::Virtual));
+        if oids::SYSTEM_SCHEMAS.iter().any(|it| it.1 == schema) {
+            let found = virtual_table::all().find(|it| it.name == name && it.schema().1 == schema);
+            return Ok(found.map(Found::Virtual));
         }
         let Some(schema) = find_schema(backend, schema)? else { return Ok(None) };
         Ok(backend.objects().find_relation(schema.oid, name)?.map(Found::Stored))
@@ -329,11 +342,11 @@ impl Editor<'_> {
             }
             _ => {}
         }
-        if schema.oid == oids::PG_CATALOG {
+        if let Some(schema) = oids::system_schema(schema.oid) {
             let name = name.name;
             return Err(error!(
                 INSUFFICIENT_PRIVILEGE,
-                "permission denied to create \"pg_catalog.{name}\""
+                "permission denied to create \"{schema}.{name}\""
             )
             .detail("System catalog modifications are currently disallowed."));
         }

@@ -42,7 +42,7 @@ impl Editor<'_> {
             return Err(error!(RESERVED_NAME, "unacceptable schema name \"{name}\"")
                 .detail("The prefix \"pg_\" is reserved for system schemas."));
         }
-        if self.objects.find_schema(self.backend.database, name)?.is_none() {
+        if super::find_schema(self.backend, name)?.is_none() {
             return Ok(true);
         }
         let taken = error!(DUPLICATE_SCHEMA, "schema \"{name}\" already exists");
@@ -69,7 +69,7 @@ impl Editor<'_> {
 
     fn schema_to_change(self, name: &str) -> Result<Schema> {
         let schema = self.open_schema(name, LockMode::AccessExclusive)?;
-        if schema.oid == oids::PG_CATALOG || schema.is_temporary() {
+        if oids::system_schema(schema.oid).is_some() || schema.is_temporary() {
             return Err(Error::unsupported(format_args!("changing the schema {name}")));
         }
         Ok(Arc::unwrap_or_clone(schema))
@@ -119,13 +119,8 @@ impl Editor<'_> {
         self.claim_database_name(name)?;
         let access = &self.backend.access;
         let database = access.next_oid()?;
-        self.objects.save(Database { oid: database, name: name.into(), owner })?;
-        self.objects.save(Schema {
-            oid: access.next_oid()?,
-            database,
-            name: "public".into(),
-            owner,
-        })
+        self.objects.save(Database::new(database, name, owner))?;
+        self.objects.create_public_schema(access.next_oid()?, database, owner)
     }
 
     pub(super) fn open_database(self, name: &str, mode: LockMode) -> Result<Option<Database>> {

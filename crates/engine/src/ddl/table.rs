@@ -44,7 +44,7 @@ impl Editor<'_> {
         }
         let fillfactor = options::fillfactor(new.options)?;
         let access = &self.backend.access;
-        let oid = access.next_oid()?;
+        let oid = self.objects.next_relation_oid()?;
         self.lock(oid, LockMode::AccessExclusive)?;
         self.objects.set_horizon(oid, access.oldest_for_new_table())?;
         new.on_commit.map_or(Ok(()), |action| self.backend.temporaries.at_commit(oid, action))?;

@@ -83,7 +83,7 @@ impl Editor<'_> {
             Some(_) => return Err(wrong_kind(name, ObjectKind::View)),
             None => {
                 self.claim_name(schema.oid, name, false)?;
-                (self.backend.access.next_oid()?, self.backend.role)
+                (self.objects.next_relation_oid()?, self.backend.role)
             }
         };
         self.lock(oid, LockMode::AccessExclusive)?;

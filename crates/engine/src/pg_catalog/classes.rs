@@ -12,9 +12,9 @@ use plimsoll_storage::Oldest;
 use plimsoll_types::{Datum, Type, Typmod, array};
 
 use super::system::{BTREE_METHOD, HEAP_METHOD};
-use super::{NULL, collation_of, each_relation, each_table, types};
+use super::{NULL, Scope, collation_of, scope, types};
+use crate::Backend;
 use crate::ddl::{Found, index_column_names};
-use crate::{Backend, virtual_table};
 
 /// A row of `pg_class`.
 struct Class<'a> {
@@ -27,11 +27,27 @@ struct Class<'a> {
     file: u32,
     size: Size,
     width: usize,
-    horizon: Option<Oldest>,
+    /// The table whose heap holds its rows.
+    rows_in: Option<Oid>,
     table: Option<&'a Table>,
 }
 
-fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>) -> Result<()> {
+impl Class<'_> {
+    fn horizon(&self, backend: &Backend) -> Result<Option<Oldest>> {
+        self.rows_in.map_or(Ok(None), |table| backend.objects().horizon(table))
+    }
+
+    fn row_type(&self) -> Oid {
+        let has_one = self.oid >= Oid::FIRST_USER && !matches!(self.kind, b'i' | b'S');
+        if has_one { oids::row_types(self.oid)[1] } else { Oid::NONE }
+    }
+}
+
+fn each_class(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: &mut dyn FnMut(&Class<'_>) -> Result<()>,
+) -> Result<()> {
     let blank = Class {
         oid: Oid::NONE,
         name: "",
@@ -42,21 +58,28 @@ fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>
         file: 0,
         size: Size::default(),
         width: 0,
-        horizon: None,
+        rows_in: None,
         table: None,
     };
-    let horizon = backend.objects().horizon(HEAP.table)?;
-    for table in virtual_table::all() {
-        let it = Class { oid: table.oid, name: table.name, width: table.columns.len(), ..blank };
-        visit(&if table.is_view {
-            it
-        } else {
-            Class { kind: b'r', method: HEAP_METHOD, horizon, ..it }
-        })?;
-    }
-    each_relation(backend, |relation| {
-        let (oid, name) = (relation.oid(), relation.name());
-        let it = Class { oid, name, schema: relation.schema(), owner: relation.owner(), ..blank };
+    scope::classes(backend, scope, &mut |found| {
+        let (oid, name, schema) = (found.oid(), found.name(), found.schema());
+        let it = Class { oid, name, schema, ..blank };
+        let relation = match found {
+            Found::Stored(relation) => relation,
+            Found::Virtual(table) => {
+                let it = Class { width: table.columns.len(), ..it };
+                if table.is_view {
+                    return visit(&it);
+                }
+                return visit(&Class {
+                    kind: b'r',
+                    method: HEAP_METHOD,
+                    rows_in: Some(HEAP.table),
+                    ..it
+                });
+            }
+        };
+        let it = Class { owner: relation.owner(), ..it };
         visit(&match relation {
             Relation::Table(table) => Class {
                 kind: b'r',
@@ -64,7 +87,7 @@ fn each_class(backend: &Backend, visit: &mut dyn FnMut(&Class<'_>) -> Result<()>
                 file: table.file.0,
                 size: table.size,
                 width: table.columns.len(),
-                horizon: backend.objects().horizon(oid)?,
+                rows_in: Some(oid),
                 table: Some(table),
                 ..it
             },
@@ -98,11 +121,11 @@ fn options<'a>(arena: &'a Arena, table: Option<&Table>) -> Result<Datum<'a>> {
     array::build(arena, Type::TEXT, [Datum::text(&format!("fillfactor={percent}"))].into_iter())
 }
 
-catalog!(PG_CLASS = "pg_class"(1259), each_class, |it, backend, arena| {
+catalog!(PG_CLASS = "pg_class"(1259), each_class[scope], |it, backend, arena| {
     oid: OID = it.oid,
     relname: NAME = it.name,
     relnamespace: OID = it.schema,
-    reltype: OID = 0,
+    reltype: OID = it.row_type(),
     reloftype: OID = 0,
     relowner: OID = it.owner,
     relam: OID = it.method,
@@ -128,8 +151,8 @@ catalog!(PG_CLASS = "pg_class"(1259), each_class, |it, backend, arena| {
     relreplident: CHAR = if it.table.is_some() { b'd' } else { b'n' },
     relispartition: BOOL = false,
     relrewrite: OID = 0,
-    relfrozenxid: XID = it.horizon.map_or(0, |oldest| oldest.xid as u32),
-    relminmxid: XID = it.horizon.map_or(0, |oldest| oldest.multixact as u32),
+    relfrozenxid: XID = it.horizon(backend)?.map_or(0, |oldest| oldest.xid as u32),
+    relminmxid: XID = it.horizon(backend)?.map_or(0, |oldest| oldest.multixact as u32),
     relacl: ACLITEM_ARRAY = NULL,
     reloptions: TEXT_ARRAY = options(arena, it.table)?,
     relpartbound: PG_NODE_TREE = NULL,
@@ -165,7 +188,7 @@ fn index_columns(backend: &Backend, index: &Index) -> Result<Vec<Column>> {
     Ok(names.into_iter().zip(types).map(column).collect())
 }
 
-fn columns_of<'a>(backend: &Backend, relation: &'a Found) -> Result<Cow<'a, [Column]>> {
+pub(super) fn columns_of<'a>(backend: &Backend, relation: &'a Found) -> Result<Cow<'a, [Column]>> {
     Ok(match relation {
         Found::Virtual(table) => plain_columns(table.columns, false).into(),
         Found::Stored(Relation::Index(index)) => index_columns(backend, index)?.into(),
@@ -176,25 +199,23 @@ fn columns_of<'a>(backend: &Backend, relation: &'a Found) -> Result<Cow<'a, [Col
 
 type ColumnVisitor<'a> = &'a mut dyn FnMut((Oid, i16, &Column)) -> Result<()>;
 
-fn each_attribute(backend: &Backend, visit: ColumnVisitor<'_>) -> Result<()> {
+fn each_attribute(backend: &Backend, scope: Scope<'_>, visit: ColumnVisitor<'_>) -> Result<()> {
     let system = plain_columns(&SYSTEM_COLUMNS, true);
-    let mut list = |relation: Found| {
+    scope::classes(backend, scope, &mut |relation| {
         let oid = relation.oid();
-        if matches!(relation, Found::Stored(Relation::Table(_))) {
+        if matches!(relation, Found::Stored(Relation::Table(_) | Relation::Sequence(_))) {
             (1..).zip(&system).try_for_each(|(number, column)| visit((oid, -number, column)))?;
         }
-        let columns = columns_of(backend, &relation)?;
+        let columns = columns_of(backend, relation)?;
         (1..).zip(columns.iter()).try_for_each(|(number, column)| visit((oid, number, column)))
-    };
-    virtual_table::all().try_for_each(|table| list(Found::Virtual(table)))?;
-    each_relation(backend, |relation| list(Found::Stored(relation.clone())))
+    })
 }
 
 fn has_default(column: &Column) -> bool {
     column.default.is_some() && column.identity.is_none()
 }
 
-catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute, |(relation, number, it), _, _| {
+catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute[scope], |(relation, number, it), _, _| {
     attrelid: OID = relation,
     attname: NAME = it.name.as_str(),
     atttypid: OID = if it.dropped { Oid::NONE } else { it.ty.oid() },
@@ -226,13 +247,13 @@ pub(super) fn defaults(table: &Table) -> impl Iterator<Item = (ColumnId, &Column
     table.live_columns().filter(|(_, column)| has_default(column))
 }
 
-fn each_default(backend: &Backend, visit: ColumnVisitor<'_>) -> Result<()> {
-    each_table(backend, &mut |table| {
+fn each_default(backend: &Backend, scope: Scope<'_>, visit: ColumnVisitor<'_>) -> Result<()> {
+    scope::tables(backend, scope, &mut |table| {
         defaults(table).try_for_each(|(id, column)| visit((table.oid, id.attnum(), column)))
     })
 }
 
-catalog!(PG_ATTRDEF = "pg_attrdef"(2604), each_default, |(table, number, it), _, _| {
+catalog!(PG_ATTRDEF = "pg_attrdef"(2604), each_default[scope], |(table, number, it), _, _| {
     oid: OID = it.default_oid,
     adrelid: OID = table,
     adnum: INT2 = number,
@@ -241,15 +262,16 @@ catalog!(PG_ATTRDEF = "pg_attrdef"(2604), each_default, |(table, number, it), _,
 
 pub(super) fn each_sequence(
     backend: &Backend,
+    scope: Scope<'_>,
     visit: &mut dyn FnMut(&Sequence) -> Result<()>,
 ) -> Result<()> {
-    each_relation(backend, |relation| match relation {
+    scope::relations(backend, scope, &mut |relation| match relation {
         Relation::Sequence(sequence) => visit(sequence),
         _ => Ok(()),
     })
 }
 
-catalog!(PG_SEQUENCE = "pg_sequence"(2224), each_sequence, |it, _, _| {
+catalog!(PG_SEQUENCE = "pg_sequence"(2224), each_sequence[scope], |it, _, _| {
     seqrelid: OID = it.oid,
     seqtypid: OID = it.ty.oid(),
     seqstart: INT8 = it.start,
@@ -262,16 +284,17 @@ catalog!(PG_SEQUENCE = "pg_sequence"(2224), each_sequence, |it, _, _| {
 
 pub(super) fn each_view(
     backend: &Backend,
+    scope: Scope<'_>,
     visit: &mut dyn FnMut(&View) -> Result<()>,
 ) -> Result<()> {
-    each_relation(backend, |relation| match relation {
+    scope::relations(backend, scope, &mut |relation| match relation {
         Relation::View(view) => visit(view),
         _ => Ok(()),
     })
 }
 
 // A view's one rule goes by the view's own id.
-catalog!(PG_REWRITE = "pg_rewrite"(2618), each_view, |it, _, _| {
+catalog!(PG_REWRITE = "pg_rewrite"(2618), each_view[scope], |it, _, _| {
     oid: OID = it.oid,
     rulename: NAME = "_RETURN",
     ev_class: OID = it.oid,

@@ -7,14 +7,20 @@ use plimsoll_catalog::{
 use plimsoll_memory::Arena;
 use plimsoll_types::{Datum, Type, array::build_vector};
 
-use super::{NULL, attnums, collation_of, each_table};
+use super::operators::class_of;
+use super::{NULL, Scope, attnums, collation_of, scope};
 use crate::Backend;
 
-pub(super) fn each_index(
-    backend: &Backend,
-    visit: &mut dyn FnMut((&Table, &Index)) -> Result<()>,
-) -> Result<()> {
-    each_table(backend, &mut |table| table.indexes.iter().try_for_each(|it| visit((table, it))))
+type IndexVisitor<'a> = &'a mut dyn FnMut((&Table, &Index)) -> Result<()>;
+
+pub(super) fn each_index(backend: &Backend, visit: IndexVisitor<'_>) -> Result<()> {
+    indexes(backend, Scope::All, visit)
+}
+
+pub(super) fn indexes(backend: &Backend, scope: Scope<'_>, visit: IndexVisitor<'_>) -> Result<()> {
+    scope::tables(backend, scope, &mut |table| {
+        table.indexes.iter().try_for_each(|it| visit((table, it)))
+    })
 }
 
 fn key_numbers<'a>(arena: &'a Arena, index: &Index) -> Result<Datum<'a>> {
@@ -46,7 +52,7 @@ fn key_expressions(index: &Index) -> Option<String> {
     Some(expressions.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
 }
 
-catalog!(PG_INDEX = "pg_index"(2610), each_index, |(table, it), _, arena| {
+catalog!(PG_INDEX = "pg_index"(2610), indexes[scope], |(table, it), _, arena| {
     indexrelid: OID = it.oid,
     indrelid: OID = it.table,
     indnatts: INT2 = (it.keys.len() + it.included.len()) as i16,
@@ -64,17 +70,21 @@ catalog!(PG_INDEX = "pg_index"(2610), each_index, |(table, it), _, arena| {
     indisreplident: BOOL = false,
     indkey: INT2VECTOR = key_numbers(arena, it)?,
     indcollation: OIDVECTOR = key_collations(arena, table, it)?,
-    indclass: OIDVECTOR = build_vector(arena, Type::OID, it.keys.iter().map(|_| Oid::NONE.into()))?,
+    indclass: OIDVECTOR =
+        build_vector(arena, Type::OID, it.keys.iter().map(|key| class_of(key).into()))?,
     indoption: INT2VECTOR = key_options(arena, it)?,
     indexprs: PG_NODE_TREE = key_expressions(it).as_deref(),
     indpred: PG_NODE_TREE = it.predicate.as_ref().map(|expr| expr.sql.as_str()),
 });
 
-fn each_constraint(
+pub(super) fn each_constraint(
     backend: &Backend,
+    scope: Scope<'_>,
     visit: &mut dyn FnMut((&Table, &Constraint)) -> Result<()>,
 ) -> Result<()> {
-    each_table(backend, &mut |table| table.constraints.iter().try_for_each(|it| visit((table, it))))
+    scope::tables(backend, scope, &mut |table| {
+        table.constraints.iter().try_for_each(|it| visit((table, it)))
+    })
 }
 
 /// The columns of its own table that a constraint is about.
@@ -114,7 +124,7 @@ fn index_of(constraint: &Constraint) -> Option<Oid> {
     constraint.own_index().or(constraint.foreign_key().map(|key| key.parent_index))
 }
 
-catalog!(PG_CONSTRAINT = "pg_constraint"(2606), each_constraint, |(table, it), _, arena| {
+catalog!(PG_CONSTRAINT = "pg_constraint"(2606), each_constraint[scope], |(table, it), _, arena| {
     oid: OID = it.oid,
     conname: NAME = it.name.as_str(),
     connamespace: OID = it.schema,

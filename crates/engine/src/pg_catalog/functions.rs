@@ -2,17 +2,22 @@
 
 use plimsoll_base::{Oid, Result, SqlState};
 use plimsoll_catalog::{Object, Relation, oids};
-use plimsoll_types::{Call, Datum, Function, RowSource, ScalarFn, Type, Typmod};
+use plimsoll_types::{Call, Datum, Function, ScalarFn, Type, Typmod};
 
 use super::definitions::{constraint_definition, expression, index_definition, view_definition};
 use super::names::{self, local_relation, locate, named_relation};
-use super::{NULL, sequences, sizes, system};
+use super::{NULL, sequences, sizes, system, types};
 use crate::ddl::{Found, error};
 use crate::{Backend, virtual_table};
 
 use Type as T;
 
-const fn stable(name: &'static str, args: &'static [T], result: T, body: ScalarFn) -> Function {
+pub(super) const fn stable(
+    name: &'static str,
+    args: &'static [T],
+    result: T,
+    body: ScalarFn,
+) -> Function {
     Function::scalar(name, args, result, body).stable()
 }
 
@@ -62,6 +67,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         text(call, view_definition(Backend::of(call)?, args[0].oid())?)
     })
     .optional(1),
+    stable("pg_get_viewdef", &[T::OID, T::INT4], T::TEXT, |call, args| {
+        text(call, view_definition(Backend::of(call)?, args[0].oid())?)
+    }),
     stable("pg_get_viewdef", &[T::TEXT, T::BOOL], T::TEXT, |call, args| {
         let backend = Backend::of(call)?;
         text(call, view_definition(backend, named_relation(backend, args[0].str())?.oid())?)
@@ -81,6 +89,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         let backend = Backend::of(call)?;
         match backend.local_type(args[0].oid())? {
             Some((found, _)) => backend.is_type_visible(&found).map(Datum::from),
+            None if let Some((it, _)) = types::row_type(backend, args[0].oid())? => {
+                names::is_visible(backend, it.oid(), it.name()).map(Datum::from)
+            }
             None => Ok(Type::from_oid(args[0].oid()).map(|_| true).into()),
         }
     }),
@@ -109,6 +120,8 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     stable("to_regclass", &[T::TEXT], T::REGCLASS, to_object),
     stable("to_regtype", &[T::TEXT], T::REGTYPE, to_object),
     stable("to_regnamespace", &[T::TEXT], T::REGNAMESPACE, to_object),
+    stable("to_regproc", &[T::TEXT], T::REGPROC, to_object),
+    stable("to_regprocedure", &[T::TEXT], T::REGPROCEDURE, to_object),
     stable("to_regrole", &[T::TEXT], T::REGROLE, to_object),
     stable("pg_relation_filenode", &[T::REGCLASS], T::OID, |call, args| {
         let relation = local_relation(Backend::of(call)?, args[0].oid())?;
@@ -132,25 +145,9 @@ pub(crate) static FUNCTIONS: &[Function] = &[
         let is_table = backend.objects().table(oid)?.is_some();
         Ok(locate(backend, oid)?.map(|_| is_table).into())
     }),
-    // There are no triggers, extended statistics or partitions, so no id names one.
-    stable("pg_get_triggerdef", &[T::OID, T::BOOL], T::TEXT, |_, _| Ok(NULL)).optional(1),
-    stable("pg_get_statisticsobjdef_columns", &[T::OID], T::TEXT, |_, _| Ok(NULL)),
-    Function::rows("pg_partition_ancestors", &[T::REGCLASS], T::REGCLASS, |_, _| {
-        Ok(Box::new(NoRows))
-    })
-    .columns(&[("relid", T::REGCLASS)])
-    .volatile(),
 ];
 
-struct NoRows;
-
-impl RowSource for NoRows {
-    fn next_row<'a>(&mut self, _: &Call<'a>, _: &mut [Datum<'a>]) -> Result<bool> {
-        Ok(false)
-    }
-}
-
-fn text<'a>(call: &Call<'a>, text: Option<String>) -> Result<Datum<'a>> {
+pub(super) fn text<'a>(call: &Call<'a>, text: Option<String>) -> Result<Datum<'a>> {
     text.map_or(Ok(NULL), |text| call.text(&text))
 }
 
@@ -164,7 +161,9 @@ fn format_type<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     match Backend::of(call)?.type_of(args[0].oid())? {
         _ if args[0].is_null() => Ok(NULL),
         Some(ty) => call.text(&plimsoll_types::type_text(call.context, ty, typmod)?),
-        None => Ok(if args[0].oid() == Oid::NONE { "-" } else { "???" }.into()),
+        None if args[0].oid() == Oid::NONE => Ok("-".into()),
+        None => call
+            .text(types::type_name(Backend::of(call)?, args[0].oid())?.as_deref().unwrap_or("???")),
     }
 }
 
@@ -212,7 +211,9 @@ fn description<'a>(call: &Call<'a>, args: &[Datum<'a>], shared: bool) -> Result<
 }
 
 fn to_object<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    const ABSENT: [SqlState; 4] = [
+    const ABSENT: [SqlState; 6] = [
+        SqlState::UNDEFINED_FUNCTION,
+        SqlState::AMBIGUOUS_FUNCTION,
         SqlState::UNDEFINED_TABLE,
         SqlState::UNDEFINED_OBJECT,
         SqlState::INVALID_SCHEMA_NAME,

@@ -2,28 +2,49 @@
 //!
 //! Nothing here is stored: each scan makes its rows one object at a time.
 
-/// Declares a virtual table. `$source` calls its second argument for each item; the columns'
-/// expressions see the item, the session, and an arena that lasts for one row.
+/// Declares a virtual table. `$source` calls its last argument for each item, and is also given the
+/// [`Scope`] if it is followed by `[scope]`. The columns' expressions see the item, the session,
+/// and an arena that lasts for one row. A column without one is always NULL.
 macro_rules! catalog {
-    ($constant:ident = $name:literal($oid:literal), $source:expr,
+    ($constant:ident = $name:literal($oid:literal), $source:path $([$scope:ident])?,
      |$item:pat_param, $backend:pat_param, $arena:pat_param| {
-        $($column:ident: $ty:ident = $value:expr,)*
+        $($column:ident: $ty:ident $(= $value:expr)?,)*
     }) => {
-        pub(super) const $constant: crate::virtual_table::VirtualTable =
+        pub(crate) const $constant: crate::virtual_table::VirtualTable =
             crate::virtual_table::VirtualTable {
                 oid: plimsoll_base::Oid($oid),
                 name: $name,
-                is_view: $oid >= super::FIRST_VIEW,
+                is_view: $oid >= crate::pg_catalog::FIRST_VIEW,
                 columns: &[$((stringify!($column), plimsoll_types::Type::$ty)),*],
                 rows: |backend, sink| {
                     let mut arena = plimsoll_memory::Arena::new(&backend.account);
-                    $source(backend, &mut |item| {
+                    $source(backend, $(sink.$scope,)? &mut |item| {
                         arena.reset();
                         let ($item, $backend, $arena) = (item, backend, &arena);
-                        sink.push(&[$(plimsoll_types::Datum::from($value)),*])
+                        let mut row = crate::pg_catalog::Row::new(&arena, sink.wanted);
+                        $(
+                            row.advance();
+                            $(if row.is_wanted() {
+                                row.set(plimsoll_types::Datum::from($value))?;
+                            })?
+                        )*
+                        sink.push(row.values())
                     })
                 },
             };
+    };
+}
+
+/// Declares tables that have no rows.
+macro_rules! empty {
+    ($($name:ident($oid:literal) { $($column:ident: $ty:ident),* })*) => {
+        &[$(crate::virtual_table::VirtualTable {
+            oid: plimsoll_base::Oid($oid),
+            name: stringify!($name),
+            is_view: $oid >= crate::pg_catalog::FIRST_VIEW,
+            columns: &[$((stringify!($column), plimsoll_types::Type::$ty)),*],
+            rows: |_, _| Ok(()),
+        }),*]
     };
 }
 
@@ -33,7 +54,13 @@ mod constraints;
 mod definitions;
 mod dependencies;
 mod functions;
+mod information_schema;
+mod inquiries;
 mod names;
+mod operators;
+mod privileges;
+mod procedures;
+mod scope;
 mod sequences;
 mod sizes;
 mod statistics;
@@ -47,7 +74,10 @@ use plimsoll_memory::Arena;
 use plimsoll_types::{Datum, Type, array};
 
 pub(crate) use functions::FUNCTIONS;
+pub(crate) use inquiries::INQUIRIES;
 pub(crate) use names::{object_name, object_oid, relation_name, unplaced};
+pub(crate) use privileges::PRIVILEGES;
+pub(crate) use scope::{Scope, keys};
 pub(crate) use sequences::{SequenceState, sequence_row};
 
 use crate::Backend;
@@ -88,19 +118,48 @@ pub(crate) static TABLES: &[VirtualTable] = &[
     views::PG_SEQUENCES,
     views::PG_TABLES,
     views::PG_VIEWS,
-    absent::PG_AUTH_MEMBERS,
-    absent::PG_EXTENSION,
-    absent::PG_FOREIGN_TABLE,
-    absent::PG_INHERITS,
-    absent::PG_PARTITIONED_TABLE,
-    absent::PG_POLICY,
-    absent::PG_PUBLICATION,
-    absent::PG_PUBLICATION_NAMESPACE,
-    absent::PG_PUBLICATION_REL,
-    absent::PG_RANGE,
-    absent::PG_STATISTIC_EXT,
-    absent::PG_TRIGGER,
 ];
+
+/// The tables that are listed where they are defined.
+pub(crate) static MORE_TABLES: &[&[VirtualTable]] = &[
+    absent::TABLES,
+    information_schema::TABLES,
+    information_schema::EMPTY,
+    operators::TABLES,
+    procedures::TABLES,
+    system::TABLES,
+];
+
+/// One row in the making. Only the columns that are read get their values worked out.
+struct Row<'a> {
+    values: [Datum<'a>; u128::BITS as usize],
+    len: usize,
+    wanted: u128,
+    arena: &'a Arena,
+}
+
+impl<'a> Row<'a> {
+    fn new(arena: &'a Arena, wanted: u128) -> Self {
+        Self { values: [NULL; _], len: 0, wanted, arena }
+    }
+
+    fn advance(&mut self) {
+        self.len += 1;
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.wanted >> (self.len - 1) & 1 == 1
+    }
+
+    #[inline(never)]
+    fn set(&mut self, value: Datum<'_>) -> Result<()> {
+        value.copy_to(self.arena).map(|value| self.values[self.len - 1] = value)
+    }
+
+    fn values(&self) -> &[Datum<'a>] {
+        &self.values[..self.len]
+    }
+}
 
 fn each_relation(backend: &Backend, visit: impl FnMut(&Relation) -> Result<()>) -> Result<()> {
     backend.objects().each_relation(backend.database, visit)
@@ -119,6 +178,14 @@ fn attnums<'a>(arena: &'a Arena, columns: &[ColumnId]) -> Result<Datum<'a>> {
         return Ok(NULL);
     }
     array::build(arena, Type::INT2, columns.iter().map(|column| column.attnum().into()))
+}
+
+/// A `text[]`, or NULL for no texts.
+fn texts<'a>(arena: &'a Arena, texts: &[String]) -> Result<Datum<'a>> {
+    if texts.is_empty() {
+        return Ok(NULL);
+    }
+    array::build(arena, Type::TEXT, texts.iter().map(|text| Datum::text(text)))
 }
 
 /// The collation of a value of type `ty` for which `named` was asked.

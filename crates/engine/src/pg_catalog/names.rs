@@ -7,12 +7,13 @@ use plimsoll_syntax::ast::Name;
 use plimsoll_syntax::{parse_name, parse_type, quote_identifier};
 use plimsoll_types::Type;
 
+use super::procedures;
 use crate::ddl::{Found, error, find_relation, find_schema, no_schema, with_planner};
 use crate::{Backend, virtual_table};
 
 pub(super) fn schema_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
-    if oid == oids::PG_CATALOG {
-        return Ok(Some("pg_catalog".into()));
+    if let Some(name) = oids::system_schema(oid) {
+        return Ok(Some(name.into()));
     }
     let schema = backend.objects().schema(oid)?.filter(|it| it.database == backend.database);
     Ok(schema.map(|it| it.name.clone()))
@@ -38,7 +39,7 @@ pub(super) fn local_relation(backend: &Backend, oid: Oid) -> Result<Option<Relat
 /// The schema and name of any relation.
 pub(super) fn locate(backend: &Backend, oid: Oid) -> Result<Option<(Oid, String)>> {
     if let Some(table) = virtual_table::all().find(|table| table.oid == oid) {
-        return Ok(Some((oids::PG_CATALOG, table.name.into())));
+        return Ok(Some((table.schema().0, table.name.into())));
     }
     Ok(local_relation(backend, oid)?.map(|it| (it.schema(), it.name().into())))
 }
@@ -78,8 +79,9 @@ pub(crate) fn object_name(backend: &Backend, ty: Type, oid: Oid) -> Result<Optio
             let found = locate(backend, oid)?;
             found.map(|(schema, name)| shortest_name(backend, oid, schema, &name)).transpose()
         }
-        Type::REGTYPE => backend.type_name(oid),
+        Type::REGTYPE => super::types::type_name(backend, oid),
         Type::REGNAMESPACE => Ok(schema_name(backend, oid)?.map(quote)),
+        Type::REGPROC | Type::REGPROCEDURE => Ok(procedures::name_of(backend, ty, oid)),
         Type::REGROLE => Ok(role_name(backend, oid)?.map(quote)),
         _ => Ok(None),
     }
@@ -116,12 +118,20 @@ pub(crate) fn object_oid(backend: &Backend, ty: Type, text: &str) -> Result<Oid>
         Type::REGTYPE => {
             let name = parse_type(text, &arena).map_err(unplaced)?;
             let found = with_planner(backend, |planner| planner.type_name(&name));
-            found.map(|(ty, _)| ty.oid()).map_err(unplaced)
+            found.map(|(ty, _)| ty.oid()).or_else(|error| {
+                match find_relation(backend, name.name.schema, name.name.name, None, true)? {
+                    Some(Found::Stored(it)) if it.columns().is_some() => {
+                        Ok(oids::row_types(it.oid())[usize::from(!name.array)])
+                    }
+                    _ => Err(unplaced(error)),
+                }
+            })
         }
         Type::REGNAMESPACE => {
             let name = bare()?;
             find_schema(backend, name)?.map(|schema| schema.oid).ok_or_else(|| no_schema(name))
         }
+        Type::REGPROC | Type::REGPROCEDURE => procedures::named(backend, ty, text),
         Type::REGROLE => {
             let name = bare()?;
             let role = backend.objects().find_role(name)?.map(|role| role.oid);

@@ -4,13 +4,17 @@ use plimsoll_base::Result;
 use plimsoll_catalog::{Column, ColumnStatistics, Table};
 use plimsoll_types::{Call, Datum, Type, Value, array, to_text};
 
-use super::{NULL, each_table};
+use super::{NULL, Scope, scope};
 use crate::Backend;
 
 type Analysed<'a> = (&'a Table, &'a Column, &'a ColumnStatistics);
 
-fn each_column(backend: &Backend, visit: &mut dyn FnMut(Analysed<'_>) -> Result<()>) -> Result<()> {
-    each_table(backend, &mut |table| {
+fn each_column(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: &mut dyn FnMut(Analysed<'_>) -> Result<()>,
+) -> Result<()> {
+    scope::tables(backend, scope, &mut |table| {
         table.live_columns().try_for_each(|(id, column)| {
             let found = backend.objects().statistics(table.oid, id)?;
             found.map_or(Ok(()), |statistics| visit((table, column, &statistics)))
@@ -35,7 +39,7 @@ fn list<'a, 'v>(
     to_text(&call, Type::TEXT_ARRAY, array::build(call.arena, Type::TEXT, texts.into_iter())?)
 }
 
-catalog!(PG_STATS = "pg_stats"(12053), each_column, |(table, column, it), backend, arena| {
+catalog!(PG_STATS = "pg_stats"(12053), each_column[scope], |(table, column, it), backend, arena| {
     schemaname: NAME = table.schema_name.as_str(),
     tablename: NAME = table.name.as_str(),
     attname: NAME = column.name.as_str(),

@@ -3,19 +3,24 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{Database, Object, Role, oids};
+use plimsoll_catalog::{Database, Object, Role, Schema, oids};
+use plimsoll_memory::Arena;
 use plimsoll_storage::Oldest;
+use plimsoll_types::{Datum, Interval, zones_at};
 
 use super::constraints::PG_CONSTRAINT;
 use super::names::is_local;
-use super::{Each, NULL};
-use crate::Backend;
+use super::{Each, NULL, Scope, privileges};
+use crate::{Backend, VirtualTable};
 
 pub(super) const HEAP_METHOD: Oid = Oid(2);
 pub(super) const BTREE_METHOD: Oid = Oid(403);
 const DEFAULT_TABLESPACE: Oid = Oid(1663);
 pub(super) const UTF8: i32 = 6;
 const LOCALE: &str = "C.UTF-8";
+
+pub(super) const TABLES: &[VirtualTable] =
+    &[PG_AUTHID, PG_AVAILABLE_EXTENSIONS, PG_DB_ROLE_SETTING, PG_SHADOW, PG_TIMEZONE_NAMES];
 
 fn each_method(_: &Backend, visit: Each<'_, (Oid, &'static str, u8)>) -> Result<()> {
     [(HEAP_METHOD, "heap", b't'), (BTREE_METHOD, "btree", b'i')].into_iter().try_for_each(visit)
@@ -79,10 +84,10 @@ catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), _, _| 
     datdba: OID = it.owner,
     encoding: INT4 = UTF8,
     datlocprovider: CHAR = b'b',
-    datistemplate: BOOL = false,
-    datallowconn: BOOL = true,
+    datistemplate: BOOL = it.is_template,
+    datallowconn: BOOL = !it.is_closed,
     dathasloginevt: BOOL = false,
-    datconnlimit: INT4 = -1,
+    datconnlimit: INT4 = it.connection_limit.map_or(-1, i64::from),
     datfrozenxid: XID = oldest.xid as u32,
     datminmxid: XID = oldest.multixact as u32,
     dattablespace: OID = DEFAULT_TABLESPACE,
@@ -94,7 +99,7 @@ catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), _, _| 
     datacl: ACLITEM_ARRAY = NULL,
 });
 
-fn each_role(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
+pub(super) fn each_role(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
     let objects = backend.objects();
     objects.roles()?.iter().try_for_each(|&oid| objects.role(oid)?.map_or(Ok(()), &mut *visit))
 }
@@ -131,23 +136,108 @@ catalog!(PG_USER = "pg_user"(12014), each_user, |it, _, _| {
     useconfig: TEXT_ARRAY = NULL,
 });
 
+catalog!(PG_AUTHID = "pg_authid"(1260), each_role, |it, _, _| {
+    oid: OID = it.oid,
+    rolname: NAME = it.name.as_str(),
+    rolsuper: BOOL = it.superuser,
+    rolinherit: BOOL = true,
+    rolcreaterole: BOOL = it.superuser,
+    rolcreatedb: BOOL = it.superuser,
+    rolcanlogin: BOOL = it.login,
+    rolreplication: BOOL = it.superuser,
+    rolbypassrls: BOOL = it.superuser,
+    rolconnlimit: INT4 = -1,
+    rolpassword: TEXT,
+    rolvaliduntil: TIMESTAMPTZ,
+});
+
+catalog!(PG_SHADOW = "pg_shadow"(12005), each_user, |it, _, _| {
+    usename: NAME = it.name.as_str(),
+    usesysid: OID = it.oid,
+    usecreatedb: BOOL = it.superuser,
+    usesuper: BOOL = it.superuser,
+    userepl: BOOL = it.superuser,
+    usebypassrls: BOOL = it.superuser,
+    passwd: TEXT,
+    valuntil: TIMESTAMPTZ,
+    useconfig: TEXT_ARRAY,
+});
+
+fn each_configured(backend: &Backend, visit: Each<'_, Arc<Database>>) -> Result<()> {
+    each_database(backend, &mut |(it, _)| if it.settings.is_empty() { Ok(()) } else { visit(it) })
+}
+
+catalog!(PG_DB_ROLE_SETTING = "pg_db_role_setting"(2964), each_configured, |it, _, arena| {
+    setdatabase: OID = it.oid,
+    setrole: OID = 0,
+    setconfig: TEXT_ARRAY = {
+        let pairs = it.settings.iter().map(|(name, value)| format!("{name}={value}"));
+        super::texts(arena, &pairs.collect::<Vec<_>>())?
+    },
+});
+
+fn each_extension(_: &Backend, visit: Each<'_, &'static str>) -> Result<()> {
+    visit("pg_buffercache")
+}
+
+catalog!(PG_AVAILABLE_EXTENSIONS = "pg_available_extensions"(12081), each_extension, |name, _, _| {
+    name: NAME = name,
+    default_version: TEXT = "1.6",
+    installed_version: TEXT,
+    comment: TEXT = "what is in the page cache; built in",
+});
+
+fn each_zone(backend: &Backend, visit: Each<'_, (&'static str, String, i64, bool)>) -> Result<()> {
+    zones_at(backend.transaction_start()).try_for_each(visit)
+}
+
+catalog!(PG_TIMEZONE_NAMES = "pg_timezone_names"(12126), each_zone,
+|(name, abbreviation, offset, is_summer), _, arena| {
+    name: TEXT = name,
+    abbrev: TEXT = abbreviation.as_str(),
+    utc_offset: INTERVAL =
+        Interval { months: 0, days: 0, micros: offset * 1_000_000 }.to_datum(arena)?,
+    is_dst: BOOL = is_summer,
+});
+
 /// The id, the name and the owner.
 type SchemaVisitor<'a> = &'a mut dyn FnMut((Oid, &str, Oid)) -> Result<()>;
 
-fn each_schema(backend: &Backend, visit: SchemaVisitor<'_>) -> Result<()> {
-    visit((oids::PG_CATALOG, "pg_catalog", oids::POSTGRES_ROLE))?;
-    let objects = backend.objects();
-    for &oid in objects.schemas_in(backend.database)?.iter() {
-        objects.schema(oid)?.map_or(Ok(()), |it| visit((oid, &it.name, it.owner)))?;
+pub(super) fn each_schema(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: SchemaVisitor<'_>,
+) -> Result<()> {
+    for (oid, name) in oids::SYSTEM_SCHEMAS {
+        visit((oid, name, oids::POSTGRES_ROLE))?;
     }
-    Ok(())
+    let objects = backend.objects();
+    let mut list = |schema: Option<Arc<Schema>>| {
+        let local = schema.filter(|it| it.database == backend.database);
+        local.map_or(Ok(()), |it| visit((it.oid, &it.name, it.owner)))
+    };
+    match scope {
+        Scope::Id(oid) => list(objects.schema(oid)?),
+        Scope::Name(name) => list(objects.find_schema(backend.database, name)?),
+        _ => objects
+            .schemas_in(backend.database)?
+            .iter()
+            .try_for_each(|&it| list(objects.schema(it)?)),
+    }
 }
 
-catalog!(PG_NAMESPACE = "pg_namespace"(2615), each_schema, |(oid, name, owner), _, _| {
+/// Everybody may use `public`. Dumps take the lack of this for a revocation.
+fn public_rights<'a>(backend: &Backend, arena: &'a Arena, owner: Oid) -> Result<Datum<'a>> {
+    privileges::list(backend, arena, owner, [(owner, "UC"), (Oid::NONE, "U")])
+}
+
+catalog!(PG_NAMESPACE = "pg_namespace"(2615), each_schema[scope],
+|(oid, name, owner), backend, arena| {
     oid: OID = oid,
     nspname: NAME = name,
     nspowner: OID = owner,
-    nspacl: ACLITEM_ARRAY = NULL,
+    nspacl: ACLITEM_ARRAY =
+        if name == "public" { public_rights(backend, arena, owner)? } else { NULL },
 });
 
 /// The catalog that lists an object, if this database can see the object.
@@ -166,8 +256,14 @@ pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
 /// The object, its catalog, the column's number, and the text.
 type CommentVisitor<'a> = &'a mut dyn FnMut((Oid, Oid, i16, &[u8])) -> Result<()>;
 
-fn each_comment(backend: &Backend, shared: bool, visit: CommentVisitor<'_>) -> Result<()> {
-    backend.objects().each_comment(|oid, number, text| match catalog_of(backend, oid)? {
+fn each_comment(
+    backend: &Backend,
+    scope: Scope<'_>,
+    shared: bool,
+    visit: CommentVisitor<'_>,
+) -> Result<()> {
+    let object = if let Scope::Id(oid) = scope { Some(oid) } else { None };
+    backend.objects().each_comment(object, |oid, number, text| match catalog_of(backend, oid)? {
         Some(catalog) if (catalog == oids::PG_DATABASE) == shared => {
             visit((oid, catalog, number, text))
         }
@@ -175,23 +271,27 @@ fn each_comment(backend: &Backend, shared: bool, visit: CommentVisitor<'_>) -> R
     })
 }
 
-fn each_local_comment(backend: &Backend, visit: CommentVisitor<'_>) -> Result<()> {
-    each_comment(backend, false, visit)
+fn each_local_comment(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: CommentVisitor<'_>,
+) -> Result<()> {
+    each_comment(backend, scope, false, visit)
 }
 
 fn each_shared_comment(backend: &Backend, visit: CommentVisitor<'_>) -> Result<()> {
-    each_comment(backend, true, visit)
+    each_comment(backend, Scope::All, true, visit)
 }
 
-catalog!(PG_DESCRIPTION = "pg_description"(2609), each_local_comment, |it, _, _| {
+catalog!(PG_DESCRIPTION = "pg_description"(2609), each_local_comment[scope], |it, _, _| {
     objoid: OID = it.0,
     classoid: OID = it.1,
     objsubid: INT4 = it.2,
-    description: TEXT = plimsoll_types::Datum::Bytes(it.3),
+    description: TEXT = Datum::Bytes(it.3),
 });
 
 catalog!(PG_SHDESCRIPTION = "pg_shdescription"(2396), each_shared_comment, |it, _, _| {
     objoid: OID = it.0,
     classoid: OID = it.1,
-    description: TEXT = plimsoll_types::Datum::Bytes(it.3),
+    description: TEXT = Datum::Bytes(it.3),
 });

@@ -1,10 +1,12 @@
-//! `pg_type` and `pg_enum`. Layouts are described as PostgreSQL has them, since clients decode by them.
+//! `pg_type` and `pg_enum`. Layouts are PostgreSQL's, since clients decode by them.
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::oids;
+use plimsoll_catalog::{MAX_NAME, Relation, UserType, oids};
 use plimsoll_types::{Label, Type};
 
-use super::{NULL, collation_of};
+use super::names::{local_relation, relation_name};
+use super::procedures::{Codec, SubscriptHandler};
+use super::{NULL, Scope, collation_of, scope};
 use crate::Backend;
 
 pub(super) fn is_by_value(ty: Type) -> bool {
@@ -39,15 +41,109 @@ fn element(ty: Type) -> Option<Type> {
     }
 }
 
-/// The type, its name, its schema and its owner.
-type TypeVisitor<'a> = &'a mut dyn FnMut((Type, &str, Oid, Oid)) -> Result<()>;
+/// A row of `pg_type`.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    /// For the rows of a table or a view, `record` or its array.
+    ty: Type,
+    name: &'a str,
+    schema: Oid,
+    owner: Oid,
+    /// The table or view whose rows it describes, or holds.
+    relation: Option<Oid>,
+}
 
-fn each_type(backend: &Backend, visit: TypeVisitor<'_>) -> Result<()> {
-    Type::all().try_for_each(|ty| visit((ty, ty.name(), oids::PG_CATALOG, oids::POSTGRES_ROLE)))?;
-    backend.each_user_type(&mut |it| {
-        visit((it.ty(), &it.name, it.schema, it.owner))?;
-        visit((it.ty().array_of(), &it.array_name(), it.schema, it.owner))
-    })
+impl Entry<'_> {
+    /// The id of a type that is this one, its element or its array.
+    fn oid_of(self, ty: Option<Type>) -> Oid {
+        match (ty, self.relation) {
+            (None, _) => Oid::NONE,
+            (Some(ty), None) => ty.oid(),
+            (Some(ty), Some(relation)) => oids::row_types(relation)[usize::from(!ty.is_array())],
+        }
+    }
+
+    fn kind(self) -> u8 {
+        self.relation.map_or(kind(self.ty), |_| if self.ty.is_array() { b'b' } else { b'c' })
+    }
+
+    fn codec(self, codec: Codec) -> u32 {
+        let name = if self.ty == Type::RECORD { "record" } else { self.name };
+        codec.of(name, self.kind(), self.ty.is_array() && name.starts_with('_'))
+    }
+}
+
+type TypeVisitor<'a> = &'a mut dyn FnMut(Entry<'_>) -> Result<()>;
+
+/// Visits a type that is not built in, and its array.
+fn with_array(it: Entry<'_>, visit: TypeVisitor<'_>) -> Result<()> {
+    visit(it)?;
+    let name = format!("_{}", &it.name[..it.name.floor_char_boundary(MAX_NAME - 1)]);
+    visit(Entry { ty: it.ty.array_of(), name: &name, ..it })
+}
+
+fn of_user(it: &UserType, visit: TypeVisitor<'_>) -> Result<()> {
+    let UserType { schema, owner, ref name, .. } = *it;
+    with_array(Entry { ty: it.ty(), name, schema, owner, relation: None }, visit)
+}
+
+fn of_rows(it: &Relation, visit: TypeVisitor<'_>) -> Result<()> {
+    let (name, schema, owner, relation) = (it.name(), it.schema(), it.owner(), Some(it.oid()));
+    let entry = Entry { ty: Type::RECORD, name, schema, owner, relation };
+    it.columns().map_or(Ok(()), |_| with_array(entry, visit))
+}
+
+fn each_type(backend: &Backend, scope: Scope<'_>, visit: TypeVisitor<'_>) -> Result<()> {
+    let (schema, owner) = (oids::PG_CATALOG, oids::POSTGRES_ROLE);
+    let built_in = |ty: Type| Entry { ty, name: ty.name(), schema, owner, relation: None };
+    match scope {
+        Scope::Id(oid) if oid < Oid::FIRST_USER => {
+            Type::from_oid(oid).map_or(Ok(()), |ty| visit(built_in(ty)))
+        }
+        Scope::Id(oid) => match (backend.local_type(oid)?, row_type(backend, oid)?) {
+            (Some((it, _)), _) => of_user(&it, visit),
+            (_, Some((it, _))) => of_rows(&it, visit),
+            _ => Ok(()),
+        },
+        // An array's name may have been cut short.
+        Scope::Name(name) if !name.starts_with('_') => {
+            Type::all().filter(|ty| ty.name() == name).try_for_each(|ty| visit(built_in(ty)))?;
+            for &schema in backend.objects().schemas_in(backend.database)?.iter() {
+                backend
+                    .objects()
+                    .find_type(schema, name)?
+                    .map_or(Ok(()), |it| of_user(&it, visit))?;
+            }
+            scope::relations(backend, scope, &mut |it| of_rows(it, visit))
+        }
+        _ => {
+            Type::all().try_for_each(|ty| visit(built_in(ty)))?;
+            backend.each_user_type(&mut |it| of_user(it, visit))?;
+            scope::relations(backend, Scope::All, &mut |it| of_rows(it, visit))
+        }
+    }
+}
+
+/// The table or view whose row type has this id, or the array of that, and whether it is the array.
+pub(super) fn row_type(backend: &Backend, oid: Oid) -> Result<Option<(Relation, bool)>> {
+    for before in [2, 1].into_iter().filter(|_| oid > Oid::FIRST_USER) {
+        if let Some(found) = local_relation(backend, Oid(oid.0 - before))?
+            && found.columns().is_some()
+        {
+            return Ok(Some((found, before == 1)));
+        }
+    }
+    Ok(None)
+}
+
+/// The name of any type, row types too.
+pub(super) fn type_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
+    match row_type(backend, oid)? {
+        Some((it, is_array)) => {
+            Ok(Some(relation_name(backend, &it)? + if is_array { "[]" } else { "" }))
+        }
+        None => backend.type_name(oid),
+    }
 }
 
 fn kind(ty: Type) -> u8 {
@@ -58,49 +154,65 @@ fn kind(ty: Type) -> u8 {
     }
 }
 
-fn each_label(backend: &Backend, visit: &mut dyn FnMut((Oid, &Label)) -> Result<()>) -> Result<()> {
-    backend.each_user_type(&mut |it| {
-        it.shape.labels().iter().try_for_each(|label| visit((it.oid, label)))
-    })
+fn each_label(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: &mut dyn FnMut((Oid, &Label)) -> Result<()>,
+) -> Result<()> {
+    let mut list =
+        |it: &UserType| it.shape.labels().iter().try_for_each(|label| visit((it.oid, label)));
+    match scope {
+        Scope::Id(oid) => backend.local_type(oid)?.map_or(Ok(()), |(it, _)| list(&it)),
+        _ => backend.each_user_type(&mut list),
+    }
 }
 
-catalog!(PG_ENUM = "pg_enum"(3501), each_label, |(ty, label), _, _| {
+catalog!(PG_ENUM = "pg_enum"(3501), each_label[scope], |(ty, label), _, _| {
     oid: OID = label.oid,
     enumtypid: OID = ty,
     enumsortorder: FLOAT4 = f64::from(label.sort_order),
     enumlabel: NAME = label.name.as_str(),
 });
 
-catalog!(PG_TYPE = "pg_type"(1247), each_type, |(it, name, schema, owner), _, _| {
-    oid: OID = it.oid(),
-    typname: NAME = name,
-    typnamespace: OID = schema,
-    typowner: OID = owner,
-    typlen: INT2 = it.length(),
-    typbyval: BOOL = is_by_value(it),
-    typtype: CHAR = kind(it),
-    typcategory: CHAR = it.category() as u8,
-    typispreferred: BOOL = it.is_preferred(),
+catalog!(PG_TYPE = "pg_type"(1247), each_type[scope], |it, _, _| {
+    oid: OID = it.oid_of(Some(it.ty)),
+    typname: NAME = it.name,
+    typnamespace: OID = it.schema,
+    typowner: OID = it.owner,
+    typlen: INT2 = it.ty.length(),
+    typbyval: BOOL = is_by_value(it.ty),
+    typtype: CHAR = it.kind(),
+    typcategory: CHAR = match it.relation {
+        Some(_) if it.ty.is_array() => b'A',
+        Some(_) => b'C',
+        None => it.ty.category() as u8,
+    },
+    typispreferred: BOOL = it.ty.is_preferred(),
     typisdefined: BOOL = true,
     typdelim: CHAR = b',',
-    typrelid: OID = 0,
-    typsubscript: REGPROC = 0,
-    typelem: OID = element(it).map_or(Oid::NONE, Type::oid),
-    typarray: OID = it.array().map_or(Oid::NONE, Type::oid),
-    typinput: REGPROC = 0,
-    typoutput: REGPROC = 0,
-    typreceive: REGPROC = 0,
-    typsend: REGPROC = 0,
+    typrelid: OID = it.relation.filter(|_| !it.ty.is_array()).unwrap_or(Oid::NONE),
+    typsubscript: REGPROC = match element(it.ty) {
+        _ if it.ty == Type::JSONB => SubscriptHandler::Jsonb.oid(),
+        Some(_) if it.ty.is_array() => SubscriptHandler::Array.oid(),
+        Some(_) => SubscriptHandler::Raw.oid(),
+        None => Oid::NONE,
+    },
+    typelem: OID = it.oid_of(element(it.ty)),
+    typarray: OID = it.oid_of(it.ty.array()),
+    typinput: REGPROC = it.codec(Codec::Input),
+    typoutput: REGPROC = it.codec(Codec::Output),
+    typreceive: REGPROC = it.codec(Codec::Receive),
+    typsend: REGPROC = it.codec(Codec::Send),
     typmodin: REGPROC = 0,
     typmodout: REGPROC = 0,
     typanalyze: REGPROC = 0,
-    typalign: CHAR = alignment(it),
-    typstorage: CHAR = storage(it),
+    typalign: CHAR = alignment(it.ty),
+    typstorage: CHAR = storage(it.ty),
     typnotnull: BOOL = false,
     typbasetype: OID = 0,
     typtypmod: INT4 = -1,
     typndims: INT4 = 0,
-    typcollation: OID = collation_of(it, Oid::NONE),
+    typcollation: OID = collation_of(it.ty, Oid::NONE),
     typdefaultbin: PG_NODE_TREE = NULL,
     typdefault: TEXT = NULL,
     typacl: ACLITEM_ARRAY = NULL,

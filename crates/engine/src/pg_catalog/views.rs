@@ -1,13 +1,13 @@
 //! The system views that list relations by name.
 
 use super::classes::{each_sequence, each_view, has_foreign_keys};
-use super::constraints::each_index;
+use super::constraints::indexes;
 use super::definitions::{index_definition, view_definition};
 use super::names::{role_name, schema_name};
 use super::sequences::last_value;
-use super::{NULL, each_table};
+use super::{NULL, scope};
 
-catalog!(PG_TABLES = "pg_tables"(12033), each_table, |it, backend, _| {
+catalog!(PG_TABLES = "pg_tables"(12033), scope::tables[scope], |it, backend, _| {
     schemaname: NAME = it.schema_name.as_str(),
     tablename: NAME = it.name.as_str(),
     tableowner: NAME = role_name(backend, it.owner)?.as_deref(),
@@ -18,7 +18,7 @@ catalog!(PG_TABLES = "pg_tables"(12033), each_table, |it, backend, _| {
     rowsecurity: BOOL = false,
 });
 
-catalog!(PG_INDEXES = "pg_indexes"(12043), each_index, |(table, it), backend, _| {
+catalog!(PG_INDEXES = "pg_indexes"(12043), indexes[scope], |(table, it), backend, _| {
     schemaname: NAME = table.schema_name.as_str(),
     tablename: NAME = table.name.as_str(),
     indexname: NAME = it.name.as_str(),
@@ -26,14 +26,14 @@ catalog!(PG_INDEXES = "pg_indexes"(12043), each_index, |(table, it), backend, _|
     indexdef: TEXT = index_definition(backend, it.oid, 0, false)?.as_deref(),
 });
 
-catalog!(PG_VIEWS = "pg_views"(12028), each_view, |it, backend, _| {
+catalog!(PG_VIEWS = "pg_views"(12028), each_view[scope], |it, backend, _| {
     schemaname: NAME = schema_name(backend, it.schema)?.as_deref(),
     viewname: NAME = it.name.as_str(),
     viewowner: NAME = role_name(backend, it.owner)?.as_deref(),
     definition: TEXT = view_definition(backend, it.oid)?.as_deref(),
 });
 
-catalog!(PG_SEQUENCES = "pg_sequences"(12048), each_sequence, |it, backend, _| {
+catalog!(PG_SEQUENCES = "pg_sequences"(12048), each_sequence[scope], |it, backend, _| {
     schemaname: NAME = schema_name(backend, it.schema)?.as_deref(),
     sequencename: NAME = it.name.as_str(),
     sequenceowner: NAME = role_name(backend, it.owner)?.as_deref(),

@@ -295,8 +295,8 @@ impl Runner {
             (Kind::TidScan { scan, address }, S::TidScan(state), _) => {
                 Ok(fresh && state.fetch(scan, address, m)?)
             }
-            (Kind::VirtualScan { relation, columns, .. }, S::VirtualScan(state), _) => {
-                state.next(*relation, columns, fresh, m)
+            (Kind::VirtualScan { relation, columns, lookup, .. }, S::VirtualScan(state), _) => {
+                state.next(*relation, columns, lookup.as_deref(), fresh, m)
             }
             (Kind::Expand { input, calls, ordinality, .. }, S::Expand(state), [rows]) => {
                 state.next((input, rows), calls, *ordinality, fresh, m)

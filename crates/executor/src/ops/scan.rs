@@ -1,10 +1,11 @@
 //! Reading a whole table, one row by its address, or a table that the engine makes up.
 
 use plimsoll_base::{Oid, Result, RowId};
-use plimsoll_memory::Buffer;
-use plimsoll_plan::{Expr, Scan, Slot};
+use plimsoll_memory::{Arena, Buffer, ChargedVec};
+use plimsoll_plan::{Expr, Lookup, Scan, Slot};
 use plimsoll_spill::Spool;
 use plimsoll_storage::HeapScan;
+use plimsoll_types::{Datum, array::Array};
 
 use crate::codec;
 use crate::frame::{BufferId, Frame};
@@ -76,47 +77,89 @@ impl TidScan {
     }
 }
 
-/// Asks for the rows once per run, however often it is restarted.
+/// Asks for the rows once per run, however often it is restarted, or once for each look-up.
 pub(super) struct VirtualScan {
     rows: Option<Spool>,
+    /// The value that `rows` were looked up by, encoded.
+    sought: Buffer,
     slots: Vec<Slot>,
     buffer: BufferId,
 }
 
 impl VirtualScan {
     pub fn new(frame: &mut Frame) -> Result<Self> {
-        Ok(Self { rows: None, slots: Vec::new(), buffer: frame.add_buffer()? })
+        let sought = Buffer::new(frame.account());
+        Ok(Self { rows: None, sought, slots: Vec::new(), buffer: frame.add_buffer()? })
     }
 
     pub fn next(
         &mut self,
         relation: Oid,
         columns: &[(usize, Slot)],
+        lookup: Option<&Lookup>,
         fresh: bool,
         m: &mut Machine,
     ) -> Result<bool> {
-        let rows = match &mut self.rows {
-            Some(rows) => rows,
-            None => {
-                let (mut rows, mut bytes) = (m.spool(), Buffer::new(m.account()));
-                m.host.virtual_rows(relation, &mut |row| {
-                    bytes.clear();
-                    columns.iter().try_for_each(|&(at, _)| codec::write(row[at], &mut bytes))?;
-                    rows.push(&bytes)
-                })?;
-                self.slots = columns.iter().map(|column| column.1).collect();
-                self.rows.insert(rows)
-            }
-        };
-        if fresh {
-            rows.rewind();
+        if fresh || self.rows.is_none() {
+            self.start(relation, columns, lookup, m)?;
         }
-        let Some(row) = rows.next_row()? else { return Ok(false) };
+        let Some(row) = self.rows.as_mut().map_or(Ok(None), Spool::next_row)? else {
+            return Ok(false);
+        };
         m.frame().restore(self.buffer, &self.slots, row)?;
         Ok(true)
     }
 
+    fn start(
+        &mut self,
+        relation: Oid,
+        columns: &[(usize, Slot)],
+        lookup: Option<&Lookup>,
+        m: &mut Machine,
+    ) -> Result<()> {
+        let (host, account) = (m.host, m.account().clone());
+        let (mut sought, mut bytes) = (Buffer::new(&account), Buffer::new(&account));
+        let (arena, mut values) = (Arena::new(&account), ChargedVec::new(&account));
+        if let Some(lookup) = lookup {
+            let argument = &lookup.condition.args[lookup.argument];
+            let value = m.eval(argument)?.copy_to(&arena)?;
+            codec::write(value, &mut sought)?;
+            match argument.ty.element().filter(|_| !value.is_null()) {
+                Some(ty) => {
+                    Array::parse(ty, value.bytes())?.iter().try_for_each(|it| values.push(it))?
+                }
+                None => values.push(value)?,
+            }
+        }
+        if let Some(rows) = self.rows.as_mut().filter(|_| sought[..] == self.sought[..]) {
+            rows.rewind();
+            return Ok(());
+        }
+        self.rows = None;
+        let mut rows = m.spool();
+        let mut emit = |row: &[Datum<'_>]| {
+            bytes.clear();
+            columns.iter().try_for_each(|&(at, _)| codec::write(row[at], &mut bytes))?;
+            rows.push(&bytes)
+        };
+        match lookup {
+            None => host.virtual_rows(relation, columns, None, &mut emit)?,
+            Some(lookup) => {
+                values.retain(|value| !value.is_null());
+                values.sort_unstable_by_key(|value| (value.int(), value.bytes()));
+                for equal in values.chunk_by(|a, b| a == b) {
+                    let key = Some((lookup.column, equal[0]));
+                    host.virtual_rows(relation, columns, key, &mut emit)?;
+                }
+            }
+        }
+        self.slots = columns.iter().map(|column| column.1).collect();
+        (self.rows, self.sought) = (Some(rows), sought);
+        Ok(())
+    }
+
     pub fn release(&mut self) {
         self.rows = None;
+        self.sought.reset(0);
     }
 }

@@ -29,10 +29,16 @@ const CATALOGS: &str = "
     ts_config ts_config_map ts_dict ts_parser ts_template type user user_mapping user_mappings
     views wait_events";
 
+/// The views of `information_schema` that plimsoll lacks.
+const STANDARD_VIEWS: &str = "
+    collation_character_set_applicability data_type_privileges role_routine_grants
+    role_udt_grants role_usage_grants routine_privileges sql_features sql_implementation_info
+    sql_parts sql_sizing udt_privileges usage_privileges";
+
 pub(super) fn is_system_relation(name: &ast::Name<'_>) -> bool {
     let is_listed = |rest| CATALOGS.split_whitespace().any(|known| known == rest);
     match name.schema {
-        Some("information_schema") => true,
+        Some("information_schema") => STANDARD_VIEWS.split_whitespace().any(|it| it == name.name),
         Some("pg_catalog") | None => name.name.strip_prefix("pg_").is_some_and(is_listed),
         Some(_) => false,
     }

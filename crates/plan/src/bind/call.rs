@@ -42,7 +42,8 @@ impl Binder<'_> {
         }
         self.check_collation(name.name, at)?;
         let given: Vec<_> = args.iter().map(|arg| arg.ty).collect();
-        if let Some(schema) = name.schema.filter(|&schema| schema != "pg_catalog") {
+        let home = if name.name.starts_with("_pg_") { "information_schema" } else { "pg_catalog" };
+        if let Some(schema) = name.schema.filter(|&schema| schema != home) {
             self.require_schema(schema, at)?;
             return Err(no_such_function(name, &given));
         }

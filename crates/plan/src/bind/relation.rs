@@ -13,7 +13,8 @@ use super::{
     scope::{Item, ItemColumn, ItemKind},
 };
 use crate::{
-    Expr, RelationUse, Scan, Slot, Source, SystemColumn, TableLock, logical::Rel,
+    Expr, RelationUse, Scan, Slot, Source, SystemColumn, TableLock,
+    logical::{Rel, VirtualRel},
     workspace::IndexExprs,
 };
 
@@ -90,12 +91,13 @@ impl Binder<'_> {
             }
             Source::Stored(sequence) => {
                 let oid = sequence.oid();
-                let (rel, item) = self.made_up(oid, sequence.name(), &SEQUENCE_COLUMNS, alias)?;
+                let (rel, item) =
+                    self.made_up(oid, sequence.name(), &SEQUENCE_COLUMNS, Vec::new(), alias)?;
                 (oid, name.schema.unwrap_or("public").to_owned(), rel, item)
             }
             Source::Virtual(it) => {
-                let (rel, item) = self.made_up(it.oid, it.name, &it.columns, alias)?;
-                (it.oid, name.schema.unwrap_or("pg_catalog").to_owned(), rel, item)
+                let (rel, item) = self.made_up(it.oid, it.name, &it.columns, it.keys, alias)?;
+                (it.oid, it.schema.to_owned(), rel, item)
             }
         };
         item.relation = Some((schema, name.name.to_owned()));
@@ -177,6 +179,7 @@ impl Binder<'_> {
         relation: Oid,
         name: &str,
         shape: &[(&str, Type)],
+        keys: Vec<usize>,
         alias: &str,
     ) -> Result<(Rel, Item)> {
         let (mut slots, mut columns) = (Vec::new(), Vec::new());
@@ -192,7 +195,8 @@ impl Binder<'_> {
         item.system.push((SystemColumn::TableOid, self.work.assign(oid, &mut constants)?));
         item.present = Some(constants[0].slot);
         let (name, alias) = (name.to_owned(), alias.to_owned());
-        Ok((Rel::Virtual { relation, name, alias, columns: slots }.project(constants), item))
+        let table = VirtualRel { relation, name, alias, columns: slots, keys };
+        Ok((Rel::Virtual(table).project(constants), item))
     }
 
     fn view(&mut self, view: &Arc<View>, alias: &str) -> Result<(Rel, Item)> {

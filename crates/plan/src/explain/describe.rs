@@ -66,7 +66,10 @@ impl Explainer<'_, '_> {
                     on(&table.name, &it.scan.alias)
                 )
             }
-            NodeKind::VirtualScan { name, alias, .. } => {
+            NodeKind::VirtualScan { name, alias, lookup, .. } => {
+                if let Some(lookup) = lookup {
+                    details.push(("Lookup Cond", self.printer.print(&lookup.condition)?));
+                }
                 format!("Catalog Scan {}", on(name, alias))
             }
             NodeKind::Expand { calls, alias, .. } => match &calls[..] {

@@ -212,6 +212,7 @@ fn exprs_of(node: &Node) -> Vec<&Expr> {
     let mut exprs: Vec<_> = match &node.kind {
         NodeKind::Values { cells, .. } => cells.iter().filter(|it| it.has_subquery()).collect(),
         NodeKind::IndexScan(it) => it.conditions.iter().collect(),
+        NodeKind::VirtualScan { lookup: Some(it), .. } => vec![&it.condition],
         NodeKind::TidScan { address: expr, .. } | NodeKind::Gate { condition: expr, .. } => {
             vec![expr]
         }

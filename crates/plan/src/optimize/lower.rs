@@ -75,6 +75,7 @@ impl Optimizer<'_, '_> {
         self.work.spend(2 * size_of::<Node>())?;
         match rel {
             Rel::Table(scan) => self.scan(scan, conditions, wanted),
+            Rel::Virtual(table) => Ok(self.virtual_scan(table, conditions, wanted)),
             Rel::Over(input, step) => self.step(*input, *step, conditions, wanted),
             Rel::Join(join) => self.join(*join, conditions, wanted),
             Rel::Set(set) => self.set(*set, conditions, wanted),
@@ -347,9 +348,6 @@ impl Optimizer<'_, '_> {
                 (rows as f64, NodeKind::Values { columns, cells, rows })
             }
             Rel::Feed { columns } => (UNKNOWN_ROWS, NodeKind::Feed { columns }),
-            Rel::Virtual { relation, name, alias, columns } => {
-                (UNKNOWN_ROWS, NodeKind::VirtualScan { relation, name, alias, columns })
-            }
             Rel::Cte { cte, alias, columns, work_table: false } => {
                 (self.cte_rows(cte), NodeKind::CteScan { cte, alias, columns })
             }

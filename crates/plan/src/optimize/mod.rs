@@ -6,6 +6,7 @@
 //! what each buffering node must carry.
 
 mod access;
+mod catalog;
 mod fold;
 mod group;
 mod imply;

@@ -171,9 +171,8 @@ impl Optimizer<'_, '_> {
             Rel::Cte { cte, work_table: false, .. } => {
                 self.after(listed(self.cte_rows(*cte)), conditions)
             }
-            Rel::Feed { .. } | Rel::Virtual { .. } | Rel::Cte { .. } => {
-                self.after(listed(UNKNOWN_ROWS), conditions)
-            }
+            Rel::Virtual(table) => self.predict_virtual(table, conditions),
+            Rel::Feed { .. } | Rel::Cte { .. } => self.after(listed(UNKNOWN_ROWS), conditions),
             Rel::Set(set) => {
                 let mut total = Prediction::default();
                 for (branch, _) in &set.branches {

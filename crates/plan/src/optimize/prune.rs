@@ -198,9 +198,12 @@ impl Pass<'_, '_, '_> {
                 self.exprs(bounds.map(|bound| &mut bound.value))?;
                 self.scan(&mut it.scan)
             }
-            NodeKind::VirtualScan { columns, .. }
-            | NodeKind::CteScan { columns, .. }
-            | NodeKind::WorkTableScan { columns, .. } => {
+            NodeKind::VirtualScan { columns, lookup, .. } => {
+                self.exprs(lookup.iter_mut().map(|it| &mut it.condition))?;
+                columns.retain(|it| self.is_read(it.1));
+                columns.iter().map(|it| it.1).collect()
+            }
+            NodeKind::CteScan { columns, .. } | NodeKind::WorkTableScan { columns, .. } => {
                 columns.retain(|it| self.is_read(it.1));
                 columns.iter().map(|it| it.1).collect()
             }

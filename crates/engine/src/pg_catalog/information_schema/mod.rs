@@ -1,0 +1,95 @@
+//! The standard's views of the catalog. Their columns have the types under PostgreSQL's domains.
+
+mod absent;
+mod columns;
+mod constraints;
+mod relations;
+mod routines;
+
+use plimsoll_base::Result;
+use plimsoll_catalog::oids;
+
+pub(super) use absent::EMPTY;
+
+use super::Each;
+use super::names::role_name;
+use super::system::{each_role, each_schema};
+use crate::{Backend, VirtualTable};
+
+pub(super) const TABLES: &[VirtualTable] = &[
+    CATALOG_NAME,
+    CHARACTER_SETS,
+    COLLATIONS,
+    ENABLED_ROLES,
+    SCHEMATA,
+    columns::COLUMNS,
+    columns::COLUMN_COLUMN_USAGE,
+    columns::COLUMN_PRIVILEGES,
+    columns::COLUMN_UDT_USAGE,
+    columns::ELEMENT_TYPES,
+    columns::ROLE_COLUMN_GRANTS,
+    constraints::CHECK_CONSTRAINTS,
+    constraints::CONSTRAINT_COLUMN_USAGE,
+    constraints::CONSTRAINT_TABLE_USAGE,
+    constraints::KEY_COLUMN_USAGE,
+    constraints::REFERENTIAL_CONSTRAINTS,
+    constraints::TABLE_CONSTRAINTS,
+    relations::ROLE_TABLE_GRANTS,
+    relations::SEQUENCES,
+    relations::TABLES,
+    relations::TABLE_PRIVILEGES,
+    relations::VIEWS,
+    relations::VIEW_COLUMN_USAGE,
+    relations::VIEW_TABLE_USAGE,
+    routines::PARAMETERS,
+    routines::ROUTINES,
+];
+
+fn yes_or_no(answer: bool) -> &'static str {
+    if answer { "YES" } else { "NO" }
+}
+
+/// What the standard calls the session's database.
+fn database(backend: &Backend) -> &str {
+    &backend.database_name
+}
+
+fn once(_: &Backend, visit: Each<'_, ()>) -> Result<()> {
+    visit(())
+}
+
+catalog!(CATALOG_NAME = "information_schema_catalog_name"(13348), once, |(), backend, _| {
+    catalog_name: NAME = database(backend),
+});
+
+catalog!(CHARACTER_SETS = "character_sets"(13371), once, |(), backend, _| {
+    character_set_catalog: NAME, character_set_schema: NAME,
+    character_set_name: NAME = "UTF8",
+    character_repertoire: NAME = "UCS",
+    form_of_use: NAME = "UTF8",
+    default_collate_catalog: NAME = database(backend),
+    default_collate_schema: NAME, default_collate_name: NAME,
+});
+
+fn each_collation(_: &Backend, visit: Each<'_, &'static str>) -> Result<()> {
+    oids::COLLATIONS.iter().try_for_each(|it| visit(it.1))
+}
+
+catalog!(COLLATIONS = "collations"(13386), each_collation, |name, backend, _| {
+    collation_catalog: NAME = database(backend),
+    collation_schema: NAME = "pg_catalog",
+    collation_name: NAME = name,
+    pad_attribute: VARCHAR = "NO PAD",
+});
+
+catalog!(ENABLED_ROLES = "enabled_roles"(13445), each_role, |it, _, _| {
+    role_name: NAME = it.name.as_str(),
+});
+
+catalog!(SCHEMATA = "schemata"(13502), each_schema[scope], |(_, name, owner), backend, _| {
+    catalog_name: NAME = database(backend),
+    schema_name: NAME = name,
+    schema_owner: NAME = role_name(backend, owner)?.as_deref(),
+    default_character_set_catalog: NAME, default_character_set_schema: NAME,
+    default_character_set_name: NAME, sql_path: VARCHAR,
+});
