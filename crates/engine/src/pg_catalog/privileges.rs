@@ -154,7 +154,11 @@ fn exists(backend: &Backend, on: On, object: Datum<'_>, column: Datum<'_>) -> Re
                 return Ok(false);
             };
             if on == On::Sequence && !matches!(found, Found::Stored(Relation::Sequence(_))) {
-                return absent(error!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", found.name()));
+                return absent(error!(
+                    WRONG_OBJECT_TYPE,
+                    "\"{}\" is not a sequence",
+                    name.unwrap_or(found.name())
+                ));
             }
             return has_column(backend, &found, column);
         }

@@ -237,6 +237,9 @@ impl Binder<'_> {
     fn subscripted(&mut self, it: &ast::Subscripted<'_>) -> Result<Expr> {
         let array = self.expr(&it.operand)?;
         let at = array.start();
+        if let (Type::NAME, [ast::Subscript::Index(index)]) = (array.ty, it.subscripts) {
+            return Ok(super::parts::name_byte(array, self.subscript(index)?));
+        }
         let element = element_of(array.ty, at)?;
         if it.subscripts.len() > MAX_DIMENSIONS {
             let message = format!(

@@ -29,3 +29,14 @@ pub(super) fn with_element(array: Expr, subscripts: Vec<Expr>, element: Expr) ->
 pub(super) fn field(record: Expr, index: usize, ty: Type) -> Expr {
     Expr::new(Op::Call(&FIELD, Spelling::Plain), [record, Expr::int4(index as i32)], ty)
 }
+
+/// `name[index]`: a byte of it, from 0. A name is padded with zeros to its type's length.
+pub(super) fn name_byte(name: Expr, index: Expr) -> Expr {
+    static BYTE: Function =
+        Function::scalar("name_byte", &[Type::NAME, Type::INT4], Type::CHAR, |_, args| {
+            let at =
+                (0..Type::NAME.length().into()).contains(&args[1].int()).then(|| args[1].int());
+            Ok(at.map(|at| args[0].bytes().get(at as usize).copied().unwrap_or(0)).into())
+        });
+    Expr::new(Op::Call(&BYTE, Spelling::Plain), [name, index], Type::CHAR)
+}
