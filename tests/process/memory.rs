@@ -128,7 +128,7 @@ fn connections_beyond_what_fits_are_refused() {
         }
         wires.push(wire);
     };
-    assert_eq!(refusal, ["E FATAL 53200", "closed"]);
+    assert_eq!(refusal, ["E FATAL 53300", "closed"]);
     assert!(wires.len() >= 100, "only {} connections fit", wires.len());
     wires.iter_mut().for_each(Wire::assert_alive);
     server.assert_within_limit();

@@ -16,6 +16,9 @@ use crate::session::PoolSession;
 use crate::stats::Context;
 use crate::write::MAX_RUN;
 
+/// A table no larger than this may well be in the processor's cache.
+const CACHED_BLOCKS: u32 = 256;
+
 /// A pass over more than this share of the pool uses a ring.
 pub(crate) const LARGE_SHARE: u32 = 4;
 
@@ -82,6 +85,8 @@ impl PoolSession {
         let mut pin = self.find(id, max_usage, ring.if_needed())?;
         if read_ahead && !pin.frame().is_loaded() {
             pin = self.read_ahead(pin, ring)?;
+        } else if read_ahead && ring.blocks > CACHED_BLOCKS && !ring.ahead.contains(&id.block.0) {
+            self.pool.prefetch(PageId { block: BlockNo(id.block.0 + 1), ..id });
         }
         if ring.ahead.contains(&id.block.0) && pin.frame().is_loaded() {
             return Ok(pin);

@@ -43,6 +43,14 @@ impl Pool {
         self.pages.as_ptr().cast::<Page>().as_ptr().wrapping_add(index as usize)
     }
 
+    /// Starts bringing a page into the processor's cache, if it is in the pool.
+    #[inline]
+    pub(crate) fn prefetch(&self, id: PageId) {
+        if let Some(index) = self.table.guess(id.to_bits()) {
+            plimsoll_memory::prefetch_at(self.bytes(index).cast(), PAGE_SIZE);
+        }
+    }
+
     /// Copies a frame that the caller has pinned, for writing out. Fails only if it may not `wait`.
     pub(crate) fn copy_out(&self, index: u32, wait: bool, copy: &mut Page) -> bool {
         let latch = self.latch(index);

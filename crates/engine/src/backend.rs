@@ -10,7 +10,7 @@ use plimsoll_base::settings::setting;
 use plimsoll_base::{Error, Oid, Result, SessionId, SqlState, Waiter, clock};
 use plimsoll_catalog::{CatalogSession, Objects, oids};
 use plimsoll_executor::Constraints;
-use plimsoll_memory::{Account, Admission, Charge, Consumer, Grant, KB};
+use plimsoll_memory::{Account, Admission, ByteSize, Charge, Grant, KB};
 use plimsoll_storage::Access;
 use plimsoll_txn::Txn;
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
@@ -32,6 +32,8 @@ use crate::{Shared, Startup};
 const ALLOWANCE: usize = 64 * KB;
 /// The session's own structures, and the small allocations that come and go with its statements.
 const FOOTPRINT: usize = 12 * KB;
+/// About what an idle session is charged besides its stack.
+const AT_REST: usize = ALLOWANCE + 48 * KB;
 
 pub(crate) struct Backend {
     pub id: SessionId,
@@ -75,11 +77,10 @@ struct Connecting {
 impl Connecting {
     fn new(shared: &Arc<Shared>, stack: usize) -> Result<Self> {
         shared.check_open()?;
-        let account = Account::with_allowance(&shared.budget, Consumer::Sessions, ALLOWANCE)?;
-        account.mark_stack();
         let waiter = Arc::new(Waiter::new(shared.next_session_id()));
+        let account = Account::for_session(&shared.budget, ALLOWANCE, &waiter)?;
+        account.mark_stack();
         let footprint = account.charge(FOOTPRINT + stack)?;
-        account.wait_when_crowded(&waiter);
         Ok(Self {
             shared: shared.clone(),
             footprint,
@@ -162,6 +163,13 @@ impl Shared {
 
 impl Backend {
     pub fn log_in(shared: &Arc<Shared>, startup: &Startup) -> Result<Self> {
+        let room = shared.budget.room_for_sessions(AT_REST + startup.stack);
+        if shared.sessions.count() >= room {
+            let (message, limit) = ("sorry, too many clients already", shared.budget.limit());
+            return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, message)
+                .detail(format!("The memory limit of {} has room for {room}.", ByteSize(limit)))
+                .hint("Use fewer connections, or raise \"memory_limit\"."));
+        }
         let connecting = Connecting::new(shared, startup.stack)?;
         let (role, database) = connecting.look_up(|objects| {
             let role = objects.find_role(&startup.user)?.ok_or_else(|| {
@@ -181,7 +189,7 @@ impl Backend {
             kind: "client backend",
             started: clock::timestamp(),
         };
-        let limit = shared.max_connections();
+        let limit = shared.max_connections().min(room);
         let backend = connecting.register(identity, limit)?;
         // Closing and DROP DATABASE both look for sessions, and may have looked a moment ago.
         shared.check_open()?;

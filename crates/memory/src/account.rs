@@ -74,6 +74,22 @@ impl Account {
         Ok(Self::open(budget, consumer, allowance))
     }
 
+    /// A session's account, which holds at least `allowance`. Here and later, a charge that fails
+    /// only because others' statements hold the memory waits for them instead, so only the waiter's
+    /// own thread may charge it.
+    pub fn for_session(
+        budget: &Arc<Budget>,
+        allowance: usize,
+        waiter: &Arc<Waiter>,
+    ) -> Result<Self> {
+        let (consumer, applicant) = (Consumer::Sessions, Self::new(budget, Consumer::Sessions));
+        applicant.wait_when_crowded(waiter);
+        applicant.0.outlast_crowd(allowance, || budget.take(consumer, allowance))?;
+        let account = Self::open(budget, consumer, allowance);
+        account.wait_when_crowded(waiter);
+        Ok(account)
+    }
+
     /// A session's account on a budget of its own: for tests and tools.
     pub fn standalone(limit: usize) -> Self {
         Self::new(&Budget::new(limit), Consumer::Sessions)

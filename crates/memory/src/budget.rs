@@ -189,6 +189,11 @@ impl Budget {
         self.limit().saturating_sub(self.held_by(Consumer::Fixed))
     }
 
+    /// How many sessions of `bytes` each leave a third for the statements that they will run.
+    pub fn room_for_sessions(&self, bytes: usize) -> usize {
+        self.flexible() / 3 * 2 / bytes
+    }
+
     /// M4.
     pub(crate) fn share_of_minimums(&self) -> usize {
         self.flexible() / 8

@@ -31,28 +31,22 @@ pub fn trim_allocator() {
     }
 }
 
-fn kilobytes_field(path: &str, field: &str) -> Option<usize> {
-    let text = fs::read_to_string(path).ok()?;
-    let value = text.lines().find_map(|line| line.strip_prefix(field))?;
-    Some(value.split_whitespace().next()?.parse::<usize>().ok()? * KB)
+/// The two parts of the resident size, in bytes.
+#[derive(Clone, Copy)]
+pub struct Resident {
+    /// Heap, stacks and mapped regions.
+    pub anonymous: usize,
+    pub code: usize,
 }
 
-/// Resident bytes that are not backed by a file: heap, stacks and mapped regions.
-pub fn anonymous_resident() -> Option<usize> {
-    kilobytes_field("/proc/self/status", "RssAnon:")
-}
-
-/// The most that the program's and its libraries' files can add to the resident size.
-pub fn code_size() -> Option<usize> {
-    let size = |line: &str| {
-        let mut fields = line.split_whitespace();
-        let (start, end) = fields.next()?.split_once('-')?;
-        let readable = fields.next()?.starts_with('r');
-        let is_file = fields.nth(3)?.starts_with('/');
-        let address = |hex| usize::from_str_radix(hex, 16).ok();
-        (readable && is_file).then_some(address(end)? - address(start)?)
+pub fn resident() -> Option<Resident> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let field = |name| {
+        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        Some(value.split_whitespace().next()?.parse::<usize>().ok()? * KB)
     };
-    Some(fs::read_to_string("/proc/self/maps").ok()?.lines().filter_map(size).sum())
+    let anonymous = field("RssAnon:")?;
+    Some(Resident { anonymous, code: field("VmRSS:")?.saturating_sub(anonymous) })
 }
 
 /// Whether the kernel gives huge pages to a mapping that asks for them.

@@ -73,6 +73,18 @@ impl Region {
         !wanted
     }
 
+    /// Makes `range`, which starts on an OS page, resident in one call instead of a fault for each
+    /// page. Where the kernel cannot, the faults still come.
+    pub(crate) fn populate(&self, range: Range<usize>) {
+        assert!(range.start <= range.end && range.end <= self.len);
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is inside the mapping, and this advice changes no contents.
+        unsafe {
+            let first = self.start.as_ptr().add(range.start).cast();
+            _ = mm::madvise(first, range.len(), mm::Advice::LinuxPopulateWrite);
+        }
+    }
+
     /// Returns the whole OS pages within `range` to the system. They read as zero afterwards.
     ///
     /// # Safety

@@ -277,7 +277,7 @@ pub struct Aggregate {
     /// Rows with equal keys arrive together, and groups must leave in that order.
     pub sorted: bool,
     pub calls: Vec<AggregateCall>,
-    /// Input slots that ancestors read, keys included. They get the group's first row's values.
+    /// Input slots that ancestors read. They get the group's first row's values.
     pub carry: Vec<Slot>,
     /// Every input slot that `keys`, `calls` or `carry` name: what a spilled row must hold.
     pub reads: Vec<Slot>,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use plimsoll_base::clock::{self, Duration, Instant};
 use plimsoll_base::{Error, Result, SqlState, sync};
 use plimsoll_engine::Engine;
-use plimsoll_memory::{Account, Buffer, Consumer, KB, MB};
+use plimsoll_memory::{Account, Buffer, Charge, Consumer, KB, MB};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::connection;
@@ -27,6 +27,8 @@ const CAPACITY: usize = 256;
 const CROWDED_TIME_LIMIT: Duration = Duration::from_secs(1);
 /// How long to stop accepting after a failure, such as having no descriptor left.
 const BACK_OFF: Duration = Duration::from_millis(100);
+/// How often a guest that waits for memory asks again.
+const RETRY: Duration = Duration::from_millis(5);
 /// Threads beyond `max_connections`, for sessions that have just ended or are about to be refused.
 const SPARE_THREADS: usize = 16;
 /// Address space, twice the depth that a statement may reach. It is charged as it is used.
@@ -53,6 +55,8 @@ struct Guest {
     arrived: Instant,
     packet: Buffer,
     declined_encryption: u8,
+    /// Its log-in has been read, and others' statements hold the memory for its thread.
+    awaits_memory: bool,
 }
 
 impl Lobby {
@@ -82,11 +86,17 @@ impl Lobby {
                 (PollFlags::empty(), Some(opens))
             };
 
+            let is_crowded = self.guests.iter().any(|guest| guest.awaits_memory);
+            let deadline = if is_crowded { Some(clock::now() + RETRY) } else { deadline };
+
             let mut descriptors = vec![
                 PollFd::new(&self.closing, PollFlags::IN),
                 PollFd::new(&self.listener, listening),
             ];
-            descriptors.extend(self.guests.iter().map(|g| PollFd::new(&g.stream, PollFlags::IN)));
+            descriptors.extend(self.guests.iter().map(|guest| {
+                let wanted = if guest.awaits_memory { PollFlags::empty() } else { PollFlags::IN };
+                PollFd::new(&guest.stream, wanted)
+            }));
             if let Err(cause) = socket::poll(&mut descriptors, deadline) {
                 tracing::warn!("could not wait for connections: {cause}");
             }
@@ -98,7 +108,9 @@ impl Lobby {
             let now = clock::now();
             for (guest, &has_sent) in std::mem::take(&mut self.guests).into_iter().zip(&ready[2..])
             {
-                if has_sent {
+                if has_sent && guest.awaits_memory {
+                    // It was asked for nothing, so it has hung up.
+                } else if has_sent || guest.awaits_memory {
                     self.attend(guest);
                 } else if now < guest.arrived + TIME_LIMIT {
                     self.guests.push(guest);
@@ -127,10 +139,11 @@ impl Lobby {
         // Without this, a client whose machine vanished would hold its locks for good.
         _ = rustix::net::sockopt::set_socket_keepalive(&stream, true);
         if self.guests.len() >= CAPACITY {
-            self.guests.remove(0);
+            startup::refuse(&self.guests.remove(0).stream, &too_many());
         }
         let (arrived, packet) = (clock::now(), Buffer::new(&self.account));
-        self.attend(Guest { stream, address, arrived, packet, declined_encryption: 0 });
+        let (declined_encryption, awaits_memory) = (0, false);
+        self.attend(Guest { stream, address, arrived, packet, declined_encryption, awaits_memory });
     }
 
     fn attend(&mut self, mut guest: Guest) {
@@ -138,6 +151,9 @@ impl Lobby {
             Ok(true) => {}
             Ok(false) => return self.guests.push(guest),
             Err(error) if error.state == SqlState::CONNECTION_FAILURE => return,
+            Err(error) if error.state == SqlState::OUT_OF_MEMORY => {
+                return startup::refuse(&guest.stream, &too_many());
+            }
             Err(error) => return startup::refuse(&guest.stream, &error),
         }
         match Opening::read(Fields(&guest.packet[4..])) {
@@ -158,8 +174,17 @@ impl Lobby {
             }
             Ok(Opening::Login(mut login)) => {
                 login.startup.client = Some(guest.address);
+                let account = Account::new(self.engine.budget(), Consumer::Sessions);
+                let parsed = guest.packet.len() * PARSED_PER_BYTE;
+                let charges = account
+                    .charge(THREAD_COST)
+                    .and_then(|thread| account.charge(parsed).map(|parsed| (thread, parsed)));
+                if charges.is_err() && clock::now() < guest.arrived + TIME_LIMIT {
+                    guest.awaits_memory = true;
+                    return self.guests.push(guest);
+                }
                 let stream = Arc::new(guest.stream);
-                if let Err(error) = self.admit(&stream, login, guest.packet.len()) {
+                if let Err(error) = charges.and_then(|it| self.admit(&stream, login, it)) {
                     startup::refuse(&stream, &error);
                 }
             }
@@ -167,14 +192,14 @@ impl Lobby {
         }
     }
 
-    fn admit(&self, stream: &Arc<TcpStream>, login: Login, packet_length: usize) -> Result<()> {
+    fn admit(
+        &self,
+        stream: &Arc<TcpStream>,
+        login: Login,
+        (thread, parsed): (Charge, Charge),
+    ) -> Result<()> {
         let seat = self.roster.seat(self.engine.max_connections() + SPARE_THREADS);
-        let mut seat = seat.ok_or_else(|| {
-            Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
-        })?;
-        let account = Account::new(self.engine.budget(), Consumer::Sessions);
-        let (thread, parsed) =
-            (account.charge(THREAD_COST)?, account.charge(packet_length * PARSED_PER_BYTE)?);
+        let mut seat = seat.ok_or_else(too_many)?;
         stream.set_nonblocking(false).map_err(|_| socket::lost())?;
         let (engine, stream) = (self.engine.clone(), stream.clone());
         let work = move || {
@@ -184,6 +209,10 @@ impl Lobby {
         };
         sync::spawn("session", STACK, work).map(drop)
     }
+}
+
+fn too_many() -> Error {
+    Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
 }
 
 impl Guest {

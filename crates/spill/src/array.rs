@@ -80,7 +80,7 @@ impl<T: Pod> Array<T> {
                 return Ok(false);
             }
             self.capacity = bytes / size_of::<T>();
-            mapped.set_len(self.capacity);
+            mapped.fill_to(self.capacity);
             return Ok(true);
         }
         let capacity = bytes / size_of::<T>();

@@ -5,7 +5,7 @@
 //! are sorted again, so most comparisons never touch a row, and the offset keeps the sort stable.
 
 use plimsoll_base::{Result, Waiter};
-use plimsoll_memory::{Account, Buffer, Grant, KB};
+use plimsoll_memory::{Account, Buffer, Grant, KB, prefetch};
 
 use crate::SpillSpace;
 use crate::array::{Array, Need};
@@ -34,15 +34,17 @@ fn offset(word: u128) -> usize {
     (word as u64 & ((1 << OFFSET_BITS) - 1)) as usize
 }
 
-/// Reads the rows of the next few words, so that their cache misses overlap.
+/// Starts loading the rows that will be read after the one `at`: the head of a distant one, and the
+/// rest of a near one, whose length has arrived by now.
 #[inline]
 fn warm(words: &[u128], rows: &[u8], at: usize) {
-    const AT_ONCE: usize = 32;
-    if at.is_multiple_of(AT_ONCE) {
-        let ends = |start: usize| rows[start] ^ rows[(start + 32).min(rows.len() - 1)];
-        std::hint::black_box(
-            words.iter().skip(at).take(AT_ONCE).fold(0, |all, &word| all ^ ends(offset(word))),
-        );
+    const HEAD: usize = 48;
+    if let Some(&distant) = words.get(at + 16) {
+        prefetch(rows, offset(distant), HEAD);
+        let near = Record::at(rows, offset(words[at + 2])).whole();
+        if near.len() > HEAD {
+            prefetch(rows, near.start, near.len().min(2 * KB));
+        }
     }
 }
 

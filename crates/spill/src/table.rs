@@ -9,7 +9,7 @@ use std::hint::black_box;
 use foldhash::fast::RandomState;
 use plimsoll_base::Result;
 use plimsoll_base::codec::Field;
-use plimsoll_memory::Grant;
+use plimsoll_memory::{Grant, KB, MB, prefetch};
 
 use crate::array::{Array, Need};
 use crate::record::{self, Header, Record};
@@ -17,6 +17,19 @@ use crate::record::{self, Header, Record};
 const OFFSET_MASK: u64 = (1 << 40) - 1;
 const MARKED: u64 = 1 << 63;
 const FIRST_BUCKETS: usize = 64;
+/// An entry with a longer key ends with the key's hash, so that indexing need not read the key.
+const LONG_KEY: usize = 96;
+
+/// The bytes of an entry that follow its record.
+#[inline]
+fn trailer(key_len: usize) -> usize {
+    if key_len > LONG_KEY { u64::LEN } else { 0 }
+}
+
+#[inline]
+fn entry_end(record: Record) -> usize {
+    record.end + trailer(record.key().len())
+}
 
 /// Names a row of a [`KeyTable`] until that is cleared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +82,15 @@ impl KeyTable {
         hasher.finish()
     }
 
+    #[inline]
+    fn hash_of(&self, entry: Entry) -> u64 {
+        let record = Record::at(&self.entries, entry.0);
+        match trailer(record.key().len()) {
+            0 => self.hash(&self.entries[record.key()]),
+            _ => u64::get(&self.entries, record.end),
+        }
+    }
+
     /// The bucket that holds `key`, or the empty one where it belongs.
     #[inline]
     fn bucket(&self, hash: u64, key: &[u8]) -> usize {
@@ -95,7 +117,12 @@ impl KeyTable {
     /// Whether a look-up is likely to miss the processor's cache, and to cost more than a copy.
     #[inline]
     pub fn is_worth_warming(&self) -> bool {
-        self.keys >= 32 * 1024 && self.entries.len() < self.keys * 256
+        (self.keys >= 32 * 1024 || self.entries.len() >= 4 * MB) && self.mean_entry_is_below(2 * KB)
+    }
+
+    #[inline]
+    pub fn mean_entry_is_below(&self, bytes: usize) -> bool {
+        self.entries.len() < self.keys * bytes
     }
 
     /// Reads what looking up these keys will read. The loads of each pass do not depend on each
@@ -115,10 +142,10 @@ impl KeyTable {
                 run.take_while(|&word| word != 0).find(|word| (word ^ hash) & !OFFSET_MASK == 0);
             *offset = found.map_or(0, |word| (word & OFFSET_MASK) as usize);
         }
-        let ends = |at: usize| {
-            entries[at.saturating_sub(u64::LEN)] ^ entries[(at + 24).min(entries.len() - 1)]
-        };
-        black_box(offsets[..count].iter().fold(0, |all, &at| all ^ ends(at)));
+        let mean = entries.len() / self.keys;
+        for &at in offsets[..count].iter().filter(|&&at| at > 0) {
+            prefetch(entries, at - u64::LEN, mean);
+        }
     }
 
     /// Adds an entry, whether or not the key is there. `None` means "spill": nothing was added.
@@ -129,7 +156,7 @@ impl KeyTable {
         if self.buckets.len() > buckets {
             self.index();
         } else if let Some(entry) = entry {
-            let hash = self.hash(key);
+            let hash = self.hash_of(entry);
             self.keys -= 1;
             self.link_in(entry, hash, self.bucket(hash, key));
         }
@@ -141,7 +168,8 @@ impl KeyTable {
     pub fn append(&mut self, key: &[u8], payload: &[u8]) -> Result<Option<Entry>> {
         let need = if self.is_empty() { Need::Essential } else { Need::Optional };
         let header = Header::new(key, payload)?;
-        let len = u64::LEN + header.bytes().len() + key.len() + payload.len();
+        let end = u64::LEN + header.bytes().len() + key.len() + payload.len();
+        let len = end + trailer(key.len());
         if self.keys >= self.buckets.len() / 4 * 3 {
             let more = self.buckets.len().max(FIRST_BUCKETS);
             if !self.buckets.reserve(&mut self.grant, more, need)? {
@@ -153,7 +181,10 @@ impl KeyTable {
             return Ok(None);
         }
         let entry = Entry(self.entries.len() + u64::LEN);
-        record::write(&mut self.entries.extend(len)[u64::LEN..], &header, key, payload);
+        record::write(&mut self.entries.extend(len)[u64::LEN..end], &header, key, payload);
+        if len > end {
+            self.hash(key).set(&mut self.entries, entry.0 - u64::LEN + end);
+        }
         self.keys += 1;
         Ok(Some(entry))
     }
@@ -162,12 +193,15 @@ impl KeyTable {
     pub fn index(&mut self) {
         self.buckets.fill(0);
         self.keys = 0;
-        let mut next = self.after(None);
+        let (mut next, mut stride) = (self.after(None), 0);
         while next.is_some() {
             let (mut batch, mut count) = ([(Entry(0), 0); Self::WARMED_AT_ONCE], 0);
             while let Some(entry) = next.filter(|_| count < batch.len()) {
-                batch[count] = (entry, self.hash(self.key(entry)));
+                // Entries tend to be of one size, and wide ones defeat the processor's own guess.
+                prefetch(&self.entries, entry.0 + 16 * stride - u64::LEN, 2 * u64::LEN);
+                batch[count] = (entry, self.hash_of(entry));
                 (next, count) = (self.after(next), count + 1);
+                stride = next.map_or(0, |next| next.0 - entry.0);
             }
             let (batch, buckets) = (&batch[..count], &*self.buckets);
             black_box(
@@ -196,21 +230,20 @@ impl KeyTable {
             let record = Record::at(&self.entries, start + u64::LEN);
             let (key, payload) = record.parts(&self.entries);
             if keep(key, payload)? {
-                self.entries.copy_within(start..record.end, end);
-                end += record.end - start;
+                self.entries.copy_within(start..entry_end(record), end);
+                end += entry_end(record) - start;
                 self.keys += 1;
             }
-            start = record.end;
+            start = entry_end(record);
         }
         self.entries.truncate(end);
-
         Ok(())
     }
 
     /// The entry added after `entry`, or the first.
     #[inline]
     pub fn after(&self, entry: Option<Entry>) -> Option<Entry> {
-        let end = entry.map_or(0, |entry| Record::at(&self.entries, entry.0).end);
+        let end = entry.map_or(0, |entry| entry_end(Record::at(&self.entries, entry.0)));
         (end < self.entries.len()).then_some(Entry(end + u64::LEN))
     }
 

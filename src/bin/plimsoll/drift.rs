@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use plimsoll_base::Result;
 use plimsoll_base::clock::Duration;
-use plimsoll_memory::{Account, Budget, Charge, Consumer, KB, MB, process};
+use plimsoll_memory::process::{self, MINIMUM_LIMIT, Resident};
+use plimsoll_memory::{Account, Budget, Charge, Code, Consumer, KB, MB};
 
 /// Less than this is left to the headroom.
 const TOLERANCE: usize = 256 * KB;
@@ -20,7 +21,9 @@ pub struct Drift {
     budget: Arc<Budget>,
     /// The charge for code and headroom, which stands for no anonymous memory.
     overhead: usize,
-    /// More headroom for a larger limit, under which more can happen between two looks.
+    code: Code,
+    /// What a larger limit adds to that: the rest of the code, and more headroom, because more can
+    /// happen between two looks.
     margin: Charge,
     charge: Charge,
 }
@@ -36,34 +39,41 @@ fn settle(charged: usize, unexplained: usize) -> usize {
     }
 }
 
-fn margin_for(budget: &Budget) -> usize {
-    (budget.limit() / 64).min(16 * MB)
+fn margin_for(code: &Code, limit: usize) -> usize {
+    (limit / 64).min(16 * MB) + code.allowance(limit) - code.allowance(MINIMUM_LIMIT)
 }
 
 impl Drift {
     pub fn new(budget: &Arc<Budget>, overhead: usize) -> Result<Self> {
         let account = Account::new(budget, Consumer::Fixed);
-        let margin = account.charge(margin_for(budget))?;
-        Ok(Self { budget: budget.clone(), overhead, margin, charge: Charge::new(&account) })
+        let code = Code::survey();
+        let margin = account.charge(margin_for(&code, budget.limit()))?;
+        // Most of what has run so far never will again.
+        code.shed();
+        Ok(Self { budget: budget.clone(), overhead, code, margin, charge: Charge::new(&account) })
     }
 
-    /// Anonymous resident bytes, and how many of them the database's accounts do not cover.
-    fn measure(&self) -> Option<(usize, usize)> {
+    /// What is resident, and how many anonymous bytes the database's accounts do not cover.
+    fn measure(&self) -> Option<(Resident, usize)> {
         // Memory is charged before it is touched and freed before it is released, so the larger
         // of the two readings covers what moved meanwhile.
         let before = self.budget.used();
-        let resident = process::anonymous_resident()?;
+        let resident = process::resident()?;
         let ours = self.overhead + self.margin.bytes() + self.charge.bytes();
         let covered = before.max(self.budget.used()).saturating_sub(ours);
-        Some((resident, resident.saturating_sub(covered)))
+        Some((resident, resident.anonymous.saturating_sub(covered)))
     }
 
     /// Looks once, and says how long to wait before the next look.
     pub fn correct(&mut self) -> Duration {
         // The limit may have been changed.
-        _ = self.margin.resize(margin_for(&self.budget));
+        let limit = self.budget.limit();
+        _ = self.margin.resize(margin_for(&self.code, limit));
         self.budget.settle();
         let Some((resident, mut unexplained)) = self.measure() else { return RELAXED };
+        if self.code.should_shed(resident.code, limit) {
+            self.code.shed();
+        }
         let charged = self.charge.bytes();
         if settle(charged, unexplained) > charged {
             process::trim_allocator();
@@ -71,7 +81,7 @@ impl Drift {
         }
         // With nothing left to shrink, the next look tries again.
         _ = self.charge.resize(settle(charged, unexplained));
-        if resident + self.overhead > self.budget.limit() / 2 { WATCHFUL } else { RELAXED }
+        if resident.anonymous + self.overhead > limit / 2 { WATCHFUL } else { RELAXED }
     }
 }
 

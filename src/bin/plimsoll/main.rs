@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use plimsoll_memory::{MB, process};
+use plimsoll_memory::{Code, MB, process};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Room for what no account sees: the allocator's own bookkeeping, and small, brief allocations.
@@ -61,9 +61,9 @@ impl Location {
     }
 }
 
-/// What the process holds besides the database.
+/// What the process holds besides the database, under any limit.
 fn overhead() -> usize {
-    process::code_size().unwrap_or(0) + HEADROOM
+    Code::survey().allowance(process::MINIMUM_LIMIT) + HEADROOM
 }
 
 /// Why a command failed, in words for standard error.

@@ -140,6 +140,10 @@ impl Registry {
         Ok(activity)
     }
 
+    pub fn count(&self) -> usize {
+        self.0.read().len()
+    }
+
     pub fn unregister(&self, id: SessionId) {
         self.0.write().remove(&id);
     }

@@ -242,7 +242,9 @@ impl Hashed {
     #[inline]
     fn add(&mut self, node: &plan::Aggregate, input: BufferId, m: &mut Machine) -> Result<()> {
         m.group_key(&node.keys, &mut self.key)?;
-        if self.batch.is_empty() && !self.table.is_worth_warming() {
+        // Wide entries have wide keys, which warming would hash twice.
+        let warms = self.table.is_worth_warming() && self.table.mean_entry_is_below(256);
+        if self.batch.is_empty() && !warms {
             return self.accumulate(node, m);
         }
         if self.batch.push(&self.key, m.frame().save(&node.reads, &mut self.row)?)? {

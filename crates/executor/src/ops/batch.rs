@@ -6,7 +6,7 @@ use plimsoll_spill::KeyTable;
 
 use crate::frame::KEPT;
 
-const MOST_BYTES: usize = 8 * KB;
+const MOST_BYTES: usize = 16 * KB;
 
 pub(super) struct Batch {
     bytes: Buffer,

@@ -2,7 +2,7 @@
 
 use plimsoll_base::{Error, Oid, Result, SqlState};
 use plimsoll_syntax::ast::{self, ExprKind as K, LiteralKind};
-use plimsoll_types::Type;
+use plimsoll_types::{Type, Volatility};
 
 use super::{
     Binder, Clause, Output, Query,
@@ -249,7 +249,8 @@ impl Binder<'_> {
     /// Computes the entries, sorts, drops duplicates, locks and limits.
     ///
     /// What the sort does not need is computed after it, so that functions with effects run in
-    /// the order of the result, and only for the rows that are fetched.
+    /// the order of the result, and only for the rows that are fetched. Constants go through a sort
+    /// of all the rows, as in PostgreSQL, so that a query sized to spill there spills here.
     pub(super) fn finish(
         &mut self,
         mut rel: Rel,
@@ -270,6 +271,13 @@ impl Binder<'_> {
             let untyped = untyped.then(|| Box::new(value.take()));
             let value = self.typed(value)?;
             let (ty, typmod) = (value.ty, value.typmod);
+            let is_sorted_constant = !order.is_empty()
+                && query.is_some_and(|query| query.limit.is_none())
+                && !value.args.is_empty()
+                && value.volatility() == Volatility::Immutable
+                && !value.has_subquery()
+                && !value.reads(|_| true);
+            let is_key = is_key || is_sorted_constant;
             let slot = self.place(value, if is_key { &mut early } else { &mut late })?;
             slots.push(slot);
             if let Some(name) = name {

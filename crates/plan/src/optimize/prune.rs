@@ -307,11 +307,11 @@ impl Pass<'_, '_, '_> {
                 [&join.outer_carry[..], &join.inner_carry].concat()
             }
             NodeKind::Aggregate(it) => {
+                let above = self.now();
                 self.slots(it.keys.iter().copied());
-                let with_keys = self.now();
                 self.exprs(it.calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
                 it.reads = self.carried(&mut it.input)?;
-                it.carry = self.read_before(&it.reads, with_keys);
+                it.carry = self.read_before(&it.reads, above);
                 it.carry.iter().copied().chain(it.calls.iter().map(|call| call.output)).collect()
             }
             NodeKind::Window(it) => {
