@@ -158,6 +158,12 @@ impl Budget {
         }
     }
 
+    /// Whether use has yet to reach a lowered limit.
+    #[inline]
+    pub(crate) fn is_coming_down(&self) -> bool {
+        self.hard_limit.load(Ordering::Relaxed) > self.limit.load(Ordering::Relaxed)
+    }
+
     pub fn used(&self) -> usize {
         self.used.load(Ordering::Relaxed)
     }

@@ -79,6 +79,15 @@ impl Grant {
         self.bytes() > self.ceiling() / 4 * 5 && !self.may_add(0)
     }
 
+    /// Whether it is part of what keeps use above a limit that has been lowered. Cheap enough to ask
+    /// for each row, by an owner that no longer grows.
+    #[inline]
+    pub fn exceeds_lowered_limit(&self) -> bool {
+        self.shared.is_some()
+            && self.own.account().budget().is_coming_down()
+            && self.is_over_share()
+    }
+
     /// Adds `bytes` if the ceiling and the budget allow; `false` means "spill". Ask in steps of
     /// tens of kilobytes or more, not for each row.
     pub fn try_grow(&mut self, bytes: usize) -> bool {

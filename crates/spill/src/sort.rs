@@ -48,6 +48,15 @@ fn warm(words: &[u128], rows: &[u8], at: usize) {
     }
 }
 
+fn append_run(runs: &mut Runs, words: &[u128], rows: &[u8]) -> Result<()> {
+    runs.begin_run()?;
+    for (at, &word) in words.iter().enumerate() {
+        warm(words, rows, at);
+        runs.append(&rows[Record::at(rows, offset(word)).whole()])?;
+    }
+    runs.end_run()
+}
+
 /// Sorts words that hold their keys' bytes from `depth` on.
 fn sort_words(words: &mut [u128], rows: &[u8], depth: usize, waiter: &Waiter) -> Result<()> {
     words.sort_unstable();
@@ -206,13 +215,7 @@ impl Sorter {
             Some(runs) => runs,
             None => self.runs.insert(Runs::create(&self.space, block)?),
         };
-        runs.begin_run()?;
-        let rows = &*self.rows;
-        for (at, &word) in self.words.iter().enumerate() {
-            warm(&self.words, rows, at);
-            runs.append(&rows[Record::at(rows, offset(word)).whole()])?;
-        }
-        runs.end_run()?;
+        append_run(runs, &self.words, &self.rows)?;
         self.rows.truncate(0);
         self.words.truncate(0);
         Ok(())
@@ -226,7 +229,8 @@ impl Sorter {
         let source = match self.runs.take() {
             None => {
                 self.sort()?;
-                Source::Memory { rows: self.rows, words: self.words }
+                let space = self.block.map(|block| (self.space, block));
+                Source::Memory { rows: self.rows, words: self.words, space }
             }
             Some(runs) => {
                 let room = (self.rows.charged() + self.words.charged()).min(self.grant.ceiling());
@@ -247,7 +251,12 @@ impl Sorter {
 }
 
 enum Source {
-    Memory { rows: Array<u8>, words: Array<u128> },
+    /// Unless it is small, it has somewhere to spill, and has paid for a write buffer of this size.
+    Memory {
+        rows: Array<u8>,
+        words: Array<u128>,
+        space: Option<(SpillSpace, usize)>,
+    },
     Disk(Box<Merge>),
 }
 
@@ -268,15 +277,34 @@ impl Sorted {
         if self.read >= self.limit {
             return Ok(None);
         }
+        if self.grant.exceeds_lowered_limit() {
+            self.move_to_disk()?;
+        }
         self.read += 1;
         Ok(match &mut self.source {
-            Source::Memory { rows, words } => {
+            Source::Memory { rows, words, .. } => {
                 let at = self.read as usize - 1;
                 warm(words, rows, at);
                 words.get(at).map(|&word| Record::at(rows, offset(word)).parts(rows))
             }
             Source::Disk(merge) => merge.next()?.map(|(bytes, record)| record.parts(bytes)),
         })
+    }
+
+    /// Writes out the rows that have not been read, and gives back their memory.
+    #[cold]
+    fn move_to_disk(&mut self) -> Result<()> {
+        let Source::Memory { rows, words, space: Some((space, block)) } = &mut self.source else {
+            return Ok(());
+        };
+        let mut runs = Runs::create(space, *block)?;
+        append_run(&mut runs, words.get(self.read as usize..).unwrap_or_default(), rows)?;
+        let on_disk = runs.bytes();
+        let merge = runs.merge(space, &mut self.grant, *block)?;
+        rows.release(&mut self.grant);
+        words.release(&mut self.grant);
+        (self.source, self.on_disk) = (Source::Disk(Box::new(merge)), on_disk);
+        Ok(())
     }
 
     /// The bytes of the runs that were written first.

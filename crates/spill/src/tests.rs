@@ -245,3 +245,21 @@ fn the_limit_on_files_counts_only_those_that_exist() {
     fill(900).and_then(|()| fill(900)).unwrap();
     assert_eq!(fill(1200).unwrap_err().state, SqlState::CONFIGURATION_LIMIT_EXCEEDED);
 }
+
+#[test]
+fn a_finished_sort_follows_a_lowered_limit() {
+    const ROWS: u32 = 50_000;
+    let rig = Rig::new(128 * MB);
+    let mut sorter = rig.sorter(None);
+    (0..ROWS).rev().for_each(|n| sorter.push(&n.to_be_bytes(), &[n as u8; 1000]).unwrap());
+    let mut sorted = sorter.finish().unwrap();
+    for n in 0..ROWS {
+        if n == 100 {
+            assert_eq!(sorted.on_disk(), 0);
+            rig.account.budget().set_limit(32 * MB).unwrap();
+        }
+        assert_eq!(sorted.next_row().unwrap(), Some((&n.to_be_bytes()[..], &[n as u8; 1000][..])));
+        assert_eq!(rig.account.budget().used() < MB, n >= 100);
+    }
+    assert_eq!(sorted.next_row().unwrap(), None);
+}

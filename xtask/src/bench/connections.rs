@@ -1,7 +1,8 @@
 //! What connections and prepared statements keep resident.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use postgres::Client;
@@ -44,13 +45,15 @@ fn idle(bench: &Bench<'_>) -> Result<()> {
         // What only the first pays for is not a connection's cost.
         let _first = connect(0)?;
         Ok(vec![kilobytes_each(server, count, || {
-            (0..count).map(connect).collect::<Result<Vec<_>>>()
+            let clients = (0..count).map(connect).collect::<Result<Vec<_>>>();
+            thread::sleep(Duration::from_secs(2));
+            clients
         })?])
     };
     let rounds = servers.iter().map(measure).collect::<Result<Vec<_>>>()?;
     Table::new(&servers)
         .compared("resident kB each", &figures(&rounds, |&each| each))
-        .print(&format!("idle: {count} connections that have each run a query"));
+        .print(&format!("idle: {count} connections that have each run a query, two seconds later"));
     bench.stop(servers)
 }
 
