@@ -53,7 +53,7 @@ fn silent_connections_keep_nobody_out() {
     let server = Server::start();
     let mut silent: Vec<_> = (0..300).map(|_| Wire::open(server.port)).collect();
     server.wire().assert_alive();
-    silent[0].expect("closed");
+    silent[0].expect("E FATAL 53300, closed");
 }
 
 #[test]
