@@ -19,7 +19,7 @@ const SLACK: i64 = 512 << 10;
 
 /// Runs `work` on a new server that has run `setup`, and checks what every case must show.
 fn case(setup: &str, work: impl FnOnce(&Server)) {
-    let server = Server::start_with(&["synchronous_commit=off"]);
+    let server = Server::start_with(&["synchronous_commit=off", "wal_level=logical"]);
     server.client().batch_execute(setup).unwrap();
     let mut bystander = server.client();
     bystander.batch_execute("CREATE TABLE heartbeat (n int)").unwrap();
@@ -266,5 +266,50 @@ fn allocator_keeps_memory() {
         eventually("the resident size is level", || {
             early.zip(server.resident("VmRSS")).is_none_or(is_level)
         });
+    });
+}
+
+/// The queue holds a hundred times what it keeps in memory.
+#[test]
+fn foreign_key_queue() {
+    let setup = "CREATE TABLE parent AS SELECT rpad(n::text, 1000, 'x') AS key FROM generate_series(0, 9) n;
+                 ALTER TABLE parent ADD PRIMARY KEY (key);
+                 CREATE TABLE child (key text REFERENCES parent DEFERRABLE INITIALLY DEFERRED)";
+    case(setup, |server| {
+        let mut client = server.client();
+        let children = "BEGIN; INSERT INTO child
+                        SELECT rpad((n / 3000)::text, 1000, 'x') FROM generate_series(0, 29999) n";
+        let held = "SELECT sum(total_bytes)::bigint FROM pg_backend_memory_contexts";
+        client.batch_execute(&format!("{children}; INSERT INTO child VALUES ('orphan')")).unwrap();
+        assert!(number(&mut client, held) < 2 << 20);
+        assert_eq!(client.batch_execute("COMMIT").unwrap_err().code().unwrap().code(), "23503");
+        assert_eq!(answer(&mut client, "SELECT count(*) FROM child"), "0");
+        client.batch_execute(&format!("{children}; COMMIT")).unwrap();
+        assert_eq!(answer(&mut client, "SELECT count(*) FROM child"), "30000");
+    });
+}
+
+/// Its changes, and the text that is made of them, are each larger than the limit.
+#[test]
+fn big_transaction_decoded() {
+    let setup =
+        wide_table(20_000, 1900) + "; CREATE INDEX ON t (id); ALTER TABLE t REPLICA IDENTITY FULL";
+    case(&setup, |server| {
+        let mut client = server.client();
+        answer(&mut client, "SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
+        client.batch_execute("SET logical_decoding_work_mem = '1GB'; BEGIN").unwrap();
+        for n in 0..2000 {
+            let update = format!("UPDATE t SET id = -id WHERE id > {n}0 AND id <= {n}0 + 10");
+            let end = if n % 100 == 0 { "ROLLBACK TO s" } else { "" };
+            client.batch_execute(&format!("SAVEPOINT s; {update}; {end}")).unwrap();
+        }
+        client.batch_execute("COMMIT").unwrap();
+        let decoded = "SELECT count(*), sum(split_part(substr(data, 46, 9), ' ', 1)::int)
+                       FROM pg_logical_slot_get_changes('s', NULL, NULL)
+                       WHERE left(data, 15) = 'table public.t:'";
+        let updated = answer(&mut client, "SELECT count(*), -sum(id) FROM t WHERE id < 0");
+        assert!(updated.starts_with("19800 "));
+        assert_eq!(answer(&mut client, decoded), updated);
+        assert_eq!(answer(&mut client, "SELECT spill_txns FROM pg_stat_replication_slots"), "1");
     });
 }

@@ -9,7 +9,7 @@
 //!
 //! Answers are recorded, never written by hand. The server to record from is made by
 //! `initdb --locale-provider=builtin --builtin-locale=C.UTF-8 --username=postgres`, and runs with
-//! `track_commit_timestamp` on.
+//! `track_commit_timestamp` on and `wal_level = logical`.
 
 mod script;
 mod session;
@@ -83,7 +83,8 @@ fn run_directory(name: &str) {
 
 fn on_plimsoll(blocks: &[Block<'_>]) -> Vec<Vec<String>> {
     let directory = tempfile::tempdir().unwrap();
-    let settings = vec![("track_commit_timestamp".into(), "on".into())];
+    let settings = [("track_commit_timestamp", "on"), ("wal_level", "logical")];
+    let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
     let options = Options { memory_limit: Some(64 * MB), settings, ..Options::default() };
     let engine = Engine::open(Arc::new(OsVfs), directory.path(), &options).unwrap();
     let server = Server::start(engine.clone(), (Ipv4Addr::LOCALHOST, 0).into()).unwrap();

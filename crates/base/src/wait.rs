@@ -35,6 +35,7 @@ wait_events! {
     "IPC": {
         BackendTermination = "BackendTermination", MemoryGrant = "MemoryGrant",
         SafeSnapshot = "SafeSnapshot", CheckpointDone = "CheckpointDone", BufferIo = "BufferIo",
+        MessageQueueReceive = "MessageQueueReceive", MessageQueueSend = "MessageQueueSend",
     }
     "LWLock": {
         BufferContent = "BufferContent", WalWriteLock = "WALWrite",

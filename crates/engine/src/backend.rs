@@ -48,6 +48,7 @@ pub(crate) struct Backend {
     pub locals: Locals,
     pub configuration: Configuration,
     pub transaction: Transaction,
+    pub has_temporary_slots: Cell<bool>,
     pub statement_start: Cell<i64>,
     /// Held while a very long statement runs.
     pub turn: Cell<Option<Admission>>,
@@ -110,7 +111,8 @@ impl Connecting {
             user_name: identity.user_name.clone(),
             locals: Locals::new(&account),
             configuration: Configuration::new(&shared.settings, &account),
-            transaction: Transaction::new(&account),
+            transaction: Transaction::new(&account, access.spill_space()),
+            has_temporary_slots: Cell::new(false),
             turn: Cell::new(None),
             statement_start: Cell::new(identity.started),
             portals: RefCell::new(Portals::new(&account)),
@@ -247,6 +249,7 @@ impl Drop for Backend {
     fn drop(&mut self) {
         self.abort();
         self.abandon_temporaries();
+        self.drop_temporary_slots();
         self.shared.statistics.retire(&self.tally);
         self.shared.sessions.unregister(self.id);
     }

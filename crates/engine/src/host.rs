@@ -185,6 +185,7 @@ impl Schema for BinderSchema<'_> {
             activity::FUNCTIONS,
             statistics::FUNCTIONS,
             functions::FUNCTIONS,
+            crate::decoding::FUNCTIONS,
         ];
         found.extend(all.into_iter().flatten().filter(|it| name.is_empty() || it.name == name));
     }
@@ -203,6 +204,9 @@ impl Schema for BinderSchema<'_> {
     }
 
     fn may_scan(&self, index: &Index) -> bool {
+        if !index.is_valid() {
+            return false;
+        }
         let Some(horizon) = index.unsafe_before else { return true };
         let safe = self.backend.txn().snapshot().is_ok_and(|snapshot| snapshot.xmin() > horizon);
         if safe {

@@ -25,6 +25,7 @@ pub(crate) struct Shared {
     /// What each session starts with.
     pub settings: ServerSettings,
     pub statistics: Statistics,
+    pub index_builds: crate::ddl::IndexBuilds,
     pub started: i64,
     pub closing: AtomicBool,
     last_session: AtomicU32,
@@ -47,6 +48,7 @@ impl Shared {
             budget,
             settings,
             statistics: Statistics::new(),
+            index_builds: Default::default(),
             started: clock::timestamp(),
             closing: AtomicBool::new(false),
             last_session: AtomicU32::new(0),

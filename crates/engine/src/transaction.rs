@@ -10,11 +10,12 @@ use std::cell::{Cell, RefCell};
 use plimsoll_base::clock::{self, Instant};
 use plimsoll_base::settings::{Settings, setting};
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_executor::ConstraintMark;
-use plimsoll_memory::{Account, Buffer, ChargedVec, KB};
+use plimsoll_memory::Account;
+use plimsoll_spill::SpillSpace;
 use plimsoll_syntax::ast::{IsolationLevel, TransactionModes};
 use plimsoll_txn::Durability;
 
+use crate::savepoints::Savepoints;
 use crate::{Backend, TransactionStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,43 +42,15 @@ pub(crate) struct Transaction {
     savepoints: RefCell<Savepoints>,
 }
 
-struct Savepoints {
-    names: Buffer,
-    /// Outermost first: where each name starts, and the checks deferred before it.
-    marks: ChargedVec<(usize, ConstraintMark)>,
-}
-
-impl Savepoints {
-    /// The depth of the innermost one with this name.
-    fn find(&self, name: &str) -> Result<usize> {
-        let mut end = self.names.len();
-        let found = self.marks.iter().rposition(|&(start, _)| {
-            &self.names[start..std::mem::replace(&mut end, start)] == name.as_bytes()
-        });
-        found.map(|index| index + 1).ok_or_else(|| {
-            let message = format!("savepoint \"{name}\" does not exist");
-            Error::new(SqlState::INVALID_SAVEPOINT_SPECIFICATION, message)
-        })
-    }
-
-    fn pop(&mut self) {
-        if let Some((start, _)) = self.marks.pop() {
-            self.names.truncate(start);
-        }
-    }
-}
-
 impl Transaction {
-    pub fn new(account: &Account) -> Self {
-        let savepoints =
-            Savepoints { names: Buffer::new(account), marks: ChargedVec::new(account) };
+    pub fn new(account: &Account, space: SpillSpace) -> Self {
         Self {
             block: Cell::new(Block::Idle),
             open: Cell::new(false),
             start: Cell::new(0),
             deadline: Cell::new(None),
             commit_at_once: Cell::new(false),
-            savepoints: RefCell::new(savepoints),
+            savepoints: RefCell::new(Savepoints::new(account, space)),
         }
     }
 
@@ -121,7 +94,7 @@ impl Backend {
 
     #[inline]
     pub fn savepoint_depth(&self) -> usize {
-        self.transaction.savepoints.borrow().marks.len()
+        self.transaction.savepoints.borrow().depth()
     }
 
     /// Begins a transaction, unless the session is in one.
@@ -157,6 +130,7 @@ impl Backend {
         let committed = (self.constraints.check_deferred(self))
             .and_then(|()| self.close_portals_for_commit())
             .and_then(|()| self.end_temporary_rows())
+            .map(|()| self.show_schema_changes_to_slots())
             .and_then(|()| self.access.commit(durability, || self.catalog.end_transaction()));
         if committed.is_err() {
             self.abort();
@@ -189,9 +163,7 @@ impl Backend {
         transaction.open.set(false);
         transaction.deadline.set(None);
         transaction.commit_at_once.set(false);
-        let savepoints = &mut *transaction.savepoints.borrow_mut();
-        savepoints.names.reset(KB);
-        savepoints.marks.reset(KB);
+        transaction.savepoints.borrow_mut().clear();
         self.constraints.end_transaction();
         self.activity.end_transaction();
         if self.settings().has_changes() || self.configuration.take_reloaded() {
@@ -212,6 +184,7 @@ impl Backend {
 
     /// What an error does to the transaction (T1).
     pub fn fail_transaction(&self) {
+        self.drop_temporary_slots();
         let depth = self.savepoint_depth();
         match self.block() {
             Block::Idle | Block::Failed => return,
@@ -241,19 +214,14 @@ impl Backend {
 
     pub fn define_savepoint(&self, name: &str) -> Result<()> {
         let savepoints = &mut *self.transaction.savepoints.borrow_mut();
-        let start = savepoints.names.len();
-        savepoints.names.reserve(name.len())?;
-        savepoints.marks.reserve(1)?;
-        self.access.savepoint()?;
-        savepoints.marks.push((start, self.constraints.mark()))?;
-        savepoints.names.extend_from_slice(name.as_bytes())
+        savepoints.push(name, self.constraints.mark(), || self.access.savepoint())
     }
 
     pub fn release_savepoint(&self, name: &str) -> Result<()> {
         let target = self.transaction.savepoints.borrow().find(name)?;
         for depth in (target..=self.savepoint_depth()).rev() {
             self.access.release_savepoint();
-            self.transaction.savepoints.borrow_mut().pop();
+            self.transaction.savepoints.borrow_mut().pop()?;
             if self.settings().has_changes() {
                 self.change_settings(|settings| settings.release(depth));
             }
@@ -270,7 +238,7 @@ impl Backend {
             self.enter_block(Block::Failed);
         }
         while self.savepoint_depth() > target {
-            self.transaction.savepoints.borrow_mut().pop();
+            self.transaction.savepoints.borrow_mut().pop()?;
             self.undo_innermost_savepoint();
         }
         self.access.savepoint()?;
@@ -281,8 +249,8 @@ impl Backend {
     /// Ends it in storage, but leaves its name on the list.
     fn undo_innermost_savepoint(&self) {
         self.access.rollback_savepoint(|| self.catalog.rolled_back_savepoint());
-        if let Some((_, mark)) = self.transaction.savepoints.borrow().marks.last() {
-            self.constraints.rollback_to(mark);
+        if let Some(mark) = self.transaction.savepoints.borrow().innermost_mark() {
+            self.constraints.rollback_to(&mark);
         }
         if self.settings().has_changes() {
             let depth = self.savepoint_depth();

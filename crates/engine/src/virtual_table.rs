@@ -65,4 +65,6 @@ pub(crate) fn all() -> impl Iterator<Item = &'static VirtualTable> {
         .into_iter()
         .flatten()
         .chain(pg_catalog::MORE_TABLES.iter().copied().flatten())
+        .chain(crate::decoding::TABLES)
+        .chain([&crate::ddl::PROGRESS_CREATE_INDEX])
 }

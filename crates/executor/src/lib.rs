@@ -8,12 +8,14 @@
 #![forbid(unsafe_code)]
 
 mod admission;
+pub mod changes;
 mod codec;
 mod constraints;
 mod eval;
 mod execution;
 mod frame;
 mod host;
+mod indexing;
 mod large;
 mod machine;
 mod maintenance;
@@ -26,8 +28,9 @@ mod write;
 pub use constraints::{ConstraintMark, Constraints};
 pub use execution::Execution;
 pub use host::Host;
+pub use indexing::{check_index, complete_index, fill_index, sample_entries, sort_entries};
 pub use maintenance::{
-    build_index, check_index, check_large_values, evaluate, rewrite_table, validate_check,
-    validate_foreign_key, validate_not_null,
+    check_large_values, evaluate, rewrite_table, validate_check, validate_foreign_key,
+    validate_not_null,
 };
 pub use stored::{heap_of, tree_of};

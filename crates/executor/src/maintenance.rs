@@ -1,22 +1,20 @@
-//! The work on a table's rows that a change of its definition needs, or a check of its indexes.
+//! The work on a table's rows that a change of its definition needs, or a check of them.
 //! Each function sees the rows as of the latest snapshot.
 
-use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_base::Result;
 use plimsoll_catalog::{ColumnId, Table};
-use plimsoll_memory::{Buffer, Grant};
-use plimsoll_plan::{ForeignKey, KeyQuery, RowExpr, Slot, TablePlan};
-use plimsoll_storage::{Built, HeapScan, Keyed, RowBatch, RowRef};
+use plimsoll_plan::{ForeignKey, KeyQuery, RowExpr, Slot};
+use plimsoll_storage::{HeapScan, RowBatch, RowRef};
 use plimsoll_types::{Datum, Value};
 
 use crate::frame::LASTING;
 use crate::large::{COMFORTABLE_ROW, LargeValues, each_large_value};
 use crate::machine::{Machine, Program, Workspace};
-use crate::stored::{Rows, heap_of, layout_of, tree_of};
-use crate::write::{Entry, KeyState, describe_key};
+use crate::stored::{Rows, heap_of, layout_of};
 use crate::{Execution, Host, violation};
 
 /// Runs `work` over a frame of at least `width` slots, whose types nothing asks for.
-fn with_machine<T>(
+pub(crate) fn with_machine<T>(
     host: &dyn Host,
     width: usize,
     work: impl FnOnce(&mut Machine) -> Result<T>,
@@ -132,105 +130,6 @@ pub fn rewrite_table(
             m.access.insert_many(&heap, &mut batch, m.snapshot, false)?;
         }
         Ok(count)
-    })
-}
-
-/// Computes one index's entries from stored rows.
-struct Indexer<'p> {
-    plan: &'p TablePlan,
-    position: usize,
-    columns: Vec<(usize, Slot)>,
-    rows: Rows,
-    entry: Entry,
-}
-
-impl<'p> Indexer<'p> {
-    fn new(plan: &'p TablePlan, position: usize, m: &mut Machine) -> Result<Self> {
-        let target = &plan.target;
-        let index =
-            target.table.indexes.get(position).ok_or_else(|| Error::internal("no such index"))?;
-        let read = target.table.live_columns().filter(|&(id, _)| index.reads(id));
-        let columns = read.map(|(id, _)| (id.index(), target.row[id.index()])).collect();
-        let (rows, entry) = (Rows::new(&target.table, m.frame())?, Entry::new(target, m.account()));
-        Ok(Self { plan, position, columns, rows, entry })
-    }
-
-    fn load(&mut self, row: &[u8], m: &mut Machine) -> Result<()> {
-        self.rows.fill(m.frame(), |_, batch| {
-            batch.clear();
-            batch.data.extend_from_slice(row)?;
-            batch.rows.push(RowRef { len: row.len() as u32, ..RowRef::default() })
-        })?;
-        self.rows.load_columns(&self.plan.target.table, &self.columns, 0, m)
-    }
-
-    fn key_of(
-        &mut self,
-        version: &RowRef,
-        row: &[u8],
-        key: &mut Buffer,
-        included: &mut Buffer,
-        m: &mut Machine,
-    ) -> Result<Keyed> {
-        if let Err(error) = self.load(row, m) {
-            // Transactions do not end in the order of their ids, so a version that nobody can see may
-            // seem to be needed for longer than the large values that its successor had.
-            let lost = error.state == SqlState::DATA_CORRUPTED && version.xmax != 0;
-            let is_dead = lost && !m.access.is_live(&self.rows.heap, version.id)?;
-            m.frame().unread.clear();
-            return if is_dead { Ok(Keyed::Skip) } else { Err(error) };
-        }
-        let keyed = match self.entry.compute(&self.plan.target, self.position, m)? {
-            KeyState::Absent => return Ok(Keyed::Skip),
-            KeyState::Plain => Keyed::Plain,
-            KeyState::Unique => Keyed::Unique,
-        };
-        key.extend_from_slice(&self.entry.key)?;
-        included.extend_from_slice(&self.entry.included)?;
-        Ok(keyed)
-    }
-}
-
-/// Builds the table's index at `position` in a new file.
-pub fn build_index(
-    host: &dyn Host,
-    plan: &TablePlan,
-    position: usize,
-    grant: Grant,
-) -> Result<Built> {
-    with_machine(host, plan.slots.len(), |m| {
-        let (table, access) = (&plan.target.table, m.access);
-        let mut indexer = Indexer::new(plan, position, m)?;
-        let index = &table.indexes[position];
-        let built = access.build_tree(
-            index.oid,
-            &heap_of(table),
-            grant,
-            &mut |version, row, key, included| indexer.key_of(version, row, key, included, m),
-        )?;
-        let Some(row) = &built.duplicate else { return Ok(built) };
-        indexer.load(row, m)?;
-        Err(violation::duplicate_in_build(table, index, &describe_key(&plan.target, position, m)?))
-    })
-}
-
-/// Reports each way in which the table's index at `position` is damaged or disagrees with it.
-pub fn check_index(
-    host: &dyn Host,
-    plan: &TablePlan,
-    position: usize,
-    report: &mut dyn FnMut(String),
-) -> Result<()> {
-    with_machine(host, plan.slots.len(), |m| {
-        let (table, access) = (&plan.target.table, m.access);
-        let mut indexer = Indexer::new(plan, position, m)?;
-        let (tree, heap) = (tree_of(&table.indexes[position]), heap_of(table));
-        access.check_tree(
-            &tree,
-            &heap,
-            &mut |version, row, key, included| indexer.key_of(version, row, key, included, m),
-            report,
-        )
     })
 }
 

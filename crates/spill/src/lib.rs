@@ -15,6 +15,7 @@ mod set;
 mod sort;
 mod space;
 mod spool;
+mod stack;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -25,4 +26,5 @@ pub use set::KeySet;
 pub use sort::{Sorted, Sorter};
 pub use space::{SpillSpace, SpillUsage};
 pub use spool::{Spool, SpoolCursor};
+pub use stack::Stack;
 pub use table::{Entry, KeyTable};

@@ -33,6 +33,14 @@ impl SpoolCursor {
     pub fn row(self) -> u64 {
         self.row
     }
+
+    pub fn to_words(self) -> [u64; 2] {
+        [self.row, self.offset]
+    }
+
+    pub fn from_words([row, offset]: [u64; 2]) -> Self {
+        Self { row, offset }
+    }
 }
 
 /// A copy of part of the file.
@@ -85,6 +93,16 @@ impl Spool {
     /// The bytes of the rows that are in the file.
     pub fn on_disk(&self) -> u64 {
         self.on_disk
+    }
+
+    /// The bytes of the other rows.
+    pub fn in_memory(&self) -> usize {
+        self.tail.len()
+    }
+
+    /// Moves every row to the file, and gives back the memory that held them.
+    pub fn write_out(&mut self) -> Result<()> {
+        self.write_tail().map(|()| self.tail.release(&mut self.grant))
     }
 
     pub fn peak_memory(&self) -> usize {

@@ -111,7 +111,10 @@ impl Storage {
         }
         let backlog = self.backlog();
         if backlog == 0 {
-            return self.health().check();
+            self.health().check()?;
+            let redo = self.control.lock().redo;
+            // A slot may have moved or gone since.
+            return self.recycle_log(redo, 0);
         }
 
         let (start, redo) = (clock::now(), self.log.begin_checkpoint()?);
@@ -139,7 +142,12 @@ impl Storage {
         drop(stats);
         // The next interval will probably need about as much log as this one did.
         let room = self.tuning.lock().max_wal_size.saturating_sub(self.log.end().bytes_since(redo));
-        self.log.recycle(redo, if occasion == Occasion::Closing { 0 } else { backlog.min(room) })
+        self.recycle_log(redo, if occasion == Occasion::Closing { 0 } else { backlog.min(room) })
+    }
+
+    fn recycle_log(&self, redo: Lsn, spare: u64) -> Result<()> {
+        let allowance = self.tuning.lock().max_slot_wal_keep_size;
+        self.log.recycle(self.txns().slots().oldest_needed(redo, allowance)?, spare)
     }
 
     /// Sleeps a little if the checkpoint can afford to, and says whether it did.

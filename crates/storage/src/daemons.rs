@@ -23,6 +23,8 @@ const STACK: usize = 256 * KB;
 pub struct Tuning {
     /// About the most log, in bytes, that is kept and that recovery replays.
     pub max_wal_size: u64,
+    /// The most log, in bytes, that a replication slot may keep.
+    pub max_slot_wal_keep_size: Option<u64>,
     pub checkpoint_timeout: Duration,
     /// The share of the interval between checkpoints over which one spreads its writes.
     pub checkpoint_completion_target: f64,
@@ -33,6 +35,7 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             max_wal_size: 1024 * MB as u64,
+            max_slot_wal_keep_size: None,
             checkpoint_timeout: Duration::from_secs(300),
             checkpoint_completion_target: 0.9,
             writer: WriterSettings::default(),

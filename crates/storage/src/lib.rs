@@ -36,5 +36,6 @@ pub use heap::{
 };
 pub use sequence::Sequence;
 pub use storage::{Config, Storage};
+pub use tree::{BuildScan, Completing, EntrySink, SortedEntries};
 pub use tree::{Built, KeyOf, Keyed, MAX_ENTRY, Order, Tree, TreeScan, Unique};
 pub use vacuum::{VacuumOptions, VacuumReport};

@@ -25,11 +25,18 @@ pub enum Standing {
 impl Txn {
     /// Whether `xid` is this transaction or a surviving subtransaction of it.
     #[inline]
-    pub fn is_mine(&self, xid: Xid) -> bool {
+    fn owns(&self, xid: Xid) -> Result<bool> {
         if !xid.is_sub() {
-            return self.top.get() == Some(xid);
+            return Ok(self.top.get() == Some(xid));
         }
-        self.current.get() == Some(xid) || self.subs.borrow().binary_search(&xid.number()).is_ok()
+        Ok(self.current.get() == Some(xid) || self.has_sub(xid.number())?)
+    }
+
+    /// The same, for a caller that has latched the row and cannot fail. If the logs cannot be read,
+    /// the database stops.
+    #[inline]
+    pub fn is_mine(&self, xid: Xid) -> bool {
+        self.owns(xid).map_err(|error| self.manager.health.poison(error)).unwrap_or(false)
     }
 
     /// The number of the top-level transaction that `xid` is or belongs to. It is zero for a
@@ -61,7 +68,7 @@ impl Txn {
     /// Where `xid` stood when `snapshot` was taken.
     #[inline]
     pub fn standing_in(&self, xid: Xid, snapshot: &Snapshot) -> Result<Standing> {
-        if self.is_mine(xid) {
+        if self.owns(xid)? {
             Ok(Standing::Mine)
         } else if self.had_ended(xid, snapshot)? {
             self.ending(xid)
@@ -72,7 +79,7 @@ impl Txn {
 
     /// Where `xid` stands now.
     pub fn standing(&self, xid: Xid) -> Result<Standing> {
-        if self.is_mine(xid) {
+        if self.owns(xid)? {
             return Ok(Standing::Mine);
         }
         if xid.number() < self.manager.recent_horizon()

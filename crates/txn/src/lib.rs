@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod changes;
 mod commit_ts;
 mod counters;
 mod judge;
@@ -17,6 +18,7 @@ mod running;
 mod snapshot;
 pub mod ssi;
 mod status;
+mod subs;
 mod transaction;
 
 use plimsoll_base::sync;

@@ -15,6 +15,7 @@ use plimsoll_slru::{Slru, SlruKind, SlruSession};
 use plimsoll_spill::SpillSpace;
 use plimsoll_wal::Log;
 
+use crate::changes::Slots;
 use crate::commit_ts::CommitTimes;
 use crate::counters::{Counter, Counters, Counts};
 use crate::lock::LockManager;
@@ -90,6 +91,7 @@ pub struct TxnManager {
     pub(crate) ssi: Arc<Ssi>,
     pub(crate) notifications: Arc<NotifyQueue>,
     pub(crate) commit_times: Option<CommitTimes>,
+    pub(crate) slots: Slots,
     vfs: Arc<dyn Vfs>,
     dir: PathBuf,
     pub(crate) log: Arc<Log>,
@@ -162,6 +164,7 @@ impl TxnManager {
                 &opener,
                 config.track_commit_timestamp,
             )?,
+            slots: Slots::open(vfs, dir, &log, &health)?,
             vfs: vfs.clone(),
             dir: dir.into(),
             log,
@@ -172,6 +175,14 @@ impl TxnManager {
 
     pub fn locks(&self) -> &Arc<LockManager> {
         &self.locks
+    }
+
+    pub fn slots(&self) -> &Slots {
+        &self.slots
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.log
     }
 
     #[inline]

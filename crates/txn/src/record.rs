@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::counters::Counter;
 use crate::manager::TxnManager;
 use crate::status::Status;
+use crate::transaction::Txn;
 
 /// A counter and its new limit.
 const LIMIT: u8 = 1;
@@ -21,11 +22,13 @@ const SUBTRANSACTIONS: u8 = 3;
 const COMMIT: u8 = 4;
 /// A transaction. Recovery has no need of it: what did not commit has aborted.
 const ABORT: u8 = 5;
+/// For logical decoding alone, and laid out in its own way.
+pub(crate) const PIECE: u8 = 6;
 
 /// Records whose first byte is at least this belong to higher layers.
 pub const FIRST_FOREIGN_KIND: u8 = 32;
 
-const IDS_PER_RECORD: usize = 1024;
+const IDS_PER_RECORD: usize = 256;
 
 fn append(log: &Log, kind: u8, fields: &[u64], list: &[u64]) -> Result<Lsn> {
     let mut words = SmallVec::<[u8; 96]>::new();
@@ -46,13 +49,19 @@ pub(crate) fn append_multixact(
     append(log, MULTIXACT, &[id.0, start], members)
 }
 
-pub(crate) fn append_commit(log: &Log, top: u64, time: i64, subs: &[u64]) -> Result<Lsn> {
-    let (chunks, rest) = subs.as_chunks::<IDS_PER_RECORD>();
-    let first = if chunks.is_empty() { Lsn::ZERO } else { log.end() };
-    for chunk in chunks {
-        append(log, SUBTRANSACTIONS, &[top], chunk)?;
-    }
-    append(log, COMMIT, &[top, time as u64, first.0], rest)
+pub(crate) fn append_commit(txn: &Txn, top: u64, time: i64) -> Result<Lsn> {
+    let log = &txn.manager.log;
+    let (mut subs, mut first) = (SmallVec::<[u64; 8]>::new(), None);
+    txn.each_sub(0, &mut |number| {
+        subs.push(number);
+        if subs.len() == IDS_PER_RECORD {
+            first.get_or_insert_with(|| log.end());
+            append(log, SUBTRANSACTIONS, &[top], &subs)?;
+            subs.clear();
+        }
+        Ok(())
+    })?;
+    append(log, COMMIT, &[top, time as u64, first.unwrap_or(Lsn::ZERO).0], &subs)
 }
 
 pub(crate) fn append_abort(log: &Log, top: u64) -> Result<Lsn> {
@@ -66,6 +75,23 @@ fn split(body: &[u8]) -> Result<(u8, Reader<'_>)> {
 
 fn words<'a>(reader: &Reader<'a>) -> impl Iterator<Item = u64> + 'a {
     reader.rest().chunks_exact(8).map(|word| u64::get(word, 0))
+}
+
+/// The end of a top-level transaction.
+pub(crate) struct Ending {
+    pub number: u64,
+    /// `None` for an abort.
+    pub committed_at: Option<i64>,
+}
+
+/// What a record says, if it ends a transaction.
+pub(crate) fn ending(body: &[u8]) -> Result<Option<Ending>> {
+    if !matches!(body[0], COMMIT | ABORT) {
+        return Ok(None);
+    }
+    let (kind, mut fields) = split(body)?;
+    let number = fields.field()?;
+    Ok(Some(Ending { number, committed_at: (kind == COMMIT).then(|| fields.field()).transpose()? }))
 }
 
 impl TxnManager {
@@ -107,7 +133,7 @@ impl TxnManager {
                     self.record_commit(session, number, time, Lsn::ZERO)?;
                 }
             }
-            SUBTRANSACTIONS | ABORT => {}
+            SUBTRANSACTIONS | ABORT | PIECE => {}
             _ => return Err(unknown()),
         }
         Ok(())

@@ -120,6 +120,12 @@ impl Running {
         horizon
     }
 
+    /// The set and the next number. Whoever joins it later sees what the caller did before.
+    pub(crate) fn lock_and_list(&self) -> (Vec<u64>, u64) {
+        let _lock = self.writer.lock();
+        (self.members().iter().map(|member| member.load(Ordering::Relaxed)).collect(), self.next())
+    }
+
     pub(crate) fn lock(&self) -> Changing<'_> {
         Changing { set: self, _lock: self.writer.lock() }
     }

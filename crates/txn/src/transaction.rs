@@ -11,9 +11,11 @@ use std::sync::Arc;
 
 use plimsoll_base::sync::Ordering;
 use plimsoll_base::{CommandId, Error, FlushLog, Lsn, Oid, Result, SqlState, Waiter, Xid, clock};
-use plimsoll_memory::{Account, Charge, ChargedVec, KB};
+use plimsoll_memory::{Account, Charge, ChargedVec};
 use plimsoll_slru::SlruSession;
+use plimsoll_spill::Stack;
 
+use crate::changes::Recorder;
 use crate::counters::Counter;
 use crate::lock::Locker;
 use crate::manager::{Seat, TxnManager};
@@ -23,6 +25,7 @@ use crate::running::NO_XMIN;
 use crate::snapshot::{Moment, Snapshot};
 use crate::ssi::Serializable;
 use crate::status::Status;
+use crate::subs::Subs;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Isolation {
@@ -47,11 +50,24 @@ pub enum Durability {
 }
 
 /// An open savepoint.
+#[derive(Clone, Copy)]
 struct Level {
     /// Assigned when something is first written directly in it.
     xid: Option<Xid>,
-    /// How many of `subs` there were when it began: the rest are its own and its children's.
-    first_sub: usize,
+    /// The subtransactions from this number on are its own and its children's.
+    first_sub: u64,
+    /// How much had been recorded for decoding when it began.
+    changes: u64,
+}
+
+impl Level {
+    fn to_words(self) -> [u64; 3] {
+        [self.xid.map_or(0, Xid::to_bits), self.first_sub, self.changes]
+    }
+
+    fn from_words([xid, first_sub, changes]: [u64; 3]) -> Self {
+        Self { xid: Xid::from_bits(xid), first_sub, changes }
+    }
 }
 
 pub struct Txn {
@@ -70,9 +86,11 @@ pub struct Txn {
     command_used: Cell<bool>,
     /// The end of what the transaction logged that must be durable when it commits.
     wrote_through: Cell<Lsn>,
-    levels: RefCell<ChargedVec<Level>>,
-    /// The numbers of the subtransactions that have not aborted, ascending.
-    pub(crate) subs: RefCell<ChargedVec<u64>>,
+    /// Each is a [`Level`].
+    levels: RefCell<Stack<3>>,
+    pub(crate) subs: RefCell<Subs>,
+    pub(crate) recorder: Recorder,
+    pub(crate) database: Cell<Oid>,
     has_snapshot: Cell<bool>,
     /// The whole transaction's snapshot, above READ COMMITTED.
     fixed_moment: RefCell<Option<Arc<Moment>>>,
@@ -82,17 +100,13 @@ pub struct Txn {
 
 impl Txn {
     pub fn new(manager: &Arc<TxnManager>, waiter: Arc<Waiter>, account: &Account) -> Result<Self> {
+        let space = manager.spill_space(&waiter);
         Ok(Self {
             manager: manager.clone(),
             slru: SlruSession::new(waiter.clone()),
             locks: manager.locks.locker(waiter.clone(), account)?,
             serializable: Serializable::new(&manager.ssi, &waiter, account)?,
-            notifier: Notifier::new(
-                &manager.notifications,
-                &waiter,
-                account,
-                &manager.spill_space(&waiter),
-            ),
+            notifier: Notifier::new(&manager.notifications, &waiter, account, &space),
             account: account.clone(),
             mode: Cell::default(),
             top: Cell::new(None),
@@ -100,8 +114,10 @@ impl Txn {
             command: Cell::default(),
             command_used: Cell::new(false),
             wrote_through: Cell::default(),
-            levels: RefCell::new(ChargedVec::new(account)),
-            subs: RefCell::new(ChargedVec::new(account)),
+            levels: RefCell::new(Stack::new(account, space)),
+            subs: RefCell::new(Subs::new(account)),
+            recorder: Recorder::new(account),
+            database: Cell::new(Oid::NONE),
             has_snapshot: Cell::new(false),
             fixed_moment: RefCell::new(None),
             moments: RefCell::new(ChargedVec::new(account)),
@@ -129,8 +145,9 @@ impl Txn {
         &self.notifier
     }
 
-    /// Says which database the session's locks and notifications belong to.
+    /// Says which database the session's locks, notifications and changes belong to.
     pub fn set_database(&self, database: Oid) {
+        self.database.set(database);
         self.locks.set_database(database);
         self.notifier.set_database(database);
     }
@@ -295,14 +312,31 @@ impl Txn {
         let mut xid = self.top_xid()?;
         if let Some(level) = self.levels.borrow_mut().last_mut() {
             let mut subs = self.subs.borrow_mut();
-            let subs = subs.reserve(1)?;
+            subs.reserve()?;
             let number = self.assign(false)?;
             self.manager.parents.update(&self.slru, number, Lsn::ZERO, |_| xid.number())?;
-            subs.push(number);
-            xid = *level.xid.insert(Xid::sub(number));
+            subs.push(number)?;
+            xid = Xid::sub(number);
+            *level = Level { xid: Some(xid), ..Level::from_words(*level) }.to_words();
         }
         self.current.set(Some(xid));
         Ok(xid)
+    }
+
+    /// Runs `read` with the writes of `leader`, another session's transaction that waits for it,
+    /// counted as this one's. It must write nothing.
+    pub fn read_for<T>(&self, leader: Option<Xid>, read: impl FnOnce() -> T) -> T {
+        struct Borrowed<'a>(&'a Txn);
+        impl Drop for Borrowed<'_> {
+            fn drop(&mut self) {
+                self.0.top.set(None);
+                self.0.subs.borrow_mut().clear();
+            }
+        }
+        assert!(self.top.replace(leader).is_none());
+        let _borrowed = Borrowed(self);
+        self.subs.borrow_mut().cover(leader.map_or(0..0, |top| top.number()..u64::MAX));
+        read()
     }
 
     /// Says that a commit must wait for the log through `lsn`.
@@ -316,46 +350,54 @@ impl Txn {
     }
 
     pub fn begin_savepoint(&self) -> Result<()> {
-        self.levels.borrow_mut().push(Level { xid: None, first_sub: self.subs.borrow().len() })?;
+        let (first_sub, changes) = (self.subs.borrow().end(), self.recorder.mark());
+        self.levels.borrow_mut().push(Level { xid: None, first_sub, changes }.to_words())?;
         self.current.set(None);
         self.locks.begin_savepoint();
         self.notifier.begin_savepoint();
         Ok(())
     }
 
+    /// With a savepoint's end half done, only recovery can say what stands.
+    fn or_stop<T>(&self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.manager.health.poison(error)).ok()
+    }
+
     fn pop_level(&self) -> Level {
         let mut levels = self.levels.borrow_mut();
-        let level = levels.pop().expect("a savepoint is open");
-        self.current.set(levels.last().and_then(|outer| outer.xid));
+        let level = Level::from_words(*levels.last().expect("a savepoint is open"));
+        self.or_stop(levels.pop());
+        self.current.set(levels.last().and_then(|&outer| Level::from_words(outer).xid));
         level
     }
 
     /// Ends the innermost savepoint, keeping its work.
     pub fn release_savepoint(&self) {
         self.pop_level();
-        self.notifier.end_savepoint(true);
+        self.or_stop(self.notifier.end_savepoint(true));
         self.locks.release_savepoint();
     }
 
     /// Ends the innermost savepoint, undoing its work. `before_unlock` runs while it has its locks.
     pub fn rollback_savepoint(&self, before_unlock: impl FnOnce()) {
         let _critical = self.manager.health.critical();
-        let first_sub = self.pop_level().first_sub;
-        let wrote = self.subs.borrow().len() > first_sub;
+        let Level { first_sub, changes, .. } = self.pop_level();
+        let wrote = self.subs.borrow().end() > first_sub;
         // Failing this, others would go on waiting for rows that this session believes it gave up.
-        if let Err(error) = self.abort_subs(first_sub) {
-            self.manager.health.poison(error);
-        }
+        self.or_stop(self.abort_subs(first_sub));
+        self.recorder.roll_back_to(changes);
         before_unlock();
-        self.notifier.end_savepoint(false);
+        self.or_stop(self.notifier.end_savepoint(false));
         self.locks.rollback_savepoint();
         if wrote {
             self.locks.wake_transaction_waiters();
         }
     }
 
-    fn abort_subs(&self, first: usize) -> Result<()> {
-        self.subs.borrow_mut().drain(first..).try_for_each(|number| self.mark_aborted(number))
+    fn abort_subs(&self, first: u64) -> Result<()> {
+        let aborted = self.each_sub(first, &mut |number| self.mark_aborted(number));
+        self.subs.borrow_mut().truncate(first);
+        aborted
     }
 
     fn mark_aborted(&self, number: u64) -> Result<()> {
@@ -368,6 +410,7 @@ impl Txn {
     pub fn commit(&self, durability: Durability, before_unlock: impl FnOnce()) -> Result<()> {
         self.notifier.prepare_commit()?;
         self.serializable.prepare_commit()?;
+        self.seal_changes()?;
         match self.top.get() {
             Some(top) => self.commit_writes(top, durability)?,
             None => self.await_disk(self.wrote_through.get(), durability)?,
@@ -392,14 +435,13 @@ impl Txn {
     fn commit_writes(&self, top: Xid, durability: Durability) -> Result<()> {
         let manager = &*self.manager;
         let _critical = manager.health.critical();
-        let (subs, time) = (self.subs.borrow(), clock::timestamp());
+        let time = clock::timestamp();
         self.seat().commits.fetch_add(1, Ordering::SeqCst);
-        let committed =
-            record::append_commit(&manager.log, top.number(), time, &subs).and_then(|lsn| {
-                self.await_disk(lsn, durability)?;
-                let mut numbers = subs.iter().copied().chain([top.number()]);
-                numbers.try_for_each(|number| manager.record_commit(&self.slru, number, time, lsn))
-            });
+        let committed = record::append_commit(self, top.number(), time).and_then(|lsn| {
+            self.await_disk(lsn, durability)?;
+            let mut note = |number| manager.record_commit(&self.slru, number, time, lsn);
+            self.each_sub(0, &mut note).and_then(|()| note(top.number()))
+        });
         // With its record in the log, the transaction can no longer be undone: recovery decides.
         let committed = committed.map_err(|error| manager.health.poison(error));
         self.seat().commits.fetch_add(1, Ordering::Release);
@@ -423,13 +465,14 @@ impl Txn {
         let _critical = self.manager.health.critical();
         if let Some(top) = self.top.take() {
             self.manager.running.lock().remove(top.number());
-            self.subs.borrow_mut().reset(KB);
+            self.subs.borrow_mut().clear();
+            self.recorder.end();
         }
         self.current.set(None);
         self.command.take();
         self.command_used.set(false);
         self.wrote_through.take();
-        self.levels.borrow_mut().reset(KB);
+        self.levels.borrow_mut().clear();
         self.has_snapshot.set(false);
         self.fixed_moment.take();
         self.serializable.end(committed);

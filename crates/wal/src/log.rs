@@ -109,6 +109,16 @@ impl Log {
         LogReader::new(&self.segments, self.salt, from, account)
     }
 
+    /// The first position that the files still hold.
+    pub fn oldest(&self) -> Result<Lsn> {
+        self.segments.oldest()
+    }
+
+    /// Where the file that holds `position` begins.
+    pub fn file_start(&self, position: Lsn) -> Lsn {
+        Lsn(position.0 - position.0 % self.segments.size)
+    }
+
     /// Where the next record will begin.
     #[inline]
     pub fn end(&self) -> Lsn {

@@ -85,6 +85,15 @@ impl<'a> LogReader<'a> {
         Ok(None)
     }
 
+    /// The next record, which the caller knows to be durable. A checkpoint's mark has no body.
+    pub fn next_durable(&mut self) -> Result<Record<'_>> {
+        let start = self.next;
+        let damaged = || Error::corrupt(format!("the log is damaged at {start}"));
+        let (len, _) = self.verify(start)?.ok_or_else(damaged)?;
+        self.next = start.advanced(len.next_multiple_of(8) as u64);
+        Ok(Record { end: self.next, body: &self.bytes_at(start)?[FRAME..len] })
+    }
+
     /// Reads to the end of the log, and makes sure that it is the end and not damage.
     pub(crate) fn find_end(&mut self) -> Result<Lsn> {
         while self.next_record()?.is_some() {}

@@ -72,6 +72,15 @@ impl Segments {
         Ok(numbers)
     }
 
+    /// Where the unbroken run of files that reaches `ready` begins.
+    pub(crate) fn oldest(&self) -> Result<Lsn> {
+        let (numbers, mut first) = (self.numbers()?, self.ready().0 / self.size);
+        while first > 0 && numbers.binary_search(&(first - 1)).is_ok() {
+            first -= 1;
+        }
+        Ok(Lsn(first * self.size))
+    }
+
     fn sync_names(&self) -> Result<()> {
         let synced = self.vfs.sync_dir(&self.dir);
         synced.map_err(|cause| self.health.poison(Error::io("sync the log's directory", cause)))

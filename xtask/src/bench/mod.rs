@@ -4,6 +4,7 @@
 //! prints a [`report::Table`]. Progress goes to standard error and figures to standard output.
 
 mod connections;
+mod index;
 mod pgbench;
 mod pool;
 mod queries;
@@ -77,6 +78,8 @@ enum Suite {
     Pool,
     /// Sorts, joins and aggregates: in memory, spilled, and 64 at once
     Queries,
+    /// CREATE INDEX, in memory and spilled
+    Index,
     /// The memory of idle connections and of prepared statements
     Connections,
 }
@@ -124,6 +127,7 @@ pub fn run(harness: &Harness, options: &Options) -> Result<()> {
         Suite::Sysbench => bench.run_each(&sysbench::WORKLOADS),
         Suite::Pool => bench.run_each(&pool::WORKLOADS),
         Suite::Queries => bench.run_each(&queries::WORKLOADS),
+        Suite::Index => bench.run_each(&index::WORKLOADS),
         Suite::Connections => bench.run_each(&connections::WORKLOADS),
     }
 }

@@ -69,6 +69,8 @@ settings! {
             "2", shapes_plans;
         /// The most that an index build or a vacuum holds at once. At -1, whatever is free.
         MAINTENANCE_WORK_MEM: Bytes = "maintenance_work_mem", User, WORK_MEMORY, "-1";
+        /// The most that logical decoding holds before it spills. It spills sooner if memory is short.
+        LOGICAL_DECODING_WORK_MEM: Bytes = "logical_decoding_work_mem", User, WORK_MEMORY, "64MB";
         /// The most pages cached of a session's temporary tables. Fixed by its first such table.
         TEMP_BUFFERS: i64 = "temp_buffers", User,
             Int { min: 100, max: MAX / 2, unit: Unit::Pages }, "8MB";
@@ -107,11 +109,18 @@ settings! {
         BGWRITER_LRU_MULTIPLIER: f64 = "bgwriter_lru_multiplier", Sighup,
             Real { min: 0.0, max: 10.0 }, "2";
     }
+    "Resource Usage / Worker Processes" {
+        /// The most threads that help one index build or vacuum.
+        MAX_PARALLEL_MAINTENANCE_WORKERS: i64 = "max_parallel_maintenance_workers", User,
+            count(0, 1024), "2";
+    }
     "Connections and Authentication / Connection Settings" {
         /// The most sessions that may be open at once.
         MAX_CONNECTIONS: i64 = "max_connections", Postmaster, count(1, 262_143), "1000";
     }
     "Write-Ahead Log / Settings" {
+        /// Only `logical` allows logical decoding. The other levels are alike.
+        WAL_LEVEL: str = "wal_level", Postmaster, Enum(&["minimal", "replica", "logical"]), "replica";
         /// Whether a commit waits for the disk. If off, a crash can lose the latest commits.
         SYNCHRONOUS_COMMIT: str = "synchronous_commit", User,
             Enum(&["local", "remote_write", "remote_apply", "on", "off"]), "on";
@@ -130,6 +139,11 @@ settings! {
             Real { min: 0.0, max: 1.0 }, "0.9";
     }
     "Replication / Sending Servers" {
+        /// The most replication slots that may exist at once.
+        MAX_REPLICATION_SLOTS: i64 = "max_replication_slots", Postmaster, count(0, 262_143), "10";
+        /// A checkpoint gives up a slot that is further behind in the log. At -1, none is.
+        MAX_SLOT_WAL_KEEP_SIZE: i64 = "max_slot_wal_keep_size", Sighup,
+            Int { min: -1, max: MAX, unit: Unit::Megabytes }, "-1";
         /// Whether each transaction's commit time is recorded.
         TRACK_COMMIT_TIMESTAMP: bool = "track_commit_timestamp", Postmaster, Bool, "off";
     }

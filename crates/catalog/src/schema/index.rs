@@ -34,6 +34,17 @@ impl IndexKey {
     }
 }
 
+/// How far an index that is built or dropped concurrently has got. In each it has a sound tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IndexState {
+    /// Writers add no entries, but chain no update that would change one.
+    Idle,
+    /// Writers add entries, but older rows may lack theirs.
+    Ready,
+    #[default]
+    Valid,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Index {
     pub oid: Oid,
@@ -52,11 +63,25 @@ pub struct Index {
     pub timing: Timing,
     /// Snapshots whose xmin is at most this must not scan the index.
     pub unsafe_before: Option<u64>,
+    #[serde(default)]
+    pub state: IndexState,
     #[serde(skip)]
     pub size: Size,
 }
 
 impl Index {
+    /// Whether it has an entry for every row, so that queries and constraints may rely on it.
+    #[inline]
+    pub fn is_valid(&self) -> bool {
+        self.state == IndexState::Valid
+    }
+
+    /// Whether writers keep it up.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.state != IndexState::Idle
+    }
+
     pub fn expressions(&self) -> impl Iterator<Item = &StoredExpr> {
         let keys = self.keys.iter().filter_map(|key| match &key.source {
             KeySource::Expression(expr) => Some(expr),

@@ -5,6 +5,7 @@
 
 mod constraint;
 mod index;
+mod replica;
 mod sequence;
 mod table;
 mod user_type;
@@ -16,7 +17,8 @@ use plimsoll_base::Oid;
 use serde::{Deserialize, Serialize};
 
 pub use constraint::{Action, Constraint, ConstraintKind, ForeignKey, Timing};
-pub use index::{Index, IndexKey, KeySource};
+pub use index::{Index, IndexKey, IndexState, KeySource};
+pub use replica::ReplicaIdentity;
 pub use sequence::{Sequence, SequenceOwner};
 pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
 pub use user_type::{TypeUses, UserType};

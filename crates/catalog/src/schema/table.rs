@@ -133,6 +133,8 @@ pub struct Table {
     pub file: FileId,
     /// As given in `WITH (fillfactor = n)`.
     pub fillfactor: Option<u8>,
+    #[serde(default)]
+    pub replica_identity: super::ReplicaIdentity,
     /// Indexed by [`ColumnId`].
     pub columns: Vec<Column>,
     #[serde(skip)]
@@ -160,6 +162,7 @@ impl Table {
             owner: oids::POSTGRES_ROLE,
             file,
             fillfactor: None,
+            replica_identity: Default::default(),
             columns,
             schema_name: "public".into(),
             indexes: Vec::new(),

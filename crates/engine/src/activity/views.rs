@@ -132,6 +132,7 @@ impl Locked<'_> {
             LockTag::Relation(relation) => part(Target::whole(relation)),
             LockTag::Tuple { relation, row } => part(Target::row(relation, row)),
             LockTag::Transaction(xid) => Self { transaction: Some(xid.number()), ..blank },
+            LockTag::Occupant(_) => blank,
             LockTag::Advisory { database, key } => {
                 Self { database: Some(database), object: Some(key.fields()), ..blank }
             }
@@ -174,7 +175,11 @@ fn locks(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     for lock in manager.locks().list()?.iter() {
         let LockInfo { session, mode, fast_path, waiting_since, .. } = *lock;
         let hold = Hold { session: Some(session), mode: mode.name(), fast_path, waiting_since };
-        push(Locked::by(lock), hold)?;
+        let awaited = match lock.tag {
+            LockTag::Occupant(other) => Some(virtual_transaction(backend, Some(other))),
+            _ => None,
+        };
+        push(Locked { virtual_xid: awaited.as_deref(), ..Locked::by(lock) }, hold)?;
     }
     // Monitors find open transactions by these rows.
     for activity in sessions.all().iter().filter(|activity| activity.transaction().is_some()) {

@@ -2,9 +2,7 @@
 
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{Constraint, ConstraintKind, MissingValue, Relation, Table};
-use plimsoll_syntax::ast::{
-    self, AlterAction, AlterTable, ColumnChange, ColumnDef, ReplicaIdentity,
-};
+use plimsoll_syntax::ast::{self, AlterAction, AlterTable, ColumnChange, ColumnDef};
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::Volatility;
 
@@ -182,10 +180,8 @@ impl Editor<'_> {
             )),
             AlterAction::SetLogged(false) => Err(Error::unsupported("an unlogged table")),
             // Every table is already so.
-            AlterAction::SetLogged(true)
-            | AlterAction::ReplicaIdentity(ReplicaIdentity::Default)
-            | AlterAction::Owner(_) => Ok(()),
-            AlterAction::ReplicaIdentity(_) => Err(Error::unsupported("REPLICA IDENTITY")),
+            AlterAction::SetLogged(true) | AlterAction::Owner(_) => Ok(()),
+            AlterAction::ReplicaIdentity(it) => self.set_replica_identity(table, it),
         }
     }
 
@@ -210,6 +206,7 @@ impl Editor<'_> {
                     "column \"{name}\" is in a primary key"
                 ));
             }
+            super::replica::check_may_be_null(table, id)?;
         }
         if let Some(key) = it.foreign_key() {
             self.lock(key.parent, LockMode::AccessExclusive)?;

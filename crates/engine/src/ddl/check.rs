@@ -90,10 +90,10 @@ fn check_relation(backend: &Backend, oid: Oid, report: Report<'_>) -> Result<()>
                 })?;
                 if sound { check_large_values(backend, table, report) } else { Ok(()) }
             })?;
-            table.indexes.iter().try_for_each(|index| {
+            table.indexes.iter().filter(|index| index.is_valid()).try_for_each(|index| {
                 inspect(&subject("index", &index.name), report, |report| {
                     let plan = with_planner(backend, |it| plan_index(it, table, index))?;
-                    check_index(backend, &plan, 0, report)
+                    check_index(backend, &plan, report)
                 })
             })
         }

@@ -297,6 +297,9 @@ impl Editor<'_> {
                 "index \"{name}\" is already associated with a constraint"
             )
             .at(clause.pos));
+        } else if !index.is_valid() {
+            let error = error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "index \"{name}\" is not valid");
+            return Err(error.at(clause.pos));
         } else if !index.unique {
             return unfit(error!(WRONG_OBJECT_TYPE, "\"{name}\" is not a unique index"));
         } else if index.keys.iter().any(|key| key.column().is_none()) {

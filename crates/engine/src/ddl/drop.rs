@@ -1,6 +1,6 @@
 //! DROP.
 
-use plimsoll_base::{Error, Result};
+use plimsoll_base::Result;
 use plimsoll_catalog::{Column, Relation, SequenceOwner, oids};
 use plimsoll_memory::ChargedVec;
 use plimsoll_syntax::ast::{DropObjects, Name, ObjectKind};
@@ -16,8 +16,7 @@ const MAX_LISTED: usize = 100;
 impl Editor<'_> {
     pub(super) fn drop_objects(self, drop: &DropObjects<'_>) -> Result<()> {
         if drop.concurrently {
-            self.backend.prevent_in_block("DROP INDEX CONCURRENTLY")?;
-            return Err(Error::unsupported("DROP INDEX CONCURRENTLY"));
+            return self.drop_index_concurrently(drop);
         }
         let mut targets = ChargedVec::new(&self.backend.account);
         for name in drop.names {
@@ -27,7 +26,9 @@ impl Editor<'_> {
                 }
                 ObjectKind::Schema => self.schema_to_drop(name.name, drop.if_exists)?,
                 ObjectKind::Type => self.type_to_drop(name, drop.if_exists)?,
-                kind => self.relation_to_drop(kind, name, drop.if_exists)?,
+                kind => {
+                    self.relation_to_drop(kind, name, drop.if_exists, LockMode::AccessExclusive)?
+                }
             };
             target.map_or(Ok(()), |part| targets.push(part))?;
         }
@@ -45,13 +46,14 @@ impl Editor<'_> {
         }
     }
 
-    fn relation_to_drop(
+    pub(super) fn relation_to_drop(
         self,
         kind: ObjectKind,
         name: &Name<'_>,
         if_exists: bool,
+        mode: LockMode,
     ) -> Result<Option<Part>> {
-        let Some(relation) = self.try_open(name, LockMode::AccessExclusive)? else {
+        let Some(relation) = self.try_open(name, mode)? else {
             let (noun, bare) = (kind.keyword().to_lowercase(), name.name);
             let error = match self.missing(name) {
                 error if error.state != plimsoll_base::SqlState::UNDEFINED_TABLE => error,

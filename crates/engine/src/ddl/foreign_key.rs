@@ -75,6 +75,7 @@ fn parent_key<'t>(parent: &'t Table, names: &[Ident<'_>]) -> Result<(Vec<ColumnI
     }
     let fits = |index: &&Index| {
         index.is_plain_key()
+            && index.is_valid()
             && index.keys.len() == columns.len()
             && columns.iter().all(|&it| index.keys.iter().any(|key| key.column() == Some(it)))
     };

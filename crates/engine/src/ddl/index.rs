@@ -1,20 +1,34 @@
 //! CREATE INDEX and REINDEX.
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{ColumnId, Index, IndexKey, KeySource, Relation, Size, Table, Timing};
+use plimsoll_catalog::{
+    ColumnId, Index, IndexKey, IndexState, KeySource, Relation, Size, Table, Timing,
+};
 use plimsoll_plan::{Op, Purpose, RowExpr};
 use plimsoll_syntax::ast::{self, CreateIndex, ExprKind, Name, NamedOption, ObjectKind};
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Coercion, Type, Volatility, find_cast};
 
+use super::concurrently::CONCURRENT_LOCK;
+use super::index_build::Progress;
 use super::lookup::{SYSTEM_COLUMNS, not_for, wrong_kind};
 use super::{Editor, naming, options};
 
 pub(super) const MAX_KEYS: usize = 32;
 
-/// Queries lock only the table, so this stands for PostgreSQL's exclusive lock on the index, which
-/// also stops every query that plans on the table.
-const REINDEX_LOCK: LockMode = LockMode::AccessExclusive;
+#[derive(Clone, Copy)]
+struct Reindexing {
+    verbose: bool,
+    concurrently: bool,
+}
+
+impl Reindexing {
+    /// Queries lock only the table, so an exclusive lock on that stands for PostgreSQL's on the
+    /// index, which also stops every query that plans on the table.
+    fn lock(self) -> LockMode {
+        if self.concurrently { CONCURRENT_LOCK } else { LockMode::AccessExclusive }
+    }
+}
 
 /// A plain index of `table` that has no name, keys or file yet. It will have `width` columns.
 pub(super) fn blank_index(table: &Table, width: usize) -> Result<Index> {
@@ -39,6 +53,7 @@ pub(super) fn blank_index(table: &Table, width: usize) -> Result<Index> {
         nulls_not_distinct: false,
         timing: Timing::NotDeferrable,
         unsafe_before: None,
+        state: IndexState::Valid,
         size: Size::default(),
     })
 }
@@ -141,9 +156,9 @@ impl Editor<'_> {
     pub(super) fn create_index(self, create: &CreateIndex<'_>) -> Result<()> {
         if create.concurrently {
             self.backend.prevent_in_block("CREATE INDEX CONCURRENTLY")?;
-            return Err(Error::unsupported("CREATE INDEX CONCURRENTLY"));
         }
-        let mut table = match self.open(&create.table, LockMode::Share)? {
+        let mode = if create.concurrently { CONCURRENT_LOCK } else { LockMode::Share };
+        let mut table = match self.open(&create.table, mode)? {
             Relation::Table(table) => self.draft(table.oid)?,
             other => {
                 let verb =
@@ -183,6 +198,10 @@ impl Editor<'_> {
             Some(_) => return Ok(()),
             None => self.choose_index_name(&table, &index, "idx")?,
         };
+        // Nobody else can be using a temporary table.
+        if create.concurrently && !table.is_temporary() {
+            return self.create_index_concurrently(index);
+        }
         self.add_index(&mut table, index).map(drop)
     }
 
@@ -220,12 +239,19 @@ impl Editor<'_> {
         self.choose_relation_name(table.schema, &table.name, &columns, label)
     }
 
+    /// Fills a new file for `index`, and saves the index with it.
+    fn build_index(self, table: &Table, index: &mut Index, command: &'static str) -> Result<()> {
+        self.fill_index(table, index, None, &Progress::begin(self.backend, command, index))?;
+        index.state = IndexState::Valid;
+        self.objects.save(index.clone())
+    }
+
     /// Gives a named index its id, builds and saves it, and adds it to `table`.
     pub(super) fn add_index(self, table: &mut Table, mut index: Index) -> Result<Oid> {
         let oid = self.backend.access.next_oid()?;
         index.oid = oid;
         self.lock(oid, LockMode::AccessExclusive)?;
-        self.build_index(table, &mut index)?;
+        self.build_index(table, &mut index, "CREATE INDEX")?;
         table.indexes.push(index);
         Ok(oid)
     }
@@ -233,7 +259,7 @@ impl Editor<'_> {
     /// Gives an index a new file with the table's present rows.
     pub(super) fn rebuild_index(self, table: &Table, index: &Index) -> Result<()> {
         self.lock(index.oid, LockMode::AccessExclusive)?;
-        self.build_index(table, &mut index.clone())?;
+        self.build_index(table, &mut index.clone(), "REINDEX")?;
         self.note_new_pages(index.oid, table.oid);
         self.backend.access.drop_file(index.file)
     }
@@ -244,36 +270,38 @@ impl Editor<'_> {
         name: Option<Name<'_>>,
         options: &[NamedOption<'_>],
     ) -> Result<()> {
-        let mut verbose = false;
+        let mut how = Reindexing { verbose: false, concurrently: false };
         for option in options {
             match option.name {
-                "verbose" => verbose = option.boolean()?,
-                "concurrently" if !option.boolean()? => {}
-                name @ ("concurrently" | "tablespace") => {
-                    return Err(Error::unsupported(format!("REINDEX {}", name.to_uppercase())));
-                }
+                "verbose" => how.verbose = option.boolean()?,
+                "concurrently" => how.concurrently = option.boolean()?,
+                "tablespace" => return Err(Error::unsupported("REINDEX TABLESPACE")),
                 name => {
                     let error = error!(SYNTAX_ERROR, "unrecognized REINDEX option \"{name}\"");
                     return Err(error.at(option.pos));
                 }
             }
         }
+        if how.concurrently {
+            self.backend.prevent_in_block("REINDEX CONCURRENTLY")?;
+        }
         let schemas = match (kind, name) {
             (ObjectKind::Index | ObjectKind::Table, Some(name)) => {
-                return match (kind, self.open(&name, REINDEX_LOCK)?) {
+                return match (kind, self.open(&name, how.lock())?) {
                     (ObjectKind::Index, Relation::Index(index)) => {
-                        self.reindex_table(index.table, Some(index.oid), verbose)
+                        self.reindex_table(index.table, Some(index.oid), how)
                     }
                     (ObjectKind::Index, _) => Err(wrong_kind(name.name, kind)),
                     (_, Relation::Table(table)) if table.indexes.is_empty() => {
                         let name = &table.name;
-                        self.notice(error!(
-                            SUCCESSFUL_COMPLETION,
-                            "table \"{name}\" has no indexes to reindex"
-                        ));
+                        let none = match how.concurrently && !table.is_temporary() {
+                            true => "no indexes that can be reindexed concurrently",
+                            false => "no indexes to reindex",
+                        };
+                        self.notice(error!(SUCCESSFUL_COMPLETION, "table \"{name}\" has {none}"));
                         Ok(())
                     }
-                    (_, Relation::Table(table)) => self.reindex_table(table.oid, None, verbose),
+                    (_, Relation::Table(table)) => self.reindex_table(table.oid, None, how),
                     _ => Err(error!(
                         WRONG_OBJECT_TYPE,
                         "\"{}\" is not a table or materialized view", name.name
@@ -293,21 +321,23 @@ impl Editor<'_> {
             _ => self.backend.prevent_in_block("REINDEX DATABASE").map(|()| None)?,
         };
         for &table in self.tables_in(schemas)?.iter() {
-            self.reindex_table(table, None, verbose)?;
+            self.reindex_table(table, None, how)?;
             self.backend.restart_transaction()?;
         }
         Ok(())
     }
 
-    fn reindex_table(self, table: Oid, only: Option<Oid>, verbose: bool) -> Result<()> {
-        let Some(Relation::Table(table)) = super::lock_oid(self.backend, table, REINDEX_LOCK)?
-        else {
+    fn reindex_table(self, table: Oid, only: Option<Oid>, how: Reindexing) -> Result<()> {
+        let Some(Relation::Table(table)) = super::lock_oid(self.backend, table, how.lock())? else {
             return Ok(());
         };
+        if how.concurrently && !table.is_temporary() {
+            return self.reindex_concurrently(&table, only, how.verbose);
+        }
         for index in table.indexes.iter().filter(|it| only.is_none_or(|oid| oid == it.oid)) {
             self.backend.check_table_unused(table.oid, &index.name, "REINDEX INDEX")?;
             self.rebuild_index(&table, index)?;
-            if verbose {
+            if how.verbose {
                 self.inform(format!("index \"{}\" was reindexed", index.name));
             }
         }

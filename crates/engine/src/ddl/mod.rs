@@ -24,17 +24,20 @@ mod analyze;
 mod check;
 mod column;
 mod comment;
+mod concurrently;
 mod constraint;
 mod dependency;
 mod drop;
 mod enums;
 mod foreign_key;
 mod index;
+mod index_build;
 mod lookup;
 mod namespace;
 mod naming;
 mod options;
 mod rename;
+mod replica;
 mod rows;
 mod sequence;
 mod statistics;
@@ -55,6 +58,7 @@ use plimsoll_syntax::ast::{AlterTable, Ddl, Grant, GrantRole, ObjectKind, Rename
 
 pub(crate) use check::check;
 pub(crate) use index::column_names as index_column_names;
+pub(crate) use index_build::{IndexBuilds, PROGRESS_CREATE_INDEX};
 pub(crate) use lookup::{
     Found, find_relation, find_schema, lock_oid, no_schema, not_for, path_schemas, searched_schemas,
 };

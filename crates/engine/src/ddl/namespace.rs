@@ -185,6 +185,7 @@ impl Editor<'_> {
         for &schema in self.objects.schemas_in(database.oid)?.iter() {
             self.objects.remove_abandoned(schema)?;
         }
+        self.backend.txn().manager().slots().remove_all_in(database.oid)?;
         self.backend.shared.statistics.forget_database(database.oid);
         self.objects.remove(database.oid)
     }

@@ -60,26 +60,6 @@ impl Editor<'_> {
         executor::validate_check(self.backend, table, name, &bound)
     }
 
-    /// Fills a new file for `index`, and saves the index with it.
-    pub(super) fn build_index(self, table: &Table, index: &mut Index) -> Result<()> {
-        let access = &self.backend.access;
-        let plan = plan_index(self.planner, table, index)?;
-        let built =
-            executor::build_index(self.backend, &plan, 0, self.backend.maintenance_grant())?;
-        (index.file, index.unsafe_before) = (built.file, built.unsafe_before);
-        self.objects.save(index.clone())?;
-        let size = Size { pages: access.blocks(built.file)?, rows: Some(built.entries) };
-        self.objects.set_size(index.oid, size)?;
-        // An empty table is about to be filled, and must not be planned for as known to be empty.
-        if built.live_rows > 0 {
-            self.objects.set_size(
-                table.oid,
-                Size { pages: access.blocks(table.file)?, rows: Some(built.live_rows) },
-            )?;
-        }
-        Ok(())
-    }
-
     /// Gives `new` a file of its own, has `fill` fill it, saves it and rebuilds its indexes.
     pub(super) fn replace_file(
         self,

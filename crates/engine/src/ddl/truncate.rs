@@ -32,7 +32,7 @@ impl Editor<'_> {
                 }
             }
         }
-        Ok(())
+        self.record_truncation(&tables, restart, cascade)
     }
 
     /// Extends `tables` by those whose foreign keys point into them, or refuses to.

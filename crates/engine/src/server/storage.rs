@@ -14,6 +14,9 @@ const MIN_SEGMENTS: u64 = 8;
 pub(super) fn tuning(settings: &Settings) -> Tuning {
     Tuning {
         max_wal_size: settings.get(setting::MAX_WAL_SIZE).unwrap_or_default() as u64,
+        max_slot_wal_keep_size: u64::try_from(settings.get(setting::MAX_SLOT_WAL_KEEP_SIZE))
+            .ok()
+            .map(|megabytes| megabytes << 20),
         checkpoint_timeout: settings.get(setting::CHECKPOINT_TIMEOUT).unwrap_or_default(),
         checkpoint_completion_target: settings.get(setting::CHECKPOINT_COMPLETION_TARGET),
         writer: WriterSettings {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result, RowId};
 use plimsoll_catalog::{Index, Table, Timing};
-use plimsoll_memory::{Account, Buffer, Charge, ChargedVec, Grant, KB};
+use plimsoll_memory::{Account, Buffer, ChargedVec, Grant, KB};
 use plimsoll_plan::{ForeignKey, KeyAction, Slot};
 use plimsoll_spill::{SpillSpace, Spool, SpoolCursor};
 use plimsoll_types::Datum;
@@ -33,15 +33,29 @@ const QUEUE_BYTES: usize = 256 * KB;
 struct Timings {
     all_deferred: Option<bool>,
     named: ChargedVec<(Oid, bool)>,
-    _charge: Charge,
 }
 
 /// The state of a transaction's deferred checks at a savepoint.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct ConstraintMark {
     start: SpoolCursor,
     end: SpoolCursor,
-    timings: Option<Arc<Timings>>,
+    /// How many timings there were.
+    timings: usize,
+}
+
+impl ConstraintMark {
+    pub const WORDS: usize = 5;
+
+    pub fn to_words(self) -> [u64; Self::WORDS] {
+        let ([a, b], [c, d]) = (self.start.to_words(), self.end.to_words());
+        [a, b, c, d, self.timings as u64]
+    }
+
+    pub fn from_words([a, b, c, d, timings]: [u64; Self::WORDS]) -> Self {
+        let [start, end] = [[a, b], [c, d]].map(SpoolCursor::from_words);
+        Self { start, end, timings: timings as usize }
+    }
 }
 
 struct Queues {
@@ -49,7 +63,10 @@ struct Queues {
     deferred: Spool,
     /// The first deferred event that is pending.
     start: SpoolCursor,
-    timings: Option<Arc<Timings>>,
+    /// The last is in force. The others are for rolling back to.
+    timings: ChargedVec<Timings>,
+    /// How many of those a mark may refer to.
+    marked_timings: usize,
     /// The foreign keys of the events in `statement`.
     keys: ChargedVec<Arc<ForeignKey>>,
     record: Buffer,
@@ -67,7 +84,7 @@ pub struct Constraints {
 
 impl Queues {
     fn is_deferred(&self, event: &Event) -> bool {
-        let set = self.timings.as_ref().and_then(|timings| {
+        let set = self.timings.last().and_then(|timings| {
             let named = timings.named.iter().find(|named| named.0 == event.constraint);
             named.map(|named| named.1).or(timings.all_deferred)
         });
@@ -82,7 +99,8 @@ impl Constraints {
             statement: spool(),
             deferred: spool(),
             start: SpoolCursor::default(),
-            timings: None,
+            timings: ChargedVec::new(account),
+            marked_timings: 0,
             keys: ChargedVec::new(account),
             record: Buffer::new(account),
         };
@@ -224,7 +242,7 @@ impl Constraints {
 
     /// Makes the deferred checks: all of them, or those whose constraints are now immediate.
     fn drain_deferred(&self, host: &dyn Host, all: bool) -> Result<()> {
-        let ConstraintMark { mut start, end, .. } = self.mark();
+        let (mut start, end) = (self.queues.borrow().start, self.queues.borrow().deferred.end());
         if start == end {
             return Ok(());
         }
@@ -263,17 +281,20 @@ impl Constraints {
         let mut timings = Timings {
             all_deferred: constraints.is_none().then_some(deferred),
             named: ChargedVec::new(&self.account),
-            _charge: self.account.charge(size_of::<Timings>())?,
         };
         if let Some(constraints) = constraints {
-            if let Some(earlier) = &self.queues.borrow().timings {
+            if let Some(earlier) = self.queues.borrow().timings.last() {
                 timings.all_deferred = earlier.all_deferred;
                 timings.named.extend_from_slice(&earlier.named)?;
                 timings.named.retain(|named| !constraints.contains(&named.0));
             }
             constraints.iter().try_for_each(|&oid| timings.named.push((oid, deferred)))?;
         }
-        self.queues.borrow_mut().timings = Some(Arc::new(timings));
+        let mut queues = self.queues.borrow_mut();
+        let kept = queues.marked_timings;
+        queues.timings.reserve(1)?.truncate(kept);
+        queues.timings.push(timings)?;
+        drop(queues);
         if deferred { Ok(()) } else { self.drain_deferred(host, false) }
     }
 
@@ -290,16 +311,21 @@ impl Constraints {
     }
 
     pub fn mark(&self) -> ConstraintMark {
-        let queues = self.queues.borrow();
-        let (start, end) = (queues.start, queues.deferred.end());
-        ConstraintMark { start, end, timings: queues.timings.clone() }
+        let queues = &mut *self.queues.borrow_mut();
+        queues.marked_timings = queues.timings.len();
+        ConstraintMark {
+            start: queues.start,
+            end: queues.deferred.end(),
+            timings: queues.timings.len(),
+        }
     }
 
     pub fn rollback_to(&self, mark: &ConstraintMark) {
         self.forget_statement();
         let queues = &mut *self.queues.borrow_mut();
         queues.deferred.truncate(mark.end);
-        (queues.start, queues.timings) = (mark.start, mark.timings.clone());
+        queues.timings.truncate(mark.timings);
+        (queues.start, queues.marked_timings) = (mark.start, mark.timings);
     }
 
     /// Call it after each commit or abort.
@@ -307,7 +333,9 @@ impl Constraints {
     pub fn end_transaction(&self) {
         if self.used.replace(false) {
             self.rollback_to(&ConstraintMark::default());
-            self.queues.borrow_mut().deferred.clear();
+            let queues = &mut *self.queues.borrow_mut();
+            queues.deferred.clear();
+            queues.timings.reset(0);
         }
     }
 }

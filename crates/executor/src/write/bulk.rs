@@ -84,6 +84,9 @@ impl Bulk {
             return Ok(());
         }
         m.access.insert_many(&writer.heap, &mut self.batch, m.snapshot, self.frozen)?;
+        for row in self.batch.rows.iter().take_while(|_| m.access.txn().is_decoded()) {
+            writer.changes.record(&target.table, None, Some(self.batch.bytes(row)), m)?;
+        }
         if !target.indexes.is_empty() || !target.references.is_empty() {
             self.stored.fill(m.frame(), |_, batch| std::mem::swap(batch, &mut self.batch));
             for (index, row) in self.stored.list().iter().enumerate() {

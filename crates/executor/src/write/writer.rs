@@ -11,6 +11,7 @@ use plimsoll_types::Datum;
 use plimsoll_types::row::Layout;
 
 use super::index::{Entry, KeyState, describe_key, save_key_values};
+use crate::changes::Recorder;
 use crate::frame::{BufferId, Frame, KEPT};
 use crate::large::{COMFORTABLE_ROW, LargeValues};
 use crate::machine::Machine;
@@ -24,6 +25,7 @@ pub(super) struct Writer {
     row: Buffer,
     large: LargeValues,
     pub entry: Entry,
+    pub changes: Recorder,
     /// Holds the new row's computed values.
     pub buffer: BufferId,
 }
@@ -92,6 +94,7 @@ impl Writer {
             row: Buffer::new(frame.account()),
             large: LargeValues::new(frame.account()),
             entry: Entry::new(target, frame.account()),
+            changes: Recorder::default(),
             buffer: frame.add_buffer()?,
         })
     }
@@ -166,6 +169,7 @@ impl Writer {
             }
             return Ok(false);
         }
+        self.changes.record(&target.table, None, Some(&self.row), m)?;
         for key in &target.references {
             m.host.constraints().child_written(key, id, &target.row, m.frame())?;
         }
@@ -186,13 +190,17 @@ impl Writer {
         let others = (0..target.indexes.len()).filter(|position| !arbiters.contains(position));
         for position in arbiters.iter().copied().chain(others) {
             let (index, bound) = (&target.table.indexes[position], &target.indexes[position]);
+            if !index.is_ready() {
+                continue;
+            }
             let (deferrable, arbiter) =
                 (index.timing.is_deferrable(), arbiters.contains(&position));
             let unique = match self.entry.compute(target, position, m)? {
                 KeyState::Absent => continue,
                 KeyState::Plain => Unique::No,
                 KeyState::Unique if deferrable || arbiter => Unique::Report,
-                KeyState::Unique => match old {
+                // The old version may have no entry in an index that is not yet valid.
+                KeyState::Unique => match old.filter(|_| index.is_valid()) {
                     Some(old) if !differs(target, old, &bound.columns, m.frame()) => Unique::Kept,
                     _ => Unique::Wait,
                 },
@@ -238,6 +246,7 @@ impl Writer {
         let outcome = m.access.delete(&self.heap, id, m.snapshot)?;
         self.large.finish(&self.heap, outcome == Outcome::Done(()), m)?;
         if let Outcome::Done(()) = outcome {
+            self.changes.record(&node.target.table, Some(id), None, m)?;
             node.target
                 .referenced_by
                 .iter()
@@ -282,6 +291,7 @@ impl Writer {
             Outcome::Deleted => return Ok(Outcome::Deleted),
             Outcome::Locked => return Ok(Outcome::Locked),
         };
+        self.changes.record(&target.table, Some(id), Some(&self.row), m)?;
         if new.needs_entries {
             self.add_entries(target, new.id, Some(old), &[], m)?;
         }
@@ -320,5 +330,6 @@ impl Writer {
         self.row.reset(KEPT);
         self.large.release();
         self.entry.release();
+        self.changes.release();
     }
 }

@@ -19,7 +19,9 @@ impl Binder<'_> {
         let table = &target.table;
         let arbiters = match clause.target {
             ConflictTarget::Any if matches!(clause.action, ConflictAction::Nothing) => {
-                (0..table.indexes.len()).filter(|&index| table.indexes[index].unique).collect()
+                let enforces =
+                    |&at: &usize| table.indexes[at].unique && table.indexes[at].is_ready();
+                (0..table.indexes.len()).filter(enforces).collect()
             }
             ConflictTarget::Any => {
                 let message =
@@ -90,13 +92,17 @@ impl Binder<'_> {
         for (position, (index, bound)) in
             target.table.indexes.iter().zip(&target.indexes).enumerate()
         {
-            if index.unique && covers(&wanted, &bound.keys) && covers(&bound.keys, &wanted) {
+            if index.unique
+                && index.is_ready()
+                && covers(&wanted, &bound.keys)
+                && covers(&bound.keys, &wanted)
+            {
                 let mut needed = bound.predicate.clone().unwrap_or_else(|| Expr::boolean(true));
                 fold(&mut self.work, &mut needed)?;
                 arbiters.extend(implies(&given.terms(), &needed).then_some(position));
             }
         }
-        if arbiters.is_empty() {
+        if !arbiters.iter().any(|&at| target.table.indexes[at].is_valid()) {
             let message =
                 "there is no unique or exclusion constraint matching the ON CONFLICT specification";
             return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message));

@@ -87,6 +87,7 @@ impl<'a> Estimator<'a> {
             rows: *rows,
             is_unique: table.indexes.iter().any(|index| {
                 index.is_plain_key()
+                    && index.is_valid()
                     && matches!(&index.keys[..], [key] if key.column() == Some(*column))
             }),
             not_null: table.column(*column).not_null,

@@ -64,6 +64,11 @@ impl LargeValue {
         read().ok_or_else(|| Error::corrupt("a row's reference to a large value is damaged"))
     }
 
+    /// The length of the value itself.
+    pub fn size(self) -> u32 {
+        self.len
+    }
+
     fn damaged(self, fault: &str) -> Error {
         Error::corrupt(format!("the large value at {} {fault}", self.first))
     }
@@ -230,6 +235,30 @@ impl Access {
         let (start, mut unpacker) = (out.len(), Unpacker::new(self, heap, value));
         out.resize(start + value.len as usize, 0)?;
         out[start..].chunks_mut(BLOCK).try_for_each(|block| unpacker.unpack(block))
+    }
+
+    /// Shows a value of a row of `heap` a block at a time.
+    pub fn visit_large(
+        &self,
+        heap: &Heap,
+        value: LargeValue,
+        visit: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut block, mut unpacker) =
+            (Buffer::new(self.account()), Unpacker::new(self, heap, value));
+        (0..value.len as usize).step_by(BLOCK).try_for_each(|start| {
+            block.resize(BLOCK.min(value.len as usize - start), 0)?;
+            unpacker.unpack(&mut block).and_then(|()| visit(&block))
+        })
+    }
+
+    /// Whether a value of a row of `heap` is stored in fewer than `bytes`.
+    pub fn is_stored_within(&self, heap: &Heap, value: LargeValue, bytes: usize) -> Result<bool> {
+        let mut unpacker = Unpacker::new(self, heap, value);
+        while unpacker.next.is_some() && unpacker.stored.len() < bytes {
+            unpacker.gather(unpacker.stored.len() + 1)?;
+        }
+        Ok(unpacker.stored.len() < bytes)
     }
 
     /// Deletes a value of a row that this command has deleted, or updated to do without it.

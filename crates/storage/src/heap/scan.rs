@@ -182,6 +182,29 @@ impl Survey {
         Ok(true)
     }
 
+    /// As [`next_page`](Self::next_page), for only the versions that `snapshot` sees.
+    pub(crate) fn next_visible(&mut self, access: &Access, snapshot: &Snapshot) -> Result<bool> {
+        self.facts.clear();
+        let Some(page) = self.pass.next_for(access, &mut self.batch)? else { return Ok(false) };
+        let (block, mut hints) = (page.id().block, Hints::default());
+        for root in 0..page.count() {
+            for (index, header) in Chain::from(&*page, root).versions(&*page).rev() {
+                match header.sight(index, access.txn(), snapshot, &mut hints)? {
+                    Sight::Unborn => continue,
+                    Sight::Gone => {}
+                    Sight::Visible => {
+                        self.batch.copy(&page, block, index, &header)?;
+                        let root = row_id(block, root);
+                        self.facts.push(Surveyed { root, fate: Fate::Live, newest: true })?;
+                    }
+                }
+                break;
+            }
+        }
+        hints.note(page);
+        Ok(true)
+    }
+
     /// The page's versions, chain by chain and newest first.
     pub(crate) fn versions(&self) -> impl Iterator<Item = (&RowRef, &[u8], Surveyed)> {
         self.batch

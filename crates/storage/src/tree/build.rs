@@ -1,29 +1,29 @@
 //! Building a tree bottom-up from a sort of its table.
 
+use plimsoll_base::codec::Field;
 use plimsoll_base::{BlockNo, FileId, Lsn, Oid, PAGE_SIZE, Result, RowId};
 use plimsoll_buffer::{Page, set_page_lsn};
 use plimsoll_memory::{Buffer, ChargedVec, Grant};
-use plimsoll_spill::Sorter;
+use plimsoll_spill::{Sorted, Sorter};
 
-use super::node::{self, Entry, FIRST, MAX_ENTRY, Node, OVERHEAD, check_size, compose, separator};
+use super::entries::{BuildScan, KeyOf};
+use super::node::{self, Entry, FIRST, MAX_ENTRY, Node, OVERHEAD, compose, separator};
 use super::{ROOT, Tree};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
-use crate::heap::{Fate, Heap, RowRef, Survey};
-use crate::page::{CAPACITY, Slotted};
+use crate::heap::Heap;
+use crate::page::{self, CAPACITY, LARGE_FIELD, Slotted};
 
-/// What an index makes of a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Keyed {
-    /// It has no entry.
-    Skip,
-    /// No other row may have its key.
-    Unique,
-    Plain,
+/// What [`Access::collect_entries`] gave, in order.
+pub trait SortedEntries {
+    fn next_entry(&mut self) -> Result<Option<(&[u8], &[u8])>>;
 }
 
-/// Appends a row's key and its included columns to two empty buffers.
-pub type KeyOf<'a> = dyn FnMut(&RowRef, &[u8], &mut Buffer, &mut Buffer) -> Result<Keyed> + 'a;
+impl SortedEntries for Sorted {
+    fn next_entry(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        self.next_row()
+    }
+}
 
 #[derive(Debug)]
 pub struct Built {
@@ -33,8 +33,7 @@ pub struct Built {
     pub live_rows: u64,
     /// A row whose unique key another has too. The tree is then unfinished.
     pub duplicate: Option<Vec<u8>>,
-    /// A snapshot whose xmin is at most this may see a version under a key that it did not have,
-    /// and must not scan the tree.
+    /// See [`BuildScan::unsafe_before`].
     pub unsafe_before: Option<u64>,
 }
 
@@ -42,6 +41,7 @@ pub struct Built {
 const LEAF_SLACK: usize = CAPACITY / 10;
 /// A small tree is logged. Beyond this many pages, syncing its file costs less.
 const LOGGED_PAGES: u32 = 32;
+const ENTRIES_PER_REPORT: u64 = 1024;
 
 /// The page being filled at one level.
 struct Level {
@@ -57,7 +57,16 @@ struct Builder<'a> {
     written: u32,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    /// Makes the file, which goes again unless the transaction commits.
+    fn new(access: &'a Access, index: Oid, heap: &Heap) -> Result<Self> {
+        let tree = Tree { index, file: access.create_file(heap.file.is_temporary())? };
+        let mut builder =
+            Self { access, tree, levels: ChargedVec::new(access.account()), written: 0 };
+        assert_eq!(builder.allocate()?, ROOT);
+        builder.start_level().map(|()| builder)
+    }
+
     fn allocate(&self) -> Result<BlockNo> {
         Ok(self.access.extend(self.tree.file, true)?.id().block)
     }
@@ -114,13 +123,12 @@ impl Builder<'_> {
         block: BlockNo,
         right: Option<(&[u8], BlockNo)>,
     ) -> Result<()> {
-        let (access, filled, mut draft) = (self.access, &self.levels[level].page, [0; PAGE_SIZE]);
-        compose(
-            &mut draft,
-            level as u16,
-            right,
-            (FIRST..filled.count()).map(|index| filled.entry(index)),
-        );
+        let (access, draft) = (self.access, &mut self.levels[level].page);
+        if let Some((high_key, sibling)) = right {
+            page::remove(draft, 0);
+            Entry { sorted: high_key, rest: &[] }.with_parts(|parts| page::insert(draft, 0, parts));
+            sibling.0.set(draft, LARGE_FIELD);
+        }
         access.storage.log.check_room()?;
         let mut page = access.pages(self.tree.file).write_unread(self.tree.page(block))?;
         self.written += 1;
@@ -128,32 +136,37 @@ impl Builder<'_> {
             let logged = access.log(
                 Action::Index,
                 self.tree.index,
-                &mut [&mut Edit::overwrite(&mut page, &draft)],
+                &mut [&mut Edit::overwrite(&mut page, draft)],
             )?;
             access.txn().note_write(logged);
         } else {
             // With no position in the log, its first change will log its image.
-            set_page_lsn(&mut draft, Lsn::ZERO);
-            *page.change() = draft;
+            set_page_lsn(draft, Lsn::ZERO);
+            *page.change() = *draft;
         }
         Ok(())
     }
 
-    fn finish(mut self) -> Result<()> {
+    fn finish(mut self) -> Result<FileId> {
         for level in 0..self.levels.len() {
             self.write(level, self.levels[level].block.unwrap_or(ROOT), None)?;
         }
         let file = self.tree.file;
         if self.written <= LOGGED_PAGES || file.is_temporary() {
-            return Ok(());
+            return Ok(file);
         }
-        self.access.pages(file).flush(Some(file))
+        self.access.pages(file).flush(Some(file)).map(|()| file)
     }
 }
 
 impl Access {
-    /// Builds an index of `heap`, which nobody else may be writing. Its file goes again unless the
-    /// transaction commits.
+    /// Makes an index of `heap` that has no entries. Its file goes again unless the transaction
+    /// commits, as do those below.
+    pub fn create_empty_tree(&self, index: Oid, heap: &Heap) -> Result<FileId> {
+        Builder::new(self, index, heap)?.finish()
+    }
+
+    /// Builds an index of `heap`, which nobody else may be writing.
     pub fn build_tree(
         &self,
         index: Oid,
@@ -161,30 +174,36 @@ impl Access {
         grant: Grant,
         key_of: &mut KeyOf<'_>,
     ) -> Result<Built> {
-        let tree = Tree { index, file: self.create_file(heap.file.is_temporary())? };
-        let mut built = Built {
-            file: tree.file,
-            entries: 0,
-            live_rows: 0,
-            duplicate: None,
-            unsafe_before: None,
-        };
+        let scan = BuildScan::new(self, heap, None)?;
         let mut sorter = Sorter::new(self.account(), grant, self.spill_space());
-        self.collect_entries(heap, key_of, &mut sorter, &mut built)?;
+        self.collect_entries(&scan, key_of, &mut |key, rest| sorter.push(key, rest))?;
+        self.fill_tree(index, &scan, &mut sorter.finish()?, &|_| ())
+    }
 
-        let mut builder =
-            Builder { access: self, tree, levels: ChargedVec::new(self.account()), written: 0 };
-        assert_eq!(builder.allocate()?, ROOT);
-        builder.start_level()?;
-        let (mut sorted, mut last_unique) = (sorter.finish()?, Buffer::new(self.account()));
-        while let Some((key_and_row, payload)) = sorted.next_row()? {
-            self.waiter().poll()?;
+    /// Builds an index from all the entries of a finished `scan`. `report` hears how many are done.
+    pub fn fill_tree(
+        &self,
+        index: Oid,
+        scan: &BuildScan,
+        sorted: &mut dyn SortedEntries,
+        report: &dyn Fn(u64),
+    ) -> Result<Built> {
+        let mut builder = Builder::new(self, index, &scan.heap)?;
+        let mut built = Built {
+            file: builder.tree.file,
+            entries: 0,
+            live_rows: scan.live_rows(),
+            duplicate: None,
+            unsafe_before: scan.unsafe_before(),
+        };
+        let mut last_unique = Buffer::new(self.account());
+        while let Some((key_and_row, payload)) = sorted.next_entry()? {
             let (unique, included) = payload.split_last().expect("the flag was appended");
             let entry = Entry { sorted: key_and_row, rest: included };
             if *unique != 0 {
                 let (key, root) = entry.key_and_row();
                 if *key == *last_unique {
-                    built.duplicate = Some(self.newest_row(heap, root)?);
+                    built.duplicate = Some(self.scanned_row(scan, root)?);
                     return Ok(built);
                 }
                 last_unique.clear();
@@ -192,63 +211,11 @@ impl Access {
             }
             builder.add(0, entry)?;
             built.entries += 1;
-        }
-        builder.finish()?;
-        Ok(built)
-    }
-
-    /// Gives `sorter` an entry for each chain, under its newest version's key.
-    fn collect_entries(
-        &self,
-        heap: &Heap,
-        key_of: &mut KeyOf<'_>,
-        sorter: &mut Sorter,
-        built: &mut Built,
-    ) -> Result<()> {
-        let mut survey = Survey::new(self, heap)?;
-        let [mut key, mut included, mut old_key, mut old_included] =
-            [(); 4].map(|()| Buffer::new(self.account()));
-        self.txn().manager().horizon();
-        while survey.next_page(self)? {
-            let mut keyed = Keyed::Skip;
-            for (row, bytes, fact) in survey.versions() {
-                let (to_key, to_included) = if fact.newest {
-                    (&mut key, &mut included)
-                } else {
-                    (&mut old_key, &mut old_included)
-                };
-                to_key.clear();
-                to_included.clear();
-                let this = key_of(row, bytes, to_key, to_included)?;
-                if !fact.newest {
-                    let same = this == keyed
-                        && (this == Keyed::Skip
-                            || (*old_key == key[..key.len() - RowId::LEN]
-                                && *old_included == included[..included.len() - 1]));
-                    if let (false, Fate::Deleting(xid) | Fate::Deleted(xid)) = (same, fact.fate) {
-                        built.unsafe_before = built.unsafe_before.max(Some(xid.number()));
-                    }
-                    continue;
-                }
-                let alive = !matches!(fact.fate, Fate::Deleted(_));
-                built.live_rows += u64::from(alive);
-                keyed = this;
-                if keyed != Keyed::Skip {
-                    check_size(key.len() + included.len())?;
-                    key.extend_from_slice(&fact.root.to_bytes())?;
-                    included.push((alive && keyed == Keyed::Unique).into())?;
-                    sorter.push(&key, &included)?;
-                }
+            if built.entries.is_multiple_of(ENTRIES_PER_REPORT) {
+                self.waiter().check()?;
+                report(built.entries);
             }
         }
-        Ok(())
-    }
-
-    fn newest_row(&self, heap: &Heap, root: RowId) -> Result<Vec<u8>> {
-        let mut survey = Survey::new(self, heap)?;
-        survey.seek(root.block);
-        survey.next_page(self)?;
-        let newest = survey.versions().find(|(_, _, fact)| fact.root == root);
-        Ok(newest.expect("nobody else writes the table").1.to_vec())
+        builder.finish().map(|_| built)
     }
 }

@@ -11,6 +11,8 @@
 //! - I5: a scan's position is a key, never a page: between calls it holds nothing.
 
 mod build;
+mod complete;
+mod entries;
 mod insert;
 mod node;
 mod scan;
@@ -20,7 +22,9 @@ mod unique;
 
 use plimsoll_base::{BlockNo, FileId, Oid, PageId};
 
-pub use build::{Built, KeyOf, Keyed};
+pub use build::{Built, SortedEntries};
+pub use complete::Completing;
+pub use entries::{BuildScan, EntrySink, KeyOf, Keyed};
 pub use insert::Unique;
 pub use node::MAX_ENTRY;
 pub(crate) use node::{FIRST, Node};

@@ -35,10 +35,10 @@ type Key = (LockTag, LockMode);
 /// Dropping it releases every lock.
 pub struct Locker {
     manager: Arc<LockManager>,
-    slot: Arc<Slot>,
+    pub(super) slot: Arc<Slot>,
     held: RefCell<Held>,
     savepoints: Cell<usize>,
-    deadlock_timeout: Cell<Duration>,
+    pub(super) deadlock_timeout: Cell<Duration>,
     lock_timeout: Cell<Option<Duration>>,
     memory_timeout: Cell<Option<Duration>>,
 }
@@ -172,7 +172,7 @@ impl Locker {
         )
     }
 
-    fn lock_deadline(&self) -> Option<Instant> {
+    pub(super) fn lock_deadline(&self) -> Option<Instant> {
         self.lock_timeout.get().map(|timeout| clock::now() + timeout)
     }
 
@@ -277,6 +277,7 @@ impl Locker {
         }
         self.savepoints.set(0);
         self.release_from_depth(0);
+        self.manager.count_ending(&self.slot);
     }
 
     /// Makes those who wait for this transaction look again: a subtransaction has aborted.
@@ -343,7 +344,7 @@ impl Applicant for Locker {
     }
 }
 
-fn check_lock_timeout(deadline: Option<Instant>) -> Result<()> {
+pub(super) fn check_lock_timeout(deadline: Option<Instant>) -> Result<()> {
     if deadline.is_some_and(|deadline| clock::now() >= deadline) {
         let message = "canceling statement due to lock timeout";
         return Err(Error::new(SqlState::LOCK_NOT_AVAILABLE, message));
@@ -351,7 +352,7 @@ fn check_lock_timeout(deadline: Option<Instant>) -> Result<()> {
     Ok(())
 }
 
-struct LeaveQueue<'a>(&'a Locker);
+pub(super) struct LeaveQueue<'a>(pub &'a Locker);
 
 impl Drop for LeaveQueue<'_> {
     fn drop(&mut self) {

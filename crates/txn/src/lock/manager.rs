@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
-use plimsoll_base::sync::{AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
+use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
 use plimsoll_base::{Error, Oid, Result, SessionId, Waiter, Xid, clock};
 use plimsoll_memory::{Account, Budget, ChargedVec, Consumer};
 use smallvec::SmallVec;
@@ -192,8 +192,7 @@ impl LockManager {
         self.change(tag, |lock| {
             left = slot.awaited.lock().take().is_some();
             lock.queue.retain(|(waiter, _)| !waiter.is(slot));
-            // A transaction is in the table only for its waiters' sake.
-            if matches!(tag, LockTag::Transaction(_)) && lock.queue.is_empty() {
+            if tag.is_transaction() && lock.queue.is_empty() {
                 lock.holders.clear();
             }
         });
@@ -247,14 +246,29 @@ impl LockManager {
     pub(super) fn resume_transaction_waiters(&self, holder: &Slot, top: Xid) {
         fence(Ordering::SeqCst);
         if holder.transaction_wanted.load(Ordering::SeqCst) {
-            self.empty_transaction_queue(holder, LockTag::Transaction(top));
+            self.empty_queue(LockTag::Transaction(top), &holder.transaction_wanted);
         }
     }
 
-    fn empty_transaction_queue(&self, holder: &Slot, tag: LockTag) {
+    /// Puts a session in a queue that `holder` will empty, if it sees that it is `outlasted`.
+    pub(super) fn queue_behind(&self, slot: &Arc<Slot>, holder: &Arc<Slot>, awaited: Awaited) {
+        let mut partition = self.partition(awaited.tag);
+        holder.outlasted.store(true, Ordering::SeqCst);
+        let lock = partition.entry(awaited.tag).or_default();
+        lock.grant(holder, LockMode::Exclusive);
+        lock.queue.push((slot.clone(), awaited.mode));
+        *slot.awaited.lock() = Some(awaited);
+    }
+
+    pub(super) fn slots(&self) -> Vec<Arc<Slot>> {
+        self.slots.read().clone()
+    }
+
+    /// Also clears the flag by which its waiters had made themselves known.
+    pub(super) fn empty_queue(&self, tag: LockTag, wanted: &AtomicBool) {
         let mut resumed = Resumed::default();
         let mut partition = self.partition(tag);
-        holder.transaction_wanted.store(false, Ordering::SeqCst);
+        wanted.store(false, Ordering::SeqCst);
         for (slot, _) in partition.remove(&tag).into_iter().flat_map(|lock| lock.queue) {
             *slot.awaited.lock() = None;
             resumed.0.push(slot);
@@ -361,7 +375,7 @@ impl LockManager {
             }
         }
         let locks = table.0.iter().flat_map(|partition| partition.iter());
-        for (&tag, lock) in locks.filter(|(tag, _)| !matches!(tag, LockTag::Transaction(_))) {
+        for (&tag, lock) in locks.filter(|(tag, _)| !tag.is_transaction()) {
             for (slot, modes) in &lock.holders {
                 modes.iter().for_each(|mode| visit(granted(slot, tag, mode)));
             }

@@ -20,6 +20,10 @@ pub(super) struct Slot {
     pub transaction: AtomicU64,
     /// Set by a session that is about to wait for that transaction.
     pub transaction_wanted: AtomicBool,
+    /// Counts the session's transactions as they end, those without an id too.
+    pub ended: AtomicU64,
+    /// Set by a session that waits for that count to move.
+    pub outlasted: AtomicBool,
     pub awaited: Mutex<Option<Awaited>>,
     pub database: AtomicU32,
 }
@@ -43,6 +47,8 @@ impl Slot {
             weak: Mutex::new(WeakLocks(Vec::with_capacity(WEAK_RELATIONS))),
             transaction: AtomicU64::new(0),
             transaction_wanted: AtomicBool::new(false),
+            ended: AtomicU64::new(0),
+            outlasted: AtomicBool::new(false),
             awaited: Mutex::new(None),
             database: AtomicU32::new(Oid::NONE.0),
         }

@@ -1,6 +1,6 @@
 //! What can be locked.
 
-use plimsoll_base::{Oid, RowId, WaitEvent, Xid};
+use plimsoll_base::{Oid, RowId, SessionId, WaitEvent, Xid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LockTag {
@@ -21,6 +21,8 @@ pub enum LockTag {
     },
     /// Held by a transaction while it runs: see [`Locker::hold_transaction`](super::Locker).
     Transaction(Xid),
+    /// Whatever transaction a session is in: see [`Locker::outlast`](super::Locker::outlast).
+    Occupant(SessionId),
 }
 
 /// The two forms of key are separate spaces.
@@ -49,7 +51,13 @@ impl LockTag {
             Self::Tuple { .. } => WaitEvent::Tuple,
             Self::Advisory { .. } => WaitEvent::Advisory,
             Self::Transaction(_) => WaitEvent::TransactionId,
+            Self::Occupant(_) => WaitEvent::VirtualXid,
         }
+    }
+
+    /// Whether it is in the table only for its waiters' sake.
+    pub(super) fn is_transaction(self) -> bool {
+        matches!(self, Self::Transaction(_) | Self::Occupant(_))
     }
 
     pub(super) fn describe(self, database: Oid) -> String {
@@ -66,6 +74,7 @@ impl LockTag {
                 format!("advisory lock [{database},{high},{low},{form}]")
             }
             Self::Transaction(xid) => format!("transaction {xid}"),
+            Self::Occupant(session) => format!("virtual transaction of process {session}"),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What a transaction has asked for and not yet committed.
 
 use plimsoll_base::Result;
-use plimsoll_memory::{Account, ChargedVec, Grant, KB};
-use plimsoll_spill::{Sorter, SpillSpace, Spool, SpoolCursor};
+use plimsoll_memory::{Account, Grant, KB};
+use plimsoll_spill::{Sorter, SpillSpace, Spool, SpoolCursor, Stack};
 
 use super::queue::entry_words;
 
@@ -13,7 +13,8 @@ const IN_MEMORY: usize = 256 * KB;
 pub(super) struct Pending {
     items: Spool,
     /// For each open savepoint that has added something: its depth, and where that starts.
-    marks: ChargedVec<(usize, SpoolCursor)>,
+    marks: Stack<3>,
+    account: Account,
     space: SpillSpace,
 }
 
@@ -21,7 +22,8 @@ impl Pending {
     pub fn new(account: &Account, space: &SpillSpace) -> Self {
         Self {
             items: Spool::new(account, Grant::new(account, Some(IN_MEMORY)), space.clone()),
-            marks: ChargedVec::new(account),
+            marks: Stack::new(account, space.clone()),
+            account: account.clone(),
             space: space.clone(),
         }
     }
@@ -30,33 +32,40 @@ impl Pending {
         self.items.is_empty()
     }
 
-    pub fn push(&mut self, depth: usize, item: &[u8]) -> Result<()> {
-        if self.marks.last().map_or(0, |(marked, _)| *marked) < depth {
-            self.marks.push((depth, self.items.end()))?;
+    fn marked_depth(&self) -> usize {
+        self.marks.last().map_or(0, |&[depth, ..]| depth as usize)
+    }
+
+    fn mark(&mut self, depth: usize, start: SpoolCursor) -> Result<()> {
+        let [row, offset] = start.to_words();
+        if self.marked_depth() < depth {
+            self.marks.push([depth as u64, row, offset])
+        } else {
+            Ok(())
         }
+    }
+
+    pub fn push(&mut self, depth: usize, item: &[u8]) -> Result<()> {
+        self.mark(depth, self.items.end())?;
         self.items.push(item)
     }
 
     /// Ends the savepoint at `depth`, keeping what it added or not.
-    pub fn end_savepoint(&mut self, depth: usize, keep: bool) {
-        let Some(&(_, start)) = self.marks.last().filter(|(marked, _)| *marked == depth) else {
-            return;
-        };
-        let outer = self.marks.iter().nth_back(1).map_or(0, |(marked, _)| *marked);
-        if keep && outer < depth - 1 {
-            let last = self.marks.len() - 1;
-            self.marks[last].0 = depth - 1;
-            return;
+    pub fn end_savepoint(&mut self, depth: usize, keep: bool) -> Result<()> {
+        if self.marked_depth() != depth {
+            return Ok(());
         }
-        self.marks.pop();
-        if !keep {
-            self.items.truncate(start);
+        let Some([_, start @ ..]) = self.marks.pop()? else { return Ok(()) };
+        if keep {
+            return self.mark(depth - 1, SpoolCursor::from_words(start));
         }
+        self.items.truncate(SpoolCursor::from_words(start));
+        Ok(())
     }
 
     pub fn clear(&mut self) {
         self.items.clear();
-        self.marks.reset(0);
+        self.marks.clear();
     }
 
     pub fn for_each(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
@@ -72,7 +81,7 @@ impl Pending {
         if self.items.len() < 2 {
             return Ok(());
         }
-        let account = self.marks.account();
+        let account = &self.account.clone();
         let sorter = || Sorter::new(account, Grant::new(account, None), self.space.clone());
         let (mut by_content, mut by_position) = (sorter(), sorter());
         let (mut key, mut position) = (Vec::new(), 0u64);

@@ -185,13 +185,14 @@ impl Notifier {
 
     /// Ends the innermost savepoint, keeping what was asked for in it or not.
     #[inline]
-    pub fn end_savepoint(&self, keep: bool) {
+    pub fn end_savepoint(&self, keep: bool) -> Result<()> {
         let depth = self.savepoints.replace(self.savepoints.get().saturating_sub(1));
         if self.used.get() {
             let state = &mut *self.state.borrow_mut();
-            state.notifications.end_savepoint(depth, keep);
-            state.changes.end_savepoint(depth, keep);
+            state.notifications.end_savepoint(depth, keep)?;
+            state.changes.end_savepoint(depth, keep)?;
         }
+        Ok(())
     }
 
     /// Does all that can fail, before the commit is logged.

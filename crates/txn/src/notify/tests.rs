@@ -76,13 +76,13 @@ fn savepoints_undo_and_duplicates_fold() {
     session.begin_savepoint();
     session.notify("c", "undone").unwrap();
     session.unlisten(None).unwrap();
-    session.end_savepoint(true);
+    session.end_savepoint(true).unwrap();
     session.notify("c", "a").unwrap();
-    session.end_savepoint(false);
+    session.end_savepoint(false).unwrap();
     session.begin_savepoint();
     ["", "a", "b", "a"].into_iter().for_each(|payload| session.notify("c", payload).unwrap());
     session.listen("a").unwrap();
-    session.end_savepoint(true);
+    session.end_savepoint(true).unwrap();
     commit(&session);
     assert_eq!(payloads(&session), ["b", "", "a"]);
     assert_eq!(session.channels().unwrap().0, ["c", "a"]);
