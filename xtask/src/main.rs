@@ -4,6 +4,7 @@
 
 mod bench;
 mod clients;
+mod diff;
 mod harness;
 mod isolation;
 mod soak;
@@ -37,6 +38,8 @@ enum Task {
     Bench(bench::Options),
     /// Drive plimsoll with pgbench, psql and sysbench
     Clients,
+    /// Compare the answers to random statements with PostgreSQL's
+    Diff(diff::Options),
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
     Isolation(isolation::Options),
     /// Run a random mix of memory-hungry loads under small limits
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
     let Arguments { task, binary } = Arguments::parse();
     match task {
         Task::Bench(options) => bench::run(&Harness::new(binary, Profile::Release)?, &options),
+        Task::Diff(options) => diff::run(&Harness::new(binary, Profile::Debug)?, &options),
         Task::Isolation(options) => {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
