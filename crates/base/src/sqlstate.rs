@@ -44,6 +44,8 @@ impl SqlState {
     pub const INVALID_PARAMETER_VALUE: Self = Self("22023");
     pub const INVALID_ESCAPE_SEQUENCE: Self = Self("22025");
     pub const ARRAY_SUBSCRIPT_ERROR: Self = Self("2202E");
+    pub const INVALID_TABLESAMPLE_REPEAT: Self = Self("2202G");
+    pub const INVALID_TABLESAMPLE_ARGUMENT: Self = Self("2202H");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self("22P02");
     pub const INVALID_BINARY_REPRESENTATION: Self = Self("22P03");
     pub const BAD_COPY_FILE_FORMAT: Self = Self("22P04");
@@ -114,6 +116,7 @@ impl SqlState {
     pub const PROGRAM_LIMIT_EXCEEDED: Self = Self("54000");
     pub const STATEMENT_TOO_COMPLEX: Self = Self("54001");
     pub const TOO_MANY_COLUMNS: Self = Self("54011");
+    pub const WITH_CHECK_OPTION_VIOLATION: Self = Self("44000");
     pub const TOO_MANY_ARGUMENTS: Self = Self("54023");
     pub const OBJECT_NOT_IN_PREREQUISITE_STATE: Self = Self("55000");
     pub const OBJECT_IN_USE: Self = Self("55006");

@@ -70,6 +70,11 @@ pub(crate) fn check(table: &Table, name: &str) -> Error {
     about(table, SqlState::CHECK_VIOLATION, message).constraint(name)
 }
 
+pub(crate) fn outside_view(view: &str) -> Error {
+    let message = format!("new row violates check option for view \"{view}\"");
+    Error::new(SqlState::WITH_CHECK_OPTION_VIOLATION, message)
+}
+
 pub(crate) fn check_of_old_row(table: &Table, name: &str) -> Error {
     let message = format!(
         "check constraint \"{name}\" of relation \"{}\" is violated by some row",

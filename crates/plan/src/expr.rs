@@ -20,7 +20,11 @@ impl Slot {
 
 /// An index into [`Plan::subqueries`](crate::Plan::subqueries).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SubqueryId(pub u32);
+pub struct SubqueryId(
+    pub u32,
+    /// The index of the first subquery that was written just like this one.
+    pub(crate) u32,
+);
 
 #[derive(Clone, Debug)]
 pub struct Expr {

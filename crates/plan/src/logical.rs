@@ -5,6 +5,7 @@
 //! shows in its expressions alone.
 
 use plimsoll_base::Oid;
+use plimsoll_types::Function;
 
 use crate::{
     Action, AggregateCall, Assignment, CteId, Expr, FrameEdge, JoinKind, MergeAction, RowMark,
@@ -43,15 +44,41 @@ pub(crate) enum Rel {
 pub(crate) enum Step {
     Filter(Expr),
     Project(Vec<Assignment>),
-    Expand { calls: Vec<SetCall>, ordinality: Option<Slot>, alias: String },
-    Aggregate { keys: Vec<Slot>, calls: Vec<AggregateCall> },
-    Window { partition: Vec<Slot>, order: Vec<SortKey>, calls: Vec<WindowCall> },
+    Expand {
+        calls: Vec<SetCall>,
+        ordinality: Option<Slot>,
+        alias: String,
+    },
+    Repeat {
+        keys: Vec<Slot>,
+        copies: Vec<Slot>,
+        sets: Vec<Vec<usize>>,
+        number: Slot,
+        present: Slot,
+    },
+    Aggregate {
+        keys: Vec<Slot>,
+        calls: Vec<AggregateCall>,
+    },
+    Window {
+        partition: Vec<Slot>,
+        order: Vec<SortKey>,
+        calls: Vec<WindowCall>,
+    },
     Sort(Vec<SortKey>),
     Unique(Vec<Slot>),
-    Limit { count: Option<Expr>, offset: Option<Expr>, ties: Vec<Slot> },
+    Limit {
+        count: Option<Expr>,
+        offset: Option<Expr>,
+        ties: Vec<Slot>,
+    },
     With(Vec<CteQuery>),
     Lock(Vec<RowMark>),
-    Modify { target: Target, action: Action, returned: Vec<(SystemColumn, Slot)> },
+    Modify {
+        target: Target,
+        action: Action,
+        returned: Vec<(SystemColumn, Slot)>,
+    },
 }
 
 #[derive(Debug)]
@@ -196,7 +223,7 @@ impl Rel {
                 Self::Set(set) => read.extend(set.branches.iter().flat_map(|branch| &branch.1)),
                 Self::Over(_, step) => match &**step {
                     Step::Sort(keys) => read.extend(keys.iter().map(|key| key.slot)),
-                    Step::Aggregate { keys, .. } => read.extend(keys),
+                    Step::Aggregate { keys, .. } | Step::Repeat { keys, .. } => read.extend(keys),
                     Step::With(ctes) => read.extend(ctes.iter().flat_map(|cte| &cte.columns)),
                     Step::Modify { action: Action::Update { old, .. }, .. } => {
                         read.extend(old.scan.slots())
@@ -226,6 +253,9 @@ impl Step {
             Self::Project(assignments) => assignments.iter().map(|it| it.slot).collect(),
             Self::Expand { calls, ordinality, .. } => {
                 calls.iter().flat_map(|call| &call.columns).chain(ordinality).copied().collect()
+            }
+            Self::Repeat { copies, number, present, .. } => {
+                [&copies[..], &[*number, *present]].concat()
             }
             Self::Aggregate { calls, .. } => calls.iter().map(|call| call.output).collect(),
             Self::Window { calls, .. } => calls.iter().map(|call| call.output).collect(),
@@ -259,7 +289,11 @@ impl Step {
                 target.exprs_mut().for_each(&mut *visit);
                 action.each_expr(visit);
             }
-            Self::Sort(_) | Self::Unique(_) | Self::With(_) | Self::Lock(_) => {}
+            Self::Repeat { .. }
+            | Self::Sort(_)
+            | Self::Unique(_)
+            | Self::With(_)
+            | Self::Lock(_) => {}
         }
     }
 }
@@ -281,6 +315,17 @@ impl Scan {
 }
 
 impl AggregateCall {
+    /// A plain call, whose output is yet to be chosen.
+    pub(crate) fn new(function: &'static Function, args: Vec<Expr>) -> Self {
+        let (order, output) = (Vec::new(), Slot(0));
+        Self { function, args, distinct: false, order, filter: None, ordered_set: None, output }
+    }
+
+    /// The arguments that are evaluated once for the group.
+    pub(crate) fn direct_mut(&mut self) -> &mut [Expr] {
+        if self.ordered_set.is_some() { &mut self.args } else { &mut [] }
+    }
+
     pub(crate) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let order = self.order.iter_mut().map(|key| &mut key.0);
         self.args.iter_mut().chain(order).chain(&mut self.filter)
@@ -307,7 +352,12 @@ impl Target {
             .iter_mut()
             .flat_map(|index| index.keys.iter_mut().chain(&mut index.predicate));
         (self.generated.iter_mut().map(|it| &mut it.1))
-            .chain(self.checks.iter_mut().map(|check| &mut check.condition))
+            .chain(
+                self.checks
+                    .iter_mut()
+                    .chain(&mut self.view_checks)
+                    .map(|check| &mut check.condition),
+            )
             .chain(indexed)
     }
 }

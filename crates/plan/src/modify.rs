@@ -134,6 +134,9 @@ pub struct Target {
     pub not_null: Vec<usize>,
     /// In the order in which they are tested. Only false violates one.
     pub checks: Vec<Check>,
+    /// The conditions of the views that a new row must be in, under the views' names. They are
+    /// tested once the row is stored, and NULL violates one too.
+    pub view_checks: Vec<Check>,
     /// Pairs with `table.indexes`.
     pub indexes: Vec<TargetIndex>,
     /// Positions of the columns that any index reads, in keys, INCLUDE lists or predicates.

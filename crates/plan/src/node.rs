@@ -79,6 +79,7 @@ pub enum NodeKind {
     NestedLoop(Box<NestedLoop>),
     HashJoin(Box<HashJoin>),
     MergeJoin(Box<MergeJoin>),
+    Repeat(Box<Repeat>),
     Aggregate(Box<Aggregate>),
     Window(Box<Window>),
     /// `carry` includes the keys if they are read later.
@@ -268,6 +269,25 @@ pub struct MergeJoin {
     pub inner_carry: Vec<Slot>,
 }
 
+/// Returns each input row once for each grouping set.
+///
+/// An empty set makes a group even of no rows. So without input, it returns one row that is not
+/// `present` for each such set.
+#[derive(Debug)]
+pub struct Repeat {
+    pub input: Node,
+    pub keys: Vec<Slot>,
+    /// For each key: its value if the set has it, else NULL.
+    pub copies: Vec<Slot>,
+    /// Places in `keys`.
+    pub sets: Vec<Vec<usize>>,
+    /// The set's number, from 1.
+    pub number: Slot,
+    pub present: Slot,
+    /// The input slots that ancestors read.
+    pub carry: Vec<Slot>,
+}
+
 /// A row for each group. Without keys that is exactly one row, even from no input.
 #[derive(Debug)]
 pub struct Aggregate {
@@ -306,7 +326,24 @@ pub struct AggregateCall {
     pub distinct: bool,
     pub order: Vec<(Expr, Direction)>,
     pub filter: Option<Expr>,
+    /// If set, this is computed from the rows' values of `order`, and `args` are evaluated once for
+    /// the group. `function` then only names it.
+    pub ordered_set: Option<OrderedSet>,
     pub output: Slot,
+}
+
+/// An aggregate with WITHIN GROUP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OrderedSet {
+    /// These three ignore NULLs. A percentile's argument is a fraction, or an array of them.
+    Mode,
+    PercentileDisc,
+    PercentileCont,
+    /// These four say where the row of their arguments would come in the group.
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Result};
-use plimsoll_catalog::{ColumnId, Relation, StoredExpr, Table};
+use plimsoll_catalog::{ColumnId, Relation, StoredExpr, Table, View};
 use plimsoll_memory::{Account, Arena};
 use plimsoll_syntax::ast;
 use plimsoll_types::{Datum, Type, Typmod, Volatility};
@@ -111,6 +111,11 @@ impl Planner<'_> {
         binder.record_sources();
         let query = binder.query(query)?;
         finish(binder, Command::Select, query, true)
+    }
+
+    /// Fails unless rows can be written through `view`, as its CHECK OPTION needs.
+    pub fn require_updatable(&self, view: &Arc<View>) -> Result<()> {
+        Binder::new(*self, Parameters::None).require_updatable(view)
     }
 
     /// Plans the insertion of a query's rows into a table that was made for them.

@@ -252,7 +252,7 @@ impl Expr {
             }
             (Op::InSet(a), Op::InSet(b)) => a.array.same(&b.array),
             (Op::Row(a), Op::Row(b)) => a == b,
-            (Op::Subquery(a), Op::Subquery(b)) => a == b,
+            (Op::Subquery(a), Op::Subquery(b)) => a.1 == b.1,
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         };
         same_op

@@ -52,7 +52,7 @@ pub use function::{
     AggState, Arithmetic, Body, Call, Comparison, FinishFn, Function, Intrinsic, RowSource, RowsFn,
     ScalarFn, StepFn, Volatility,
 };
-pub use functions::{all_functions, functions_named};
+pub use functions::{all_functions, functions_named, merge::Merge};
 pub use integer::{parse_bool, parse_integer};
 pub use io::{apply_typmod, check_utf8, input, input_volatility, output, receive, send, to_text};
 pub use locals::Locals;

@@ -136,7 +136,8 @@ impl Generator<'_> {
         }
         self.list(columns.len(), |this, index| {
             let column = columns[index];
-            let value = if this.chance(25) { this.cell(column) } else { this.new_value(column, scope) };
+            let value =
+                if this.chance(25) { this.cell(column) } else { this.new_value(column, scope) };
             format!("{} = {value}", column.name)
         })
     }
@@ -190,8 +191,8 @@ impl Generator<'_> {
         let both = [&target.columns[..], &source.columns].concat();
         let free: Vec<_> = writable(table).into_iter().filter(|it| !it.guarded).collect();
         // The rows come in no order, so only one kind of thing may go wrong (D4).
-        let is_plain = table.window.is_none()
-            && table.columns[1..].iter().all(|it| !it.guarded || it.refers);
+        let is_plain =
+            table.window.is_none() && table.columns[1..].iter().all(|it| !it.guarded || it.refers);
         let count = self.rng.usize(1..=3);
         for index in 0..count {
             let when = match self.rng.u8(..5) {

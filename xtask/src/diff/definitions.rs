@@ -49,7 +49,13 @@ pub struct Column {
 impl Schema {
     pub fn new(rng: &mut Rng) -> Self {
         let refusal = if rng.bool() { "RESTRICT" } else { "NO ACTION" };
-        Self { tables: Vec::new(), views: Vec::new(), planned: rng.usize(2..=4), refusal, counter: 0 }
+        Self {
+            tables: Vec::new(),
+            views: Vec::new(),
+            planned: rng.usize(2..=4),
+            refusal,
+            counter: 0,
+        }
     }
 
     fn name(&mut self, prefix: &str) -> String {
@@ -134,7 +140,8 @@ impl Generator<'_> {
         let mut parts = vec!["id int4 PRIMARY KEY".to_owned()];
         if !schema.tables.is_empty() && self.chance(60) {
             let (name, parent) = (schema.name("c"), &self.pick(&self.schema.tables).name);
-            let mut action = || self.one_of("CASCADE|CASCADE|SET NULL|-").replace('-', schema.refusal);
+            let mut action =
+                || self.one_of("CASCADE|CASCADE|SET NULL|-").replace('-', schema.refusal);
             let actions = format!("ON DELETE {} ON UPDATE {}", action(), action());
             let timing = self.one_of("|| DEFERRABLE INITIALLY DEFERRED");
             parts.push(format!("{name} int4 REFERENCES {parent} {actions}{timing}"));
@@ -168,7 +175,9 @@ impl Generator<'_> {
         let (name, table) = (schema.name("x"), schema.tables[at].name.clone());
         let sql = match self.rng.u8(..100) {
             0..35 => self.index(&mut schema.tables[at], name),
-            35..70 => format!("ALTER TABLE {table} {}", self.alteration(&mut schema.tables[at], name)),
+            35..70 => {
+                format!("ALTER TABLE {table} {}", self.alteration(&mut schema.tables[at], name))
+            }
             70..82 => {
                 self.fuel = self.rng.u32(1..=2);
                 let weight = self.fuel;
@@ -270,7 +279,11 @@ impl Generator<'_> {
                 format!("ADD CONSTRAINT {name} {constraint}")
             }
             74..82 if !table.constraints.is_empty() => {
-                format!("{} CONSTRAINT {}", self.one_of("DROP|VALIDATE"), table.constraints.remove(0))
+                format!(
+                    "{} CONSTRAINT {}",
+                    self.one_of("DROP|VALIDATE"),
+                    table.constraints.remove(0)
+                )
             }
             _ => {
                 let (column, declared) = self.column(name);

@@ -230,7 +230,11 @@ impl<'a> Generator<'a> {
     }
 
     /// `count` parts, with commas between them.
-    pub fn list(&mut self, count: usize, mut part: impl FnMut(&mut Self, usize) -> String) -> String {
+    pub fn list(
+        &mut self,
+        count: usize,
+        mut part: impl FnMut(&mut Self, usize) -> String,
+    ) -> String {
         (0..count).map(|index| part(self, index)).collect::<Vec<_>>().join(", ")
     }
 }

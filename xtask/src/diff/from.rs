@@ -20,7 +20,12 @@ impl Relation {
     /// For a query's result.
     pub fn of(name: String, types: &[Ty], weight: u32) -> Self {
         let column = |(index, &ty)| Operand::column("", &format!("o{index}"), ty, false);
-        Self { name, columns: types.iter().enumerate().map(column).collect(), has_id: false, weight }
+        Self {
+            name,
+            columns: types.iter().enumerate().map(column).collect(),
+            has_id: false,
+            weight,
+        }
     }
 
     pub fn aliased(&self, sql: &str, alias: &str) -> Source {
@@ -188,7 +193,11 @@ impl Generator<'_> {
         if self.chance(50) {
             let table = self.table_source();
             let (kind, id) = (self.one_of("JOIN|LEFT JOIN"), &table.columns[0].sql);
-            step = joined(format!("{} {kind} {} ON {id} = {counter}", step.sql, table.sql), step, table);
+            step = joined(
+                format!("{} {kind} {} ON {id} = {counter}", step.sql, table.sql),
+                step,
+                table,
+            );
         }
         let (next, union) = (value(self, &step.columns), self.one_of("UNION|UNION ALL"));
         let sql = format!(

@@ -196,13 +196,18 @@ impl Generator<'_> {
             format!(" GROUP BY {list}")
         };
         for _ in 0..self.rng.u8(1..=3) {
-            let ty = if wanted.is_empty() { self.likely_type(&scope.operands) } else { self.pick(wanted) };
+            let ty = if wanted.is_empty() {
+                self.likely_type(&scope.operands)
+            } else {
+                self.pick(wanted)
+            };
             keys.push(self.aggregate(ty, &scope.operands, false));
         }
         if self.chance(25) {
             clauses += &format!(" HAVING {}", self.condition(&keys));
         }
-        *scope = Scope { operands: keys, identity: is_unique.then(|| std::mem::take(&mut identity)) };
+        *scope =
+            Scope { operands: keys, identity: is_unique.then(|| std::mem::take(&mut identity)) };
         clauses
     }
 
@@ -270,7 +275,11 @@ impl Generator<'_> {
         }
         let call = match self.rng.u8(..100) {
             0..20 => {
-                let rule = *self.pick(self.grammar.rules(if total.is_some() { "numbering" } else { "ranking" }));
+                let rule = *self.pick(self.grammar.rules(if total.is_some() {
+                    "numbering"
+                } else {
+                    "ranking"
+                }));
                 let (name, call) = rule.split_once(": ").expect("a rule names its type");
                 ty = named(name);
                 self.fill(call, ty, operands, 0)

@@ -22,7 +22,7 @@ pub use replica::ReplicaIdentity;
 pub use sequence::{Sequence, SequenceOwner};
 pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
 pub use user_type::{TypeUses, UserType};
-pub use view::{View, ViewSource};
+pub use view::{CheckOption, View, ViewSource};
 
 /// The ids that PostgreSQL gives to the objects that every installation has.
 pub mod oids {

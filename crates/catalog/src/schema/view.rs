@@ -18,6 +18,15 @@ pub struct ViewSource {
     pub used: Vec<ColumnId>,
 }
 
+/// Which views a row that is written through one must be in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CheckOption {
+    /// That one.
+    Local,
+    /// That one and all below it.
+    Cascaded,
+}
+
 /// A stored query. It is bound through `sources` and not the search path, so renaming a table or a
 /// column, or adding a column under a `*`, does not change its meaning.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +39,8 @@ pub struct View {
     /// As written.
     pub query: String,
     pub sources: Vec<ViewSource>,
+    #[serde(default)]
+    pub check_option: Option<CheckOption>,
     #[serde(default)]
     pub types: super::TypeUses,
 }

@@ -1,7 +1,9 @@
 //! CREATE VIEW.
 
+use std::sync::Arc;
+
 use plimsoll_base::Result;
-use plimsoll_catalog::{Column, Relation, View};
+use plimsoll_catalog::{CheckOption, Column, Relation, View};
 use plimsoll_syntax::ast::{CreateView, ObjectKind, Persistence};
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::format_type;
@@ -36,6 +38,29 @@ fn check_replacement(old: &[Column], new: &[Column]) -> Result<()> {
     Ok(())
 }
 
+/// From the clause or from the parameter, which is the only one that a view can have.
+fn check_option(create: &CreateView<'_>) -> Result<Option<CheckOption>> {
+    let mut found = create.check_option.map(str::to_owned);
+    for option in create.options {
+        if option.name != "check_option" {
+            options::none(std::slice::from_ref(option))?;
+        } else if found.replace(option.text().unwrap_or("true".into()).to_lowercase()).is_some() {
+            let message = "parameter \"check_option\" specified more than once";
+            return Err(error!(INVALID_PARAMETER_VALUE, "{message}"));
+        }
+    }
+    match found.as_deref() {
+        None => Ok(None),
+        Some("local") => Ok(Some(CheckOption::Local)),
+        Some("cascaded") => Ok(Some(CheckOption::Cascaded)),
+        Some(other) => Err(error!(
+            INVALID_PARAMETER_VALUE,
+            "invalid value for enum option \"check_option\": {other}"
+        )
+        .detail("Valid values are \"local\" and \"cascaded\".")),
+    }
+}
+
 impl Editor<'_> {
     pub(super) fn create_view(self, create: &CreateView<'_>) -> Result<()> {
         if create.persistence == Persistence::Unlogged {
@@ -44,7 +69,7 @@ impl Editor<'_> {
                 "views cannot be unlogged because they do not have storage"
             ));
         }
-        options::none(create.options)?;
+        let check_option = check_option(create)?;
         let plan = self.planner.view(create.query)?;
         let _charge = self.backend.account.charge(plan.bytes + create.text.len())?;
         let results = plan.columns.as_deref().unwrap_or_default();
@@ -87,8 +112,9 @@ impl Editor<'_> {
             }
         };
         self.lock(oid, LockMode::AccessExclusive)?;
-        self.objects.save(View {
+        let view = Arc::new(View {
             oid,
+            check_option,
             schema: schema.oid,
             name: name.into(),
             owner,
@@ -96,6 +122,10 @@ impl Editor<'_> {
             query: create.text.into(),
             sources: plan.sources,
             types: plan.types,
-        })
+        });
+        if check_option.is_some() {
+            self.planner.require_updatable(&view)?;
+        }
+        self.objects.save(Arc::unwrap_or_clone(view))
     }
 }

@@ -2,12 +2,14 @@
 
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::Buffer;
+use plimsoll_plan::OrderedSet::{Mode, PercentileCont, PercentileDisc};
 use plimsoll_plan::{AggregateCall, Expr, Slot};
 use plimsoll_spill::Sorter;
 use plimsoll_types::key::{self, Order};
 use plimsoll_types::{AggState, Body, Call, Datum, FinishFn, Function, StepFn, Type};
 use smallvec::SmallVec;
 
+use super::ordered_set::Group;
 use crate::codec;
 use crate::frame::BufferId;
 use crate::machine::{Machine, key_order};
@@ -106,11 +108,13 @@ pub(super) struct Collected {
     sorter: Sorter,
     key: Buffer,
     row: Buffer,
+    rows: u64,
 }
 
 impl Collected {
     pub fn new(m: &Machine) -> Self {
-        Self { sorter: m.sorter(), key: Buffer::new(m.account()), row: Buffer::new(m.account()) }
+        let (key, row) = (Buffer::new(m.account()), Buffer::new(m.account()));
+        Self { sorter: m.sorter(), key, row, rows: 0 }
     }
 
     pub fn add(&mut self, node: &AggregateCall, m: &mut Machine) -> Result<()> {
@@ -119,10 +123,18 @@ impl Collected {
         }
         self.key.clear();
         self.row.clear();
-        for (value, direction) in &node.order {
-            m.push_key(value, key_order(*direction), &mut self.key)?;
+        if let (Some(Mode | PercentileDisc | PercentileCont), [(sorted, direction)]) =
+            (node.ordered_set, &node.order[..])
+        {
+            let Some(value) = m.eval(sorted)?.non_null() else { return Ok(()) };
+            key::encode(sorted.ty, value, key_order(*direction), &mut self.key)?;
+            codec::write(value, &mut self.row)?;
+        } else {
+            for (value, direction) in &node.order {
+                m.push_key(value, key_order(*direction), &mut self.key)?;
+            }
         }
-        for arg in &node.args {
+        for arg in node.args.iter().filter(|_| node.ordered_set.is_none()) {
             let value = m.eval(arg)?;
             if ignores(node.function, &[value]) {
                 return Ok(());
@@ -132,7 +144,13 @@ impl Collected {
             }
             codec::write(value, &mut self.row)?;
         }
+        self.rows += 1;
         self.sorter.push(&self.key, &self.row)
+    }
+
+    /// For an ordered-set aggregate.
+    pub fn sorted(self) -> Result<Group> {
+        Ok(Group { sorted: self.sorter.finish()?, rows: self.rows })
     }
 
     pub fn feed(

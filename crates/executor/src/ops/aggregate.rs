@@ -172,6 +172,11 @@ impl Ordered {
         m.frame().restore(output, &node.carry, &self.first_row)?;
         for (call, state) in node.calls.iter().zip(&mut self.states) {
             let (mut state, collected) = std::mem::take(state);
+            if let Some(kind) = call.ordered_set {
+                let collected = collected.unwrap_or_else(|| Box::new(Collected::new(m)));
+                collected.sorted()?.finish(call, kind, output, m)?;
+                continue;
+            }
             if let Some(collected) = collected {
                 collected.feed(call, &mut state, m)?;
             }

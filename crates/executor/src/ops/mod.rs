@@ -14,7 +14,10 @@ mod measure;
 mod merge_join;
 mod nested_loop;
 mod order;
+mod ordered_set;
+mod repeat;
 mod scan;
+mod sliding;
 mod window;
 mod window_frame;
 
@@ -53,6 +56,7 @@ enum State {
     NestedLoop(Box<nested_loop::NestedLoop>),
     HashJoin(Box<hash_join::HashJoin>),
     MergeJoin(Box<merge_join::MergeJoin>),
+    Repeat(repeat::Repeat),
     Aggregate(Box<aggregate::Aggregate>),
     Window(Box<window::Window>),
     Sort(Box<order::Sort>),
@@ -94,6 +98,7 @@ fn inputs_of(kind: &NodeKind) -> SmallVec<[&Node; 2]> {
         NodeKind::NestedLoop(join) => smallvec![&join.outer, &join.inner],
         NodeKind::HashJoin(join) => smallvec![&join.outer, &join.inner],
         NodeKind::MergeJoin(join) => smallvec![&join.outer, &join.inner],
+        NodeKind::Repeat(node) => smallvec![&node.input],
         NodeKind::Aggregate(node) => smallvec![&node.input],
         NodeKind::Window(node) => smallvec![&node.input],
         NodeKind::Append { branches, .. } => branches.iter().map(|branch| &branch.node).collect(),
@@ -178,12 +183,13 @@ impl Builder {
                 State::MergeJoin(self.boxed(merge_join::MergeJoin::new(frame)?)?)
             }
             NodeKind::HashJoin(_) => State::HashJoin(self.boxed(hash_join::HashJoin::new(frame)?)?),
+            NodeKind::Repeat(_) => State::Repeat(repeat::Repeat::default()),
             NodeKind::Aggregate(node) => {
                 let state = aggregate::Aggregate::new(node, frame)?;
                 State::Aggregate(self.sized(state, node.calls.len())?)
             }
             NodeKind::Window(node) => {
-                State::Window(self.sized(window::Window::new(node, frame)?, 3 * node.calls.len())?)
+                State::Window(self.sized(window::Window::new(node, frame)?, 6 * node.calls.len())?)
             }
             NodeKind::Sort { .. } => State::Sort(self.boxed(order::Sort::new(frame)?)?),
             NodeKind::Unique { .. } => {
@@ -310,6 +316,7 @@ impl Runner {
             (Kind::MergeJoin(node), S::MergeJoin(state), [outer, inner]) => {
                 state.next(node, outer, inner, fresh, m)
             }
+            (Kind::Repeat(node), S::Repeat(state), [rows]) => state.next(node, rows, fresh, m),
             (Kind::Aggregate(node), S::Aggregate(state), [rows]) => {
                 state.next(node, rows, fresh, m)
             }
@@ -387,6 +394,7 @@ impl Runner {
             | State::Project(_)
             | State::Values(..)
             | State::Append(_)
+            | State::Repeat(_)
             | State::TidScan(_)
             | State::BufferScan(_)
             | State::LockRows(_) => {}

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::Buffer;
-use plimsoll_plan::{self as plan, FrameExclusion, Slot, WindowCall, WindowFunction};
+use plimsoll_plan::{self as plan, FrameEdge, FrameExclusion, Slot, WindowCall, WindowFunction};
 use plimsoll_spill::SpoolCursor;
 use plimsoll_types::{AggState, Function};
 
 use super::Runner;
 use super::accumulate::{self, Accumulator};
 use super::order::Runs;
+use super::sliding::{Sliding, Source};
 use super::window_frame::{Edges, Partition};
 use crate::frame::{BufferId, Frame, KEPT, Register, Undo};
 use crate::machine::Machine;
@@ -37,6 +38,8 @@ struct CallState {
     /// An aggregate's state, and the rows that it has seen.
     state: AggState,
     seen: Range<u64>,
+    /// Instead, for the rows before and after those that a moving frame excludes.
+    sliding: [Sliding; 2],
     /// `ntile`'s argument.
     buckets: Option<u64>,
 }
@@ -219,12 +222,13 @@ impl CallState {
         m.compute(&call.args[0])
     }
 
-    /// Goes on from the last row's state if the frame has only grown, and otherwise starts again.
+    /// Slides with the frame if the function allows. Any other goes on from the last row's state
+    /// if the frame has only grown, and otherwise starts again.
     fn aggregate(
         &mut self,
         node: &plan::Window,
         call: &WindowCall,
-        function: &Function,
+        function: &'static Function,
         partition: &mut Partition,
         output: BufferId,
         m: &mut Machine,
@@ -236,6 +240,17 @@ impl CallState {
             output: call.output,
         };
         let mut frame = partition.frame(node, &call.frame, &mut self.edges, m)?;
+        let only_grows = call.frame.exclude == FrameExclusion::NoOthers
+            && matches!(call.frame.start, FrameEdge::UnboundedPreceding);
+        if let Some(merge) = function.merge().filter(|_| !only_grows) {
+            let mut source = Source { node, call: accumulator, merge, partition };
+            let ([before, kept, after], mut state) = (frame, AggState::default());
+            self.sliding[0].add(before, &mut source, &mut state, m)?;
+            source.step(kept, &mut self.cursor, &mut state, m)?;
+            self.sliding[1].add(after, &mut source, &mut state, m)?;
+            accumulate::finish(accumulator, &state, output, m)?;
+            return Ok(m.frame().register(call.output));
+        }
         let seen = std::mem::replace(&mut self.seen, frame[0].clone());
         if call.frame.exclude == FrameExclusion::NoOthers
             && seen.start == self.seen.start

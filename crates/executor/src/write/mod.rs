@@ -40,6 +40,21 @@ fn lock_for(target: &plan::Target, set: Option<&SetList>) -> RowLock {
     if set.is_some_and(keeps_keys) { RowLock::NoKeyUpdate } else { RowLock::Update }
 }
 
+/// Fails unless the row that was just stored is in each view that has a CHECK OPTION.
+fn check_views(node: &plan::Modify, m: &mut Machine) -> Result<()> {
+    if matches!(&node.action, Action::Merge(it) if m.frame().get(it.performed).str() == "DELETE") {
+        return Ok(());
+    }
+    let plan::Target { table, row, view_checks, .. } = &node.target;
+    for check in view_checks {
+        if !m.holds(&check.condition)? {
+            let error = violation::outside_view(&check.name);
+            return Err(violation::with_row(error, m.context, table, m.work.frame.values(row)));
+        }
+    }
+    Ok(())
+}
+
 impl Modify {
     pub fn new(node: &plan::Modify, frame: &mut Frame) -> Result<Self> {
         let writer = Writer::new(&node.target, frame)?;
@@ -79,6 +94,9 @@ impl Modify {
                 Action::Merge(merge) => self.merge(node, merge, m)?,
             };
             if changed {
+                if !node.target.view_checks.is_empty() {
+                    check_views(node, m)?;
+                }
                 return Ok(true);
             }
         }

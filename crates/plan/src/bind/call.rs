@@ -77,14 +77,18 @@ impl Binder<'_> {
     #[inline(never)]
     pub(super) fn call(&mut self, call: &ast::Call<'_>, at: u32) -> Result<Expr> {
         let (name, set_calls) = (&call.name, self.level().set_calls.len());
-        if call.within_group {
-            return Err(Error::unsupported("WITHIN GROUP").at(at));
-        }
         let mut args = self.arguments_of(call)?;
         let filter = call
             .filter
             .map(|filter| self.within(Clause::Filter, |this| this.condition(filter, "FILTER")));
         let filter = filter.transpose()?;
+        if call.within_group {
+            return self.ordered_set(call, args, filter, at);
+        }
+        if call.over.is_none() && super::ordered_set::lacks_within_group(call) {
+            let message = format!("WITHIN GROUP is required for ordered-set aggregate {name}");
+            return Err(fail(SqlState::WRONG_OBJECT_TYPE, message, at));
+        }
         if let Some(over) = &call.over {
             let message = "window function calls cannot contain set-returning function calls";
             self.refuse_set_calls_since(set_calls, message)?;
@@ -144,12 +148,12 @@ impl Binder<'_> {
 
     fn set_call(&mut self, call: Resolved, at: u32) -> Result<Expr> {
         match self.level().clause {
-            Clause::Select | Clause::InsertRow => {}
+            Clause::Select | Clause::GroupBy | Clause::InsertRow => {}
             Clause::FromFunction => {
                 let message = "set-returning functions must appear at top level of FROM";
                 return Err(not_allowed(message, at));
             }
-            Clause::GroupBy | Clause::Update | Clause::WindowDefinition => {
+            Clause::Update | Clause::WindowDefinition => {
                 let clause = self.level().clause.name();
                 let feature = format_args!("a set-returning function in {clause}");
                 return Err(Error::unsupported(feature).at(at));
@@ -208,8 +212,21 @@ impl Binder<'_> {
         if call.distinct {
             args.iter().try_for_each(|arg| require_equality(arg.ty, arg.start()))?;
         }
-        let (output, distinct) = (crate::Slot(0), call.distinct);
-        let mut new = AggregateCall { function, args, distinct, order, filter, output };
+        let plain = AggregateCall::new(function, args);
+        self.add_aggregate(
+            AggregateCall { distinct: call.distinct, order, filter, ..plain },
+            ty,
+            at,
+        )
+    }
+
+    /// Gives a call to the query that it belongs to, and reads its result.
+    pub(super) fn add_aggregate(
+        &mut self,
+        mut new: AggregateCall,
+        ty: Type,
+        at: u32,
+    ) -> Result<Expr> {
         let level = self.aggregate_level(&mut new, at)?;
         self.last_aggregate = at;
         let earlier = self.levels[level].aggregates.iter().find(|it| same_aggregate(&it.0, &new));
@@ -241,7 +258,7 @@ impl Binder<'_> {
         match level.clause {
             Clause::Select | Clause::Having | Clause::WindowDefinition => Ok(index),
             other => {
-                let message = format!("aggregate functions are not allowed in {}", other.name());
+                let message = format!("{} are not allowed in {}", call.kind(), other.name());
                 Err(fail(SqlState::GROUPING_ERROR, message, at))
             }
         }

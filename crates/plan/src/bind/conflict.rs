@@ -3,7 +3,10 @@
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_syntax::ast::{self, ConflictAction, ConflictTarget};
 
-use super::{Binder, Clause, fail, relation::row_item, scope::Sight, start_of, syntax_error};
+use super::{
+    Binder, Clause, fail, relation::row_item, scope::Sight, start_of, syntax_error,
+    written::Written,
+};
 use crate::{
     ConflictUpdate, Expr, LockStrength, OnConflict, Target,
     optimize::{fold, implies},
@@ -14,9 +17,9 @@ impl Binder<'_> {
         &mut self,
         clause: &ast::OnConflict<'_>,
         target: &Target,
-        alias: &str,
+        written: &Written,
     ) -> Result<Box<OnConflict>> {
-        let table = &target.table;
+        let (table, alias) = (&target.table, &written.alias);
         let arbiters = match clause.target {
             ConflictTarget::Any if matches!(clause.action, ConflictAction::Nothing) => {
                 let enforces =
@@ -31,11 +34,9 @@ impl Binder<'_> {
             }
             ConflictTarget::Constraint(name) => vec![named_arbiter(target, &name)?],
             ConflictTarget::Keys { keys, predicate, .. } => {
-                self.level().items.push(row_item(
-                    table,
-                    alias,
-                    target.row.iter().copied().enumerate(),
-                ));
+                let row = row_item(table, alias, target.row.iter().copied().enumerate());
+                let item = self.as_named(written, row)?;
+                self.level().items.push(item);
                 let arbiters = self.infer_arbiters(target, keys, predicate)?;
                 self.level().items.clear();
                 arbiters
@@ -54,8 +55,11 @@ impl Binder<'_> {
         };
         let (existing, item) = self.table_item(table, alias)?;
         let excluded = self.row_slots(table)?;
-        self.level().items.extend([item, row_item(table, "excluded", excluded.iter().copied())]);
-        let set = self.set_list(&existing, assignments)?;
+        for row in [item, row_item(table, "excluded", excluded.iter().copied())] {
+            let item = self.as_named(written, row)?;
+            self.level().items.push(item);
+        }
+        let set = self.set_list(written, &existing, assignments)?;
         let condition = self.where_clause(filter)?;
         self.set_sight(1, Sight::Never);
         let strength = match set.iter().any(|it| target.key_columns.contains(&it.0)) {

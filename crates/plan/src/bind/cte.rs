@@ -7,14 +7,20 @@ use plimsoll_types::{Type, format_type};
 use super::{
     Binder, Output, Query, fail,
     from::item_column,
+    inline::inline,
     not_allowed,
     scope::{Item, ItemKind},
     set::is_bare,
+    syntax_error,
 };
 use crate::{
-    Command, CteId, JoinKind,
+    Command, CteId, JoinKind, Slot,
     logical::{CteQuery, Rel, Set, SetKind, Step},
+    walk::NOWHERE,
 };
+
+/// Inlining makes the tree deeper and larger, so it ends after this many CTEs or relations.
+const MAX_INLINED: u32 = 100;
 
 pub(super) struct CteName {
     name: String,
@@ -24,6 +30,12 @@ pub(super) struct CteName {
     /// Where it is referred to.
     uses: Vec<u32>,
     position: u32,
+    /// It is not recursive, and running it changes nothing.
+    may_inline: bool,
+    /// How many of its last columns SEARCH and CYCLE added.
+    tracked: usize,
+    /// The slots of the work table, and the level of the query that reads it.
+    work_table: Option<(Vec<Slot>, usize)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,13 +63,60 @@ impl Binder<'_> {
         body: impl FnOnce(&mut Self) -> Result<Query>,
     ) -> Result<Query> {
         let Some(with) = with else { return body(self) };
-        let mut ctes = self.with_list(with)?;
+        let ctes = self.with_list(with)?;
         let mut query = body(self)?;
-        let names = std::mem::take(&mut self.level().ctes);
-        let mut used = names.iter().map(|name| !name.uses.is_empty());
-        ctes.retain(|cte| used.next() == Some(true) || cte.modifies);
-        query.rel = query.rel.then(Step::With(ctes));
+        query.rel = self.place_ctes(with, ctes, query.rel)?;
         Ok(query)
+    }
+
+    /// Drops the CTEs that nothing reads, inlines those that may be, and puts the rest over `rel`.
+    #[inline(never)]
+    fn place_ctes(
+        &mut self,
+        with: &ast::With<'_>,
+        mut ctes: Vec<CteQuery>,
+        mut rel: Rel,
+    ) -> Result<Rel> {
+        let mut kept: Vec<CteQuery> = Vec::new();
+        // Later ones first, because they may refer to earlier ones.
+        for (index, written) in with.ctes.iter().enumerate().rev() {
+            let (Some(cte), name) = (ctes.pop(), &mut self.level().ctes[index]) else { break };
+            let (uses, correlated) =
+                (name.uses.len(), name.state == State::Ready { correlated: true });
+            let may_inline = name.may_inline && cte.id.0 < MAX_INLINED;
+            name.state = State::Hidden;
+            let mut copies = vec![cte];
+            if may_inline && written.materialized == Some(false) && !correlated && !with.recursive {
+                while copies.len() < uses && self.range_items < MAX_INLINED as usize {
+                    copies.push(self.bind_again(index, written)?);
+                }
+            }
+            let inlines = may_inline && written.materialized != Some(true) && copies.len() == uses;
+            for cte in copies.into_iter().take(if inlines { uses } else { 1 }) {
+                let trees = kept.iter_mut().map(|it| &mut it.rel).chain([&mut rel]);
+                let left = match inlines {
+                    true => inline(&mut self.work, trees, cte, correlated),
+                    false => Some(cte).filter(|cte| uses > 0 || cte.modifies),
+                };
+                // Copies that found no place stood for references that were dropped.
+                kept.extend(left.filter(|_| !inlines || correlated));
+            }
+        }
+        self.level().ctes.clear();
+        kept.reverse();
+        Ok(if kept.is_empty() { rel } else { rel.then(Step::With(kept)) })
+    }
+
+    /// Another copy of a CTE, bound as it was before the level had any other names.
+    fn bind_again(&mut self, index: usize, cte: &ast::Cte<'_>) -> Result<CteQuery> {
+        self.facts.literals = None;
+        let items = std::mem::take(&mut self.level().items);
+        let first_visible = std::mem::take(&mut self.level().first_visible);
+        let copy = self.cte(index, cte, false);
+        let level = self.level();
+        (level.items, level.first_visible) = (items, first_visible);
+        level.ctes[index].state = State::Hidden;
+        copy
     }
 
     #[inline(never)]
@@ -79,13 +138,16 @@ impl Binder<'_> {
                 columns: Vec::new(),
                 uses: Vec::new(),
                 position: cte.name.pos,
+                may_inline: false,
+                tracked: 0,
+                work_table: None,
             });
         }
         (0..).zip(with.ctes).map(|(index, cte)| self.cte(index, cte, with.recursive)).collect()
     }
 
     fn cte(&mut self, index: usize, cte: &ast::Cte<'_>, recursive: bool) -> Result<CteQuery> {
-        let scans = self.correlated_scans;
+        let (scans, effects) = (self.correlated_scans, self.effects);
         let modifies = !matches!(cte.statement, ast::Statement::Query(_));
         if modifies && (self.levels.len() > 1 || self.stored_depth > 0) {
             let message =
@@ -109,7 +171,13 @@ impl Binder<'_> {
         let correlated =
             !modifies && (scans != self.correlated_scans || !query.rel.free_slots().is_empty());
         let columns = query.slots();
+        let is_pure = effects == self.effects;
         let name = &mut self.level().ctes[index];
+        name.may_inline = is_pure && name.work_table.is_none();
+        let tracking = cte.search.map(|it| it.pos).or(cte.cycle.map(|it| it.pos));
+        if let Some(at) = tracking.filter(|_| name.work_table.is_none()) {
+            return Err(syntax_error("WITH query is not recursive", at));
+        }
         name.columns = named(query.columns, cte)?;
         name.state = if returns_rows { State::Ready { correlated } } else { State::NoRows };
         let column_names = name.columns.iter().map(|it| it.column.name.clone()).collect();
@@ -136,19 +204,43 @@ impl Binder<'_> {
         self.nested(|this| {
             this.with(query.with, |this| {
                 this.levels[level].ctes[index].state = State::InitialTerm;
-                let initial = this.branch(left)?;
+                let mut initial = this.branch(left)?;
                 let mut seen = named(initial.columns.clone(), cte)?;
                 seen.iter_mut().for_each(|output| output.untyped = None);
-                let name = &mut this.levels[level].ctes[index];
-                (name.state, name.columns) = (State::RecursiveTerm, seen);
-                let id = name.id;
-                let step = this.branch(right)?;
-                let uses = std::mem::take(&mut this.levels[level].ctes[index].uses);
-                let columns = this.common_columns("UNION", &initial, &step, !all)?;
-                if !uses.is_empty() {
-                    check_recursion(cte, query, &uses, &step.rel, id, this.last_aggregate)?;
-                    check_types(cte, &initial.columns, &columns)?;
+                let (tracking, own) = (this.tracking(cte, &seen)?, seen.len());
+                let tracks = cte.search.is_some() || cte.cycle.is_some();
+                if tracks {
+                    let first = this.conform(initial, &seen, "UNION")?;
+                    initial = this.track(&tracking, first, None)?;
+                    initial.columns.iter_mut().zip(&seen).for_each(|(new, old)| {
+                        (new.column.typmod, new.position) = (old.column.typmod, old.position);
+                    });
+                    seen.clone_from(&initial.columns);
                 }
+                let name = &mut this.levels[level].ctes[index];
+                (name.state, name.tracked) = (State::RecursiveTerm, seen.len() - own);
+                name.columns = seen;
+                let id = name.id;
+                let mut step = this.branch(right)?;
+                let uses = std::mem::take(&mut this.levels[level].ctes[index].uses);
+                if !uses.is_empty() {
+                    let first = Query::new(Rel::Unit, initial.columns[..own].to_vec());
+                    let overall = this.common_columns("UNION", &first, &step, !all)?;
+                    check_recursion(cte, query, &uses, &step.rel, id, this.last_aggregate)?;
+                    check_types(cte, &first.columns, &overall)?;
+                }
+                if let Some((previous, reader)) = this.levels[level].ctes[index].work_table.clone()
+                    && tracks
+                {
+                    check_tracked(cte, right, reader == this.levels.len() + 1)?;
+                    let next = this.conform(step, &initial.columns[..own], "UNION")?;
+                    step = this.track(&tracking, next, Some(&previous))?;
+                    (step.columns.iter_mut().zip(&initial.columns))
+                        .for_each(|(new, old)| new.column.typmod = old.column.typmod);
+                } else if tracks {
+                    initial.columns.truncate(own);
+                }
+                let columns = this.common_columns("UNION", &initial, &step, !all)?;
                 let slots: Vec<_> = columns.iter().map(|output| output.column.slot).collect();
                 let branches = vec![
                     this.conform(initial, &columns, "UNION")?,
@@ -174,6 +266,7 @@ impl Binder<'_> {
     /// The item for a name in FROM, if it is a CTE's.
     pub(super) fn cte_reference(&mut self, table: &ast::Table<'_>) -> Result<Option<(Rel, Item)>> {
         let ast::Name { schema: None, name, pos, .. } = table.name else { return Ok(None) };
+        let depth = self.levels.len();
         let mut ctes = self.levels.iter_mut().rev().flat_map(|level| &mut level.ctes);
         let Some(cte) = ctes.find(|cte| cte.name == name && cte.state != State::Hidden) else {
             return Ok(None);
@@ -212,7 +305,11 @@ impl Binder<'_> {
             output.column.slot = self.work.new_slot(output.column.ty)?;
         }
         let alias = table.alias.map_or(name, |alias| alias.name.text);
-        let item = Item::new(alias, outputs.iter().map(item_column).collect(), ItemKind::Cte);
+        let mut item = Item::new(alias, outputs.iter().map(item_column).collect(), ItemKind::Cte);
+        if work_table {
+            cte.work_table = Some((outputs.iter().map(|it| it.column.slot).collect(), depth));
+            item.unlisted = cte.tracked;
+        }
         let columns = outputs.iter().map(|output| output.column.slot).enumerate().collect();
         Ok(Some((Rel::Cte { cte: id, alias: alias.to_owned(), columns, work_table }, item)))
     }
@@ -273,6 +370,23 @@ fn check_recursion(
         _ => misplaced(&cte.name, "more than once"),
     };
     Err(fail(SqlState::INVALID_RECURSION, message, uses[uses.len().min(2) - 1]))
+}
+
+/// SEARCH and CYCLE need the row of the work table that each new row came from.
+fn check_tracked(cte: &ast::Cte<'_>, step: &ast::Query<'_>, is_read_directly: bool) -> Result<()> {
+    if matches!(step.body, QueryBody::SetOperation { .. }) {
+        let message = "with a SEARCH or CYCLE clause, the right side of the UNION must be a SELECT";
+        return Err(syntax_error(message, NOWHERE));
+    }
+    if !is_read_directly {
+        let message = format!(
+            "with a SEARCH or CYCLE clause, the recursive reference to WITH query \"{}\" must be \
+             at the top level of its right-hand SELECT",
+            cte.name
+        );
+        return Err(not_allowed(message, NOWHERE));
+    }
+    Ok(())
 }
 
 enum Place {

@@ -1,9 +1,7 @@
 //! UPDATE and DELETE, and what all changes share: the target's name, SET and RETURNING.
 
-use std::sync::Arc;
-
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_catalog::{Column, Relation, Table};
+use plimsoll_catalog::Column;
 use plimsoll_syntax::ast::{self, ExprKind as K};
 use plimsoll_types::{Type, Value};
 
@@ -13,10 +11,10 @@ use super::{
     scope::{Item, ItemKind, Sight},
     select::Outputs,
     syntax_error,
+    written::{Verb, Written},
 };
 use crate::{
-    Action, Expr, OldRow, Op, Scan, SetList, Source, Spelling, SubqueryKind, SystemColumn,
-    TableLock, Target,
+    Action, Expr, OldRow, Op, Scan, SetList, Spelling, SubqueryKind, SystemColumn, Target,
     logical::{Rel, Step},
     walk::NOWHERE,
 };
@@ -25,13 +23,14 @@ use crate::{
 const CURSOR_ROW: &str = "plimsoll_cursor_row";
 
 /// The position of a column that is written to.
-pub(super) fn target_column(table: &Table, column: &ast::TargetColumn<'_>) -> Result<usize> {
+pub(super) fn target_column(written: &Written, column: &ast::TargetColumn<'_>) -> Result<usize> {
     let ast::Ident { text: name, pos } = column.name;
-    let Some(id) = table.find_column(name) else {
-        let message = format!("column \"{name}\" of relation \"{}\" does not exist", table.name);
+    let Some(position) = written.find(name).transpose()? else {
+        let message =
+            format!("column \"{name}\" of relation \"{}\" does not exist", written.name());
         let error = fail(SqlState::UNDEFINED_COLUMN, message, pos);
         return Err(match column.field {
-            Some(_) if name == table.name => {
+            Some(_) if name == written.name() => {
                 error.hint("SET target columns cannot be qualified with the relation name.")
             }
             _ => error,
@@ -41,12 +40,12 @@ pub(super) fn target_column(table: &Table, column: &ast::TargetColumn<'_>) -> Re
         let message = format!(
             "cannot assign to field \"{field}\" of column \"{name}\" because its type {} is not \
              a composite type",
-            table.column(id).ty
+            written.table.columns[position].ty
         );
         return Err(fail(SqlState::DATATYPE_MISMATCH, message, pos));
     }
 
-    Ok(id.index())
+    Ok(position)
 }
 
 pub(super) fn generated_always(message: String, column: &Column) -> Error {
@@ -59,55 +58,39 @@ pub(super) fn generated_always(message: String, column: &Column) -> Error {
 }
 
 impl Binder<'_> {
-    /// The table to change, and what the statement calls it.
-    pub(super) fn open_target<'t>(
-        &mut self,
-        table: &ast::Table<'t>,
-        verb: &str,
-    ) -> Result<(Arc<Table>, &'t str)> {
-        let alias = table.alias.map_or(table.name.name, |alias| alias.name.text);
-        self.effects += 1;
-        match self.open(&table.name, TableLock::RowExclusive)? {
-            Source::Stored(Relation::Table(table)) => Ok((table, alias)),
-            Source::Stored(Relation::Sequence(sequence)) => {
-                let message = format!("cannot change sequence \"{}\"", sequence.name);
-                Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message))
-            }
-            Source::Stored(view) => {
-                Err(not_allowed(format!("cannot {verb} view \"{}\"", view.name()), NOWHERE)
-                    .detail("Changing a table through a view is not supported."))
-            }
-            Source::Virtual(table) => Err(Error::unsupported(format_args!(
-                "changing the system catalog \"{}\"",
-                table.name
-            ))),
-        }
-    }
-
     /// Scans the table to change, and brings its name into sight.
-    pub(super) fn scan_target(&mut self, table: &Arc<Table>, alias: &str) -> Result<(Rel, Scan)> {
-        let (rel, item) = self.scanned_table(table, alias)?;
+    pub(super) fn scan_target(&mut self, written: &Written) -> Result<(Rel, Scan)> {
+        let (rel, item) = self.scanned_table(&written.table, &written.alias)?;
         let ItemKind::Table(scan) = &item.kind else {
             return Err(Error::internal("a target is not a table"));
         };
-        let scan = scan.clone();
+        let (scan, mut computed) = (scan.clone(), Vec::new());
+        let (mut item, condition) = self.as_shown(written, item)?;
+        for column in item.columns.iter_mut().filter(|it| it.value.as_slot().is_none()) {
+            let typmod = column.value.typmod;
+            let slot = self.work.assign(column.value.take(), &mut computed)?;
+            column.value = self.work.read(slot).with_typmod(typmod);
+        }
         self.level().items.push(item);
-        Ok((rel, scan))
+        Ok((rel.filter(condition).project(computed), scan))
     }
 
     /// The rows that an UPDATE or DELETE changes.
     fn changed_rows(
         &mut self,
-        (table, alias): (&Arc<Table>, &str),
+        written: &Written,
         others: &[ast::FromItem<'_>],
         filter: Option<&ast::Expr<'_>>,
         cursor: Option<ast::Ident<'_>>,
     ) -> Result<(Rel, Scan)> {
-        let (rel, scan) = self.scan_target(table, alias)?;
+        let (rel, scan) = self.scan_target(written)?;
         self.set_sight(0, Sight::LateralRefused);
         let rel = self.range_list(Some(rel), others)?;
         self.set_sight(0, Sight::Always);
         let condition = match cursor {
+            Some(_) if written.is_view() => {
+                return Err(not_allowed("WHERE CURRENT OF on a view is not implemented", NOWHERE));
+            }
             Some(cursor) => Some(self.current_of(&cursor, &scan)?),
             None => self.where_clause(filter)?,
         };
@@ -135,31 +118,32 @@ impl Binder<'_> {
     pub(super) fn update(&mut self, update: &ast::Update<'_>) -> Result<Query> {
         self.facts.writes = Some("UPDATE");
         self.with(update.with, |this| {
-            let (table, alias) = this.open_target(&update.table, "update")?;
+            let written = this.open_target(&update.table, Verb::Update)?;
             let (rel, scan) =
-                this.changed_rows((&table, alias), update.from, update.filter, update.current_of)?;
-            let set = this.set_list(&scan, update.assignments)?;
-            let target = this.target(&table, Writes { new_rows: true, old_rows: true })?;
+                this.changed_rows(&written, update.from, update.filter, update.current_of)?;
+            let set = this.set_list(&written, &scan, update.assignments)?;
+            let target = this.target(&written.table, Writes { new_rows: true, old_rows: true })?;
             let action =
                 Action::Update { old: OldRow { scan: scan.clone(), recheck: Vec::new() }, set };
-            this.modify(rel, target, action, alias, Some(scan), update.returning)
+            this.modify(rel, target, action, &written, Some(scan), update.returning)
         })
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete<'_>) -> Result<Query> {
         self.facts.writes = Some("DELETE");
         self.with(delete.with, |this| {
-            let (table, alias) = this.open_target(&delete.table, "delete from")?;
+            let written = this.open_target(&delete.table, Verb::Delete)?;
             let (rel, scan) =
-                this.changed_rows((&table, alias), delete.using, delete.filter, delete.current_of)?;
-            let target = this.target(&table, Writes { new_rows: false, old_rows: true })?;
+                this.changed_rows(&written, delete.using, delete.filter, delete.current_of)?;
+            let target = this.target(&written.table, Writes { new_rows: false, old_rows: true })?;
             let action = Action::Delete { old: OldRow { scan: scan.clone(), recheck: Vec::new() } };
-            this.modify(rel, target, action, alias, Some(scan), delete.returning)
+            this.modify(rel, target, action, &written, Some(scan), delete.returning)
         })
     }
 
     pub(super) fn set_list(
         &mut self,
+        written: &Written,
         old: &Scan,
         assignments: &[ast::Assignment<'_>],
     ) -> Result<SetList> {
@@ -171,7 +155,7 @@ impl Binder<'_> {
                 ast::Assignment::Columns(columns, source) => (*columns, source),
             };
             let several = matches!(assignment, ast::Assignment::Columns(..));
-            let positions = columns.iter().map(|column| set_column(table, column));
+            let positions = columns.iter().map(|column| set_column(written, column));
             let positions: Vec<_> = positions.collect::<Result<_>>()?;
             let values = self.within(Clause::Update, |this| match several {
                 true => this.several_values(source, &positions),
@@ -293,21 +277,26 @@ impl Binder<'_> {
     pub(super) fn modify(
         &mut self,
         rel: Rel,
-        target: Target,
+        mut target: Target,
         action: Action,
-        alias: &str,
+        written: &Written,
         old: Option<Scan>,
         returning: Option<&ast::Returning<'_>>,
     ) -> Result<Query> {
+        let alias = written.alias.as_str();
+        if written.is_view() && !matches!(action, Action::Delete { .. }) {
+            let row = row_item(&written.table, alias, target.row.iter().copied().enumerate());
+            target.view_checks = self.view_checks(written, row)?;
+        }
         let Some(returning) = returning else {
             let step = Step::Modify { target, action, returned: Vec::new() };
             return Ok(Query::new(rel.then(step), Vec::new()));
         };
         let table = &target.table;
         let returned = self.system_slots()?;
-        let new_item = |name| Item {
-            system: returned.clone(),
-            ..row_item(table, name, target.row.iter().copied().enumerate())
+        let new_item = |this: &mut Self, name| {
+            let row = row_item(table, name, target.row.iter().copied().enumerate());
+            this.as_named(written, Item { system: returned.clone(), ..row })
         };
         let absent = |mut item: Item| {
             item.columns
@@ -315,23 +304,23 @@ impl Binder<'_> {
                 .for_each(|it| it.value = Expr::null(it.value.ty).with_typmod(it.value.typmod));
             Item { system: Vec::new(), ..item }
         };
-        let old_item = |name| match &old {
-            Some(scan) => Item {
-                system: scan.system.clone(),
-                present: scan.address(),
-                nullable: true,
-                ..row_item(table, name, scan.columns.iter().copied())
-            },
-            None => absent(new_item(name)),
+        let old_item = |this: &mut Self, name| match &old {
+            Some(scan) => {
+                let row = row_item(table, name, scan.columns.iter().copied());
+                let (system, present) = (scan.system.clone(), scan.address());
+                this.as_named(written, Item { system, present, nullable: true, ..row })
+            }
+            None => new_item(this, name).map(absent),
         };
         let name_of = |given: Option<ast::Ident<'_>>, usual: &str| {
             given.map_or(usual.to_owned(), |it| it.text.to_owned())
         };
         let (old_name, new_name) = (name_of(returning.old, "old"), name_of(returning.new, "new"));
         let (main, mut new) = match &action {
-            Action::Delete { .. } => (old_item(alias), absent(new_item(&new_name))),
-            _ => (new_item(alias), new_item(&new_name)),
+            Action::Delete { .. } => (old_item(self, alias)?, absent(new_item(self, &new_name)?)),
+            _ => (new_item(self, alias)?, new_item(self, &new_name)?),
         };
+        let old = old_item(self, &old_name)?;
         if let Action::Merge(merge) = &action {
             self.level().merge_action = Some(merge.performed);
             let deleted = vec![
@@ -353,7 +342,7 @@ impl Binder<'_> {
             Some(item) => *item = main,
             None => items.push(main),
         }
-        for (item, given) in [(old_item(&old_name), returning.old), (new, returning.new)] {
+        for (item, given) in [(old, returning.old), (new, returning.new)] {
             match (items.iter().any(|it| it.name_visible && it.name == item.name), given) {
                 (false, _) => items.push(Item { columns_visible: false, relation: None, ..item }),
                 (true, None) => {}
@@ -369,10 +358,10 @@ impl Binder<'_> {
     }
 }
 
-fn set_column(table: &Table, column: &ast::TargetColumn<'_>) -> Result<usize> {
+fn set_column(written: &Written, column: &ast::TargetColumn<'_>) -> Result<usize> {
     let name = column.name;
     if SystemColumn::ALL.iter().any(|system| system.name() == name.text) {
         return Err(not_allowed(format!("cannot assign to system column \"{name}\""), name.pos));
     }
-    target_column(table, column)
+    target_column(written, column)
 }

@@ -84,7 +84,7 @@ impl Binder<'_> {
             K::Greatest(args) => self.choice(Op::Greatest, args, "GREATEST", at),
             K::Least(args) => self.choice(Op::Least, args, "LEAST", at),
             K::NullIf(left, right) => self.null_if(left, right, at),
-            K::Grouping(_) => Err(Error::unsupported("GROUPING").at(at)),
+            K::Grouping(args) => self.grouping(args, at),
             K::SessionValue(value, precision) => self.session_value(value, precision, at),
             K::MergeAction => self.merge_action(at),
         }

@@ -87,10 +87,7 @@ impl Binder<'_> {
         self.count_range_items(1)?;
         let (alias, (rel, mut item)) = match item {
             ast::FromItem::Join(join) => return self.join(join),
-            ast::FromItem::Table(table) => match self.cte_reference(table)? {
-                Some(found) => (table.alias, found),
-                None => (table.alias, self.relation(table)?),
-            },
+            ast::FromItem::Table(table) => (table.alias, self.named(table)?),
             ast::FromItem::Subquery(derived) => (derived.alias, self.derived(derived)?),
             ast::FromItem::Function(table) => (table.alias, self.function_table(table)?),
         };
@@ -99,6 +96,20 @@ impl Binder<'_> {
         }
         self.level().items.push(item);
         Ok(rel)
+    }
+
+    fn named(&mut self, table: &ast::Table<'_>) -> Result<(Rel, Item)> {
+        let (rel, item) = match self.cte_reference(table)? {
+            Some(found) => found,
+            None => self.relation(table)?,
+        };
+        match table.sample {
+            Some(sample) => Ok((
+                self.lateral(true, |this| this.sample(rel, &item, sample, table.name.pos))?,
+                item,
+            )),
+            None => Ok((rel, item)),
+        }
     }
 
     fn lateral<T>(

@@ -15,6 +15,7 @@ use super::{
     scope::{Item, Sight},
     set::is_bare,
     start_of, syntax_error,
+    written::{Verb, Written},
 };
 use crate::{
     Action, Expr, Slot, TableLock,
@@ -26,18 +27,20 @@ pub(super) struct Destination<'t> {
     table: &'t Table,
     /// Each with its place in the text, if the statement lists them.
     columns: Vec<(usize, Option<u32>)>,
+    /// Why the view's next column cannot be given one.
+    refusal: Option<Error>,
     overriding: Option<Overriding>,
 }
 
 impl<'t> Destination<'t> {
     pub fn new(
-        table: &'t Table,
+        written: &'t Written,
         listed: &[ast::TargetColumn<'_>],
         overriding: Option<Overriding>,
     ) -> Result<Self> {
-        let mut columns = Vec::new();
+        let (mut columns, mut refusal) = (Vec::new(), None);
         for column in listed {
-            let position = target_column(table, column)?;
+            let position = target_column(written, column)?;
             if !column.subscripts.is_empty() {
                 return Err(
                     Error::unsupported("inserting into part of an array").at(column.name.pos)
@@ -50,9 +53,12 @@ impl<'t> Destination<'t> {
             columns.push((position, Some(column.name.pos)));
         }
         if listed.is_empty() {
-            columns.extend(table.live_columns().map(|(id, _)| (id.index(), None)));
+            let writable = |it: Result<usize>| it.map_err(|error| refusal = Some(error)).ok();
+            columns.extend(
+                written.columns().into_iter().map_while(writable).map(|position| (position, None)),
+            );
         }
-        Ok(Self { table, columns, overriding })
+        Ok(Self { table: &written.table, columns, refusal, overriding })
     }
 
     fn column(&self, index: usize) -> &'t Column {
@@ -64,10 +70,10 @@ impl<'t> Destination<'t> {
             Some(&(_, Some(at))) => {
                 Err(syntax_error("INSERT has more target columns than expressions", at))
             }
-            None if count > self.columns.len() => Err(syntax_error(
-                "INSERT has more expressions than target columns",
-                position(self.columns.len()),
-            )),
+            None if count > self.columns.len() => Err(self.refusal.clone().unwrap_or_else(|| {
+                let message = "INSERT has more expressions than target columns";
+                syntax_error(message, position(self.columns.len()))
+            })),
             _ => Ok(()),
         }
     }
@@ -91,27 +97,26 @@ impl Binder<'_> {
     pub(super) fn insert(&mut self, insert: &ast::Insert<'_>) -> Result<Query> {
         self.facts.writes = Some("INSERT");
         self.with(insert.with, |this| {
-            let (table, alias) = this.open_target(&insert.table, "insert into")?;
-            let destination = Destination::new(&table, insert.columns, insert.overriding)?;
+            let written = this.open_target(&insert.table, Verb::Insert)?;
+            let (table, alias) = (&written.table, &written.alias);
+            let destination = Destination::new(&written, insert.columns, insert.overriding)?;
             // The source cannot read the target, but an error can say that it tried to.
             let unread = (0..table.columns.len()).map(|position| (position, Slot(u32::MAX)));
-            this.level()
-                .items
-                .push(Item { sight: Sight::Never, ..row_item(&table, alias, unread) });
+            this.level().items.push(Item { sight: Sight::Never, ..row_item(table, alias, unread) });
             let (rel, values) = this.insert_source(&destination, insert.source)?;
             this.level().items.clear();
             let conflict = insert.on_conflict;
             let updates =
                 conflict.is_some_and(|it| matches!(it.action, ast::ConflictAction::Update { .. }));
-            let target = this.target(&table, Writes { new_rows: true, old_rows: updates })?;
+            let target = this.target(table, Writes { new_rows: true, old_rows: updates })?;
             let on_conflict =
-                conflict.map(|it| this.on_conflict(it, &target, alias)).transpose()?;
+                conflict.map(|it| this.on_conflict(it, &target, &written)).transpose()?;
             let old = on_conflict
                 .as_ref()
                 .and_then(|it| it.update.as_ref())
                 .map(|it| it.existing.clone());
             let action = Action::Insert { values, on_conflict };
-            this.modify(rel, target, action, alias, old, insert.returning)
+            this.modify(rel, target, action, &written, old, insert.returning)
         })
     }
 
@@ -249,7 +254,8 @@ impl Binder<'_> {
     pub(crate) fn fill(&mut self, table: &Arc<Table>, query: &ast::Query<'_>) -> Result<Query> {
         // Bound at the outermost level, where a WITH may change rows.
         let query = self.query(query)?;
-        let destination = Destination::new(table, &[], None)?;
+        let written = Written::table(table);
+        let destination = Destination::new(&written, &[], None)?;
         if query.columns.len() != destination.columns.len() {
             return Err(Error::internal("a table was made for another query"));
         }

@@ -5,7 +5,13 @@ use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_syntax::ast::{self, MergeMatch};
 use plimsoll_types::Type;
 
-use super::{Binder, Clause, Query, Writes, insert::Destination, scope::Sight, syntax_error};
+use super::{
+    Binder, Clause, Query, Writes,
+    insert::Destination,
+    scope::Sight,
+    syntax_error,
+    written::{Verb, Written},
+};
 use crate::{Action, Expr, JoinKind, Merge, MergeAction, MergeClause, Scan, walk::NOWHERE};
 
 impl Binder<'_> {
@@ -30,7 +36,8 @@ impl Binder<'_> {
     }
 
     fn merge_body(&mut self, merge: &ast::Merge<'_>) -> Result<Query> {
-        let (table, alias) = self.open_target(&merge.table, "merge into")?;
+        let written = self.open_target(&merge.table, Verb::Merge)?;
+        let (table, alias) = (&written.table, written.alias.as_str());
         let mut marker = Vec::new();
         let source_present = self.work.assign(Expr::boolean(true), &mut marker)?;
         let source = self.range_list(None, std::slice::from_ref(&merge.source))?.project(marker);
@@ -41,9 +48,9 @@ impl Binder<'_> {
             )
             .detail("The name is used both as MERGE target table and data source."));
         }
-        let (scan, old) = self.scan_target(&table, alias)?;
+        let (scan, old) = self.scan_target(&written)?;
         let on = self.within(Clause::JoinOn, |this| this.condition(&merge.on, "JOIN/ON"))?;
-        let clauses = merge.clauses.iter().map(|clause| self.merge_clause(clause, &old));
+        let clauses = merge.clauses.iter().map(|clause| self.merge_clause(clause, &written, &old));
         let clauses: Vec<_> = clauses.collect::<Result<_>>()?;
         self.set_sight(0, Sight::Always);
 
@@ -57,7 +64,7 @@ impl Binder<'_> {
             (false, true) => scan.join(JoinKind::Left, source, condition),
             (true, true) => source.join(JoinKind::Full, scan, condition),
         };
-        let target = self.target(&table, Writes { new_rows: true, old_rows: true })?;
+        let target = self.target(table, Writes { new_rows: true, old_rows: true })?;
         let performed = self.work.new_slot(Type::TEXT)?;
         let action = Merge {
             old: old.clone(),
@@ -67,11 +74,23 @@ impl Binder<'_> {
             clauses,
             performed,
         };
-        self.modify(rel, target, Action::Merge(Box::new(action)), alias, Some(old), merge.returning)
+        self.modify(
+            rel,
+            target,
+            Action::Merge(Box::new(action)),
+            &written,
+            Some(old),
+            merge.returning,
+        )
     }
 
     /// A clause sees only the sides of the join that its rows have. The target is the last item.
-    fn merge_clause(&mut self, clause: &ast::MergeClause<'_>, old: &Scan) -> Result<MergeClause> {
+    fn merge_clause(
+        &mut self,
+        clause: &ast::MergeClause<'_>,
+        written: &Written,
+        old: &Scan,
+    ) -> Result<MergeClause> {
         let unless = |missing| if clause.when == missing { Sight::Never } else { Sight::Always };
         let last = self.level().items.len() - 1;
         self.set_sight(0, unless(MergeMatch::NotMatchedBySource));
@@ -82,9 +101,9 @@ impl Binder<'_> {
         let action = match clause.action {
             ast::MergeAction::Nothing => MergeAction::Nothing,
             ast::MergeAction::Delete => MergeAction::Delete,
-            ast::MergeAction::Update(set) => MergeAction::Update(self.set_list(old, set)?),
+            ast::MergeAction::Update(set) => MergeAction::Update(self.set_list(written, old, set)?),
             ast::MergeAction::Insert { columns, overriding, values } => {
-                let destination = Destination::new(&old.table, columns, overriding)?;
+                let destination = Destination::new(written, columns, overriding)?;
                 let given =
                     self.within(Clause::Values, |this| this.insert_row(&destination, values))?;
                 MergeAction::Insert(self.complete_row(&destination, given)?)

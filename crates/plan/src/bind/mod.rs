@@ -17,21 +17,27 @@ mod dml;
 mod expr;
 mod from;
 mod group;
+mod grouping_sets;
+mod inline;
 mod insert;
 mod join;
 mod lock;
 mod merge;
 mod name;
+mod ordered_set;
 mod parts;
 mod query;
 mod relation;
+mod sample;
 mod scope;
+mod search;
 mod select;
 mod set;
 mod subquery;
 mod target;
 mod type_name;
 mod window;
+mod written;
 
 use std::sync::Arc;
 

@@ -107,7 +107,7 @@ impl Binder<'_> {
     }
 
     /// Inside a view, a relation has the columns that it had when the view was made.
-    fn freeze_names(&self, name: &ast::Name<'_>, item: &mut Item) {
+    pub(super) fn freeze_names(&self, name: &ast::Name<'_>, item: &mut Item) {
         if let Some(source) = self.view.as_ref().and_then(|it| it.source(name.schema, name.name)) {
             item.columns.retain_mut(|column| {
                 let frozen = source.columns.get(position_of(column)).cloned().flatten();
@@ -201,10 +201,7 @@ impl Binder<'_> {
 
     fn view(&mut self, view: &Arc<View>, alias: &str) -> Result<(Rel, Item)> {
         let arena = Arena::new(self.work.planner.account);
-        let parsed = plimsoll_syntax::parse(&view.query, &arena, &mut Vec::new())?;
-        let [ast::Parsed { statement: ast::Statement::Query(query), .. }] = parsed else {
-            return Err(Error::corrupt(format!("view \"{}\" does not hold a query", view.name)));
-        };
+        let query = query_of(view, &arena)?;
         let inherited = self.level().locks.of(alias);
         let outer = self.view.replace(view.clone());
         let query = self.stored(|this| {
@@ -220,6 +217,13 @@ impl Binder<'_> {
             columns.push(ItemColumn { name: column.name.clone(), value: output.read(), origin });
         }
         Ok((query.rel, Item::new(alias, columns, ItemKind::Subquery(query.marks))))
+    }
+}
+
+pub(super) fn query_of<'a>(view: &'a View, arena: &'a Arena) -> Result<&'a ast::Query<'a>> {
+    match plimsoll_syntax::parse(&view.query, arena, &mut Vec::new())? {
+        [ast::Parsed { statement: ast::Statement::Query(query), .. }] => Ok(query),
+        _ => Err(Error::corrupt(format!("view \"{}\" does not hold a query", view.name))),
     }
 }
 

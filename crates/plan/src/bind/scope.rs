@@ -1,14 +1,18 @@
 //! Which names are visible where, and what they stand for.
 
+use std::mem::Discriminant;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use plimsoll_base::{Error, Oid, Result, SqlState};
 use plimsoll_catalog::ColumnId;
 use plimsoll_syntax::ast;
 use plimsoll_types::Type;
 
 use super::{Binder, cte::CteName, fail, not_allowed, window::PendingWindow};
-use crate::{AggregateCall, Expr, Op, RowMark, Scan, SetCall, Slot, SystemColumn, Test};
+use crate::{
+    AggregateCall, Expr, Op, RowMark, Scan, SetCall, Slot, SubqueryKind, SystemColumn, Test,
+};
 
 /// The part of a statement that an expression stands in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +104,8 @@ pub(super) struct Level {
     pub windows: Vec<PendingWindow>,
     pub named_windows: Vec<(String, super::window::WindowSpec)>,
     pub set_calls: Vec<(SetCall, u32)>,
+    /// The first subquery of each text and kind, by which GROUP BY and its like know the others.
+    pub subqueries: HashMap<(String, Discriminant<SubqueryKind>), u32>,
     /// What `merge_action()` reads.
     pub merge_action: Option<Slot>,
     /// Its consumer gives types to the literals and parameters of its select list.
@@ -120,6 +126,7 @@ impl Level {
             windows: Vec::new(),
             named_windows: Vec::new(),
             set_calls: Vec::new(),
+            subqueries: HashMap::new(),
             merge_action: None,
             keeps_untyped: false,
             locks: Default::default(),
@@ -149,6 +156,8 @@ pub(super) enum Sight {
 pub(super) struct Item {
     pub name: String,
     pub columns: Vec<ItemColumn>,
+    /// How many of the last columns `*` leaves out.
+    pub unlisted: usize,
     pub system: Vec<(SystemColumn, Slot)>,
     pub kind: ItemKind,
     pub sight: Sight,
@@ -188,6 +197,7 @@ impl Item {
         Self {
             name: name.into(),
             columns,
+            unlisted: 0,
             system: Vec::new(),
             kind,
             sight: Sight::Always,
@@ -198,6 +208,10 @@ impl Item {
             present: None,
             nullable: false,
         }
+    }
+
+    pub fn listed(&self) -> &[ItemColumn] {
+        &self.columns[..self.columns.len() - self.unlisted]
     }
 
     fn column(&self, name: &str, position: u32) -> Result<Option<Expr>> {
@@ -362,14 +376,14 @@ impl Binder<'_> {
         at: u32,
     ) -> Result<Vec<ItemColumn>> {
         let mut columns = match table {
-            Some(table) => self.item(table)?.columns.clone(),
+            Some(table) => self.item(table)?.listed().to_vec(),
             None => {
                 let mut items = self.level().visible().filter(|it| it.columns_visible).peekable();
                 if items.peek().is_none() {
                     let message = "SELECT * with no tables specified is not valid";
                     return Err(super::syntax_error(message, at));
                 }
-                items.flat_map(|item| item.columns.iter().cloned()).collect()
+                items.flat_map(|item| item.listed().iter().cloned()).collect()
             }
         };
         for column in &mut columns {

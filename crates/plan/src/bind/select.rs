@@ -61,11 +61,12 @@ impl Binder<'_> {
             select.having.map(|having| this.condition(having, "HAVING")).transpose()
         })?;
         self.order_by(query.order_by, &mut outputs)?;
-        let keys = self.group_by(select.group_by, &mut outputs.entries)?;
+        let group_by = self.group_by(select, &mut outputs.entries)?;
         self.distinct_clause(select.distinct, &mut outputs)?;
         self.refuse_locks_in(select)?;
-        let rel = match keys.is_some() || having.is_some() || !self.level().aggregates.is_empty() {
-            true => self.group(rel, keys.unwrap_or_default(), having, &mut outputs.entries)?,
+        let groups = !group_by.sets.is_empty() || having.is_some();
+        let rel = match groups || !self.level().aggregates.is_empty() {
+            true => self.group(rel, group_by, having, &mut outputs.entries)?,
             false => rel,
         };
         let rel = self.compute_windows(rel)?;

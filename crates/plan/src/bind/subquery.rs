@@ -15,6 +15,8 @@ pub(super) struct Open {
     pub inner: InnerQuery,
     args: Vec<Expr>,
     pub columns: Vec<Output>,
+    /// How it was written, or empty if it is like no other.
+    text: String,
 }
 
 impl Binder<'_> {
@@ -23,6 +25,8 @@ impl Binder<'_> {
             return Err(not_allowed(format!("cannot use subquery in {place}"), at));
         }
         let (effects, scans) = (self.effects, self.correlated_scans);
+        self.work.spend(2 * query.text.len())?;
+        let text = query.text.to_owned();
         let mut query = self.nested(|this| this.query(query))?;
         let outer = query.rel.free_slots();
         let args: Vec<_> = outer.iter().map(|&slot| self.work.read(slot)).collect();
@@ -47,7 +51,7 @@ impl Binder<'_> {
             inputs,
             pure: effects == self.effects,
         };
-        Ok(Open { inner, args, columns: query.columns })
+        Ok(Open { inner, args, columns: query.columns, text })
     }
 
     pub(super) fn close_subquery(
@@ -58,7 +62,12 @@ impl Binder<'_> {
         at: u32,
     ) -> Result<Expr> {
         self.work.spend(4 * size_of::<InnerQuery>())?;
-        let id = SubqueryId(self.work.subqueries.len() as u32);
+        let index = self.work.subqueries.len() as u32;
+        let mut id = SubqueryId(index, index);
+        if !open.text.is_empty() && open.inner.pure {
+            let key = (open.text, std::mem::discriminant(&kind));
+            id.1 = *self.level().subqueries.entry(key).or_insert(index);
+        }
         self.work.subqueries.push(Some(InnerQuery { kind, ..open.inner }));
         Ok(Expr::new(Op::Subquery(id), open.args, ty).at(at))
     }
@@ -104,6 +113,9 @@ impl Binder<'_> {
         if left.len() != open.columns.len() {
             let amount = if left.len() < open.columns.len() { "many" } else { "few" };
             return Err(syntax_error(format!("subquery has too {amount} columns"), at));
+        }
+        if !open.text.is_empty() {
+            open.text += symbol;
         }
         let right = open.columns.iter().map(Output::read).collect();
         let mut pairs = self.compare_fields(symbol, left, right, at)?;

@@ -181,6 +181,7 @@ impl Binder<'_> {
             generated: Vec::new(),
             not_null: where_(&|_, column| column.not_null),
             checks: Vec::new(),
+            view_checks: Vec::new(),
             indexes: Vec::new(),
             indexed_columns: where_(&|id, _| table.indexes.iter().any(|index| index.reads(id))),
             key_columns: where_(&is_key),

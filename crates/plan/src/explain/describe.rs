@@ -5,22 +5,28 @@ use plimsoll_syntax::quote_identifier;
 
 use super::Explainer;
 use super::render::{Detail, Details};
-use crate::{Action, JoinKind, Modify, Node, NodeKind, SortKey};
+use crate::{Action, Direction, JoinKind, Modify, Node, NodeKind, SortKey};
 
 fn on(name: &str, alias: &str) -> String {
     let alias = if alias == name { String::new() } else { format!(" {}", quote_identifier(alias)) };
     format!("on {}{alias}", quote_identifier(name))
 }
 
-impl Explainer<'_, '_> {
-    fn sort_key(&mut self, key: &SortKey) -> Result<String> {
-        let suffix = match (key.direction.descending, key.direction.nulls_first) {
+impl Direction {
+    /// What follows a sort key.
+    pub(super) fn words(self) -> &'static str {
+        match (self.descending, self.nulls_first) {
             (false, false) => "",
             (false, true) => " NULLS FIRST",
             (true, true) => " DESC",
             (true, false) => " DESC NULLS LAST",
-        };
-        Ok(self.printer.slot(key.slot)? + suffix)
+        }
+    }
+}
+
+impl Explainer<'_, '_> {
+    fn sort_key(&mut self, key: &SortKey) -> Result<String> {
+        Ok(self.printer.slot(key.slot)? + key.direction.words())
     }
 
     pub(super) fn conjunction(terms: Vec<String>) -> String {
@@ -109,6 +115,15 @@ impl Explainer<'_, '_> {
                 details.push(("Merge Cond", Self::conjunction(terms)));
                 join_filter = join.condition.as_ref();
                 format!("Merge{} Join", join_name(join.kind))
+            }
+            NodeKind::Repeat(it) => {
+                let mut sets = Vec::new();
+                for set in &it.sets {
+                    let keys = set.iter().map(|&key| self.printer.slot(it.keys[key]));
+                    sets.push(format!("({})", keys.collect::<Result<Vec<_>>>()?.join(", ")));
+                }
+                lists.push(("Sets", Detail::List(sets)));
+                "Grouping Sets".into()
             }
             NodeKind::Aggregate(it) if it.keys.is_empty() => "Aggregate".into(),
             NodeKind::Aggregate(it) => {

@@ -43,6 +43,7 @@ pub(super) fn identity(plan: &Plan, node: &Node) -> Vec<(&'static str, String)> 
         NodeKind::NestedLoop(it) => ("Nested Loop", join(it.kind)),
         NodeKind::HashJoin(it) => ("Hash Join", join(it.kind)),
         NodeKind::MergeJoin(it) => ("Merge Join", join(it.kind)),
+        NodeKind::Repeat(_) => ("Grouping Sets", vec![]),
         NodeKind::Aggregate(it) if it.keys.is_empty() => ("Aggregate", vec![("Strategy", "Plain")]),
         NodeKind::Aggregate(it) => (
             "Aggregate",

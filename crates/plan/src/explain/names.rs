@@ -3,7 +3,7 @@
 use plimsoll_base::Result;
 
 use super::Explainer;
-use crate::{Action, Assignment, Branch, Node, NodeKind, Scan, Slot};
+use crate::{Action, AggregateCall, Assignment, Branch, Node, NodeKind, Scan, Slot};
 
 fn scan_of(node: &Node) -> Option<&Scan> {
     match &node.kind {
@@ -37,6 +37,26 @@ impl Explainer<'_, '_> {
             self.printer.names.insert(slot, name);
         }
         Ok(())
+    }
+
+    fn aggregate_call(&mut self, call: &AggregateCall) -> Result<String> {
+        let mut order = Vec::new();
+        for (key, direction) in &call.order {
+            order.push(self.printer.print(key)? + direction.words());
+        }
+        let (name, args, order) =
+            (call.function.name, self.printer.list(&call.args)?, order.join(", "));
+        let distinct = if call.distinct { "DISTINCT " } else { "" };
+        let mut text = match call.ordered_set {
+            Some(_) => format!("{name}({args}) WITHIN GROUP (ORDER BY {order})"),
+            None if args.is_empty() => format!("{name}(*)"),
+            None if order.is_empty() => format!("{name}({distinct}{args})"),
+            None => format!("{name}({distinct}{args} ORDER BY {order})"),
+        };
+        if let Some(filter) = &call.filter {
+            text += &format!(" FILTER (WHERE {})", self.printer.print(filter)?);
+        }
+        Ok(text)
     }
 
     fn name_by_branch(&mut self, columns: &[Slot], first: &Branch) -> Result<()> {
@@ -104,17 +124,15 @@ impl Explainer<'_, '_> {
                     .iter()
                     .for_each(|&slot| self.printer.name(slot, qualifier, "ordinality"));
             }
+            NodeKind::Repeat(it) => {
+                self.name_like(it.copies.iter().copied().zip(it.keys.iter().copied()))?;
+                self.printer.name(it.number, None, "grouping set");
+                self.printer.name(it.present, None, "row present");
+            }
             NodeKind::Aggregate(it) => {
                 for call in &it.calls {
-                    let args = if call.args.is_empty() {
-                        "*".into()
-                    } else {
-                        self.printer.list(&call.args)?
-                    };
-                    let distinct = if call.distinct { "DISTINCT " } else { "" };
-                    self.printer
-                        .names
-                        .insert(call.output, format!("{}({distinct}{args})", call.function.name));
+                    let text = self.aggregate_call(call)?;
+                    self.printer.names.insert(call.output, text);
                 }
             }
             NodeKind::Window(it) => {

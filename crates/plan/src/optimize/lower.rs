@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Action, Assignment, Branch, Cost, Cte, CteId, Direction, Expr, LockRows, Modify, Node,
-    NodeKind, RecursiveUnion, SetOp, Slot, SortKey, Window,
+    NodeKind, RecursiveUnion, Repeat, SetOp, Slot, SortKey, Window,
     cost::Stream,
     logical::{CteQuery, Rel, Set, SetKind, Step},
 };
@@ -61,6 +61,19 @@ impl Built {
 
 pub(super) fn ascending(slots: &[Slot]) -> Vec<SortKey> {
     slots.iter().map(|&slot| SortKey { slot, direction: Direction::default() }).collect()
+}
+
+/// The slot below a projection that has the value of `slot` above it, if any does.
+pub(super) fn slot_below(assignments: &[Assignment], slot: Slot) -> Option<Slot> {
+    match assignments.iter().find(|it| it.slot == slot) {
+        Some(it) => it.value.as_slot().filter(|&from| assignments.iter().all(|it| it.slot != from)),
+        None => Some(slot),
+    }
+}
+
+pub(super) fn order_below(assignments: &[Assignment], order: &[SortKey]) -> Option<Vec<SortKey>> {
+    let below = |key: &SortKey| Some(SortKey { slot: slot_below(assignments, key.slot)?, ..*key });
+    order.iter().map(below).collect()
 }
 
 impl Optimizer<'_, '_> {
@@ -177,6 +190,13 @@ impl Optimizer<'_, '_> {
                 let stream = through(&input, input.rows * set_rows(&calls));
                 Node::new(NodeKind::Expand { input, calls, ordinality, alias }, stream)
             }
+            Step::Repeat { keys, copies, sets, number, present } => {
+                let input = self.lower(input, Vec::new(), Wanted::default())?.node;
+                let stream = through(&input, input.rows * sets.len() as f64);
+                let repeat =
+                    Repeat { input, keys, copies, sets, number, present, carry: Vec::new() };
+                Node::new(NodeKind::Repeat(Box::new(repeat)), stream)
+            }
             Step::Unique(keys) => {
                 let below = take_on_keys(&mut conditions, &input, &keys, &[]);
                 let input = Box::new(self.lower(input, below, Wanted::default())?.node);
@@ -266,13 +286,11 @@ impl Optimizer<'_, '_> {
                 fold(self.work, &mut folded).map_or(condition, |()| folded).into_terms(&mut below);
             }
         }
-        let computed_order = wanted.order.iter().any(|key| is_assigned(key.slot));
-        let Built { node, ordered } =
-            self.lower(input, below, if computed_order { Wanted::default() } else { wanted })?;
-        Ok(self.filtered(
-            Built { node: self.projected(node, assignments), ordered: ordered && !computed_order },
-            above,
-        ))
+        let order = order_below(&assignments, wanted.order);
+        let passed = order.as_deref().map(|order| Wanted { order, ..wanted });
+        let Built { node, ordered } = self.lower(input, below, passed.unwrap_or_default())?;
+        let ordered = ordered && order.is_some();
+        Ok(self.filtered(Built { node: self.projected(node, assignments), ordered }, above))
     }
 
     fn cte(&mut self, cte: CteQuery) -> Result<CteId> {

@@ -158,6 +158,7 @@ impl Node {
             NodeKind::NestedLoop(join) => vec![&join.outer, &join.inner],
             NodeKind::HashJoin(join) => vec![&join.outer, &join.inner],
             NodeKind::MergeJoin(join) => vec![&join.outer, &join.inner],
+            NodeKind::Repeat(it) => vec![&it.input],
             NodeKind::Aggregate(it) => vec![&it.input],
             NodeKind::Window(it) => vec![&it.input],
             NodeKind::LockRows(it) => vec![&it.input],

@@ -4,11 +4,15 @@
 //! the search that later plans them.
 
 use plimsoll_base::{PAGE_SIZE, Result};
+use plimsoll_memory::Charge;
 use plimsoll_types::{Value, array::Array};
 
-use super::{Optimizer, lower::Wanted};
+use super::{
+    Optimizer,
+    lower::{Wanted, order_below, slot_below},
+};
 use crate::{
-    Cost, Expr, JoinKind, Scan, SetCall, Slot, SortKey,
+    Assignment, Cost, Expr, JoinKind, Scan, SetCall, Slot,
     cost::Stream,
     logical::{Join, Rel, Step},
 };
@@ -229,23 +233,14 @@ impl Optimizer<'_, '_> {
         conditions: &[&Expr],
         wanted: Wanted<'_>,
     ) -> Result<Prediction> {
-        let outputs = step.outputs();
-        let passes = |condition: &&Expr| match step {
-            Step::Filter(_) | Step::Sort(_) => true,
-            Step::Project(assignments) => {
-                assignments.iter().all(|it| it.value.is_repeatable())
-                    && !condition.reads(|slot| outputs.contains(&slot))
-            }
-            _ => false,
-        };
-        let (mut below, above): (Vec<_>, Vec<_>) = conditions.iter().copied().partition(passes);
-        let is_computed = |key: &SortKey| outputs.contains(&key.slot);
+        if let Step::Project(assignments) = step {
+            return self.predict_project(input, assignments, conditions, wanted);
+        }
+        let passes = matches!(step, Step::Filter(_) | Step::Sort(_));
+        let (mut below, above): (Vec<_>, Vec<_>) = conditions.iter().partition(|_| passes);
         let own = match step {
             Step::Filter(condition) => {
                 below.extend(condition.terms());
-                self.predict(input, &below, wanted)?
-            }
-            Step::Project(_) if !wanted.order.iter().any(is_computed) => {
                 self.predict(input, &below, wanted)?
             }
             Step::Sort(keys) => {
@@ -261,19 +256,52 @@ impl Optimizer<'_, '_> {
                     input.cost.limited(limit, input.rows),
                 )
             }
-            Step::Project(_) => {
-                Prediction { ordered: false, ..self.predict(input, &below, Wanted::default())? }
-            }
             _ => {
                 let input = self.predict(input, &[], Wanted::default())?;
                 let rows = match step {
                     Step::Expand { calls, .. } => input.rows * set_rows(calls),
+                    Step::Repeat { sets, .. } => input.rows * sets.len() as f64,
                     Step::Aggregate { keys, .. } | Step::Unique(keys) => {
                         self.groups(input.rows, keys)
                     }
                     _ => input.rows,
                 };
                 Prediction::of(rows, input.cost + self.model.tuples(rows.max(input.rows)))
+            }
+        };
+        Ok(self.after(own, &above))
+    }
+
+    /// Conditions and orders pass where they read only what the projection copies.
+    #[inline(never)]
+    fn predict_project(
+        &self,
+        input: &Rel,
+        assignments: &[Assignment],
+        conditions: &[&Expr],
+        wanted: Wanted<'_>,
+    ) -> Result<Prediction> {
+        let is_repeatable = assignments.iter().all(|it| it.value.is_repeatable());
+        let source = |slot| slot_below(assignments, slot);
+        let (mut below, mut above, mut renamed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut charge = Charge::new(self.work.planner.account);
+        for &condition in conditions {
+            if !is_repeatable || condition.reads(|slot| source(slot).is_none()) {
+                above.push(condition);
+            } else if condition.reads(|slot| source(slot) != Some(slot)) {
+                charge.grow(condition.bytes())?;
+                let mut copy = condition.clone();
+                copy.substitute(&mut |slot| Some(self.work.read(source(slot)?)));
+                renamed.push(copy);
+            } else {
+                below.push(condition);
+            }
+        }
+        below.extend(&renamed);
+        let own = match order_below(assignments, wanted.order) {
+            Some(order) => self.predict(input, &below, Wanted { order: &order, ..wanted })?,
+            None => {
+                Prediction { ordered: false, ..self.predict(input, &below, Wanted::default())? }
             }
         };
         Ok(self.after(own, &above))

@@ -306,7 +306,13 @@ impl Pass<'_, '_, '_> {
                 join.inner_carry = self.read_before(&inner, now);
                 [&join.outer_carry[..], &join.inner_carry].concat()
             }
+            NodeKind::Repeat(it) => {
+                self.slots(it.keys.iter().copied());
+                it.carry = self.carried(&mut it.input)?;
+                [&it.carry[..], &it.copies, &[it.number, it.present]].concat()
+            }
             NodeKind::Aggregate(it) => {
+                self.exprs(it.calls.iter_mut().flat_map(|call| call.direct_mut()))?;
                 let above = self.now();
                 self.slots(it.keys.iter().copied());
                 self.exprs(it.calls.iter_mut().flat_map(|call| call.exprs_mut()))?;

@@ -4,8 +4,8 @@ use plimsoll_base::Result;
 
 use super::{Optimizer, fold};
 use crate::{
-    Expr, JoinKind, Op, SubqueryKind, Test,
-    logical::{InnerQuery, Rel, Step},
+    Expr, JoinKind, Op, Slot, SubqueryKind, Test,
+    logical::{InnerQuery, Join, Rel, Step},
     walk::SlotSet,
 };
 
@@ -27,17 +27,28 @@ impl Optimizer<'_, '_> {
                     return Ok(());
                 }
             }
+            Rel::Join(join) if join.condition.has_subquery() => {
+                hand_down_subqueries(join);
+            }
             _ => {}
         }
         rel.children_mut().into_iter().try_for_each(|child| self.rewrite(child))?;
-        if let Rel::Over(_, step) = rel
-            && let Step::Project(assignments) = &**step
-        {
-            for it in assignments {
-                if let Some(source) = it.value.unlabelled().as_slot() {
-                    self.estimator.alias(it.slot, source)?;
+        let Rel::Over(_, step) = rel else { return Ok(()) };
+        match &**step {
+            Step::Project(assignments) => {
+                for it in assignments {
+                    if let Some(source) = it.value.unlabelled().as_slot() {
+                        self.estimator.alias(it.slot, source)?;
+                    }
                 }
             }
+            Step::Repeat { keys, copies, .. } => {
+                copies
+                    .iter()
+                    .zip(keys)
+                    .try_for_each(|(&to, &from)| self.estimator.alias(to, from))?;
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -71,10 +82,17 @@ impl Optimizer<'_, '_> {
         };
         let Op::Subquery(id) = call.op else { return Ok(None) };
         let place = &mut self.work.subqueries[id.0 as usize];
+        let mut correlation = Vec::new();
         let fits = |inner: &mut InnerQuery| {
             call.args.iter().all(Expr::is_repeatable)
                 && match inner.kind {
-                    SubqueryKind::Any { .. } => kind == JoinKind::Semi && !inner.correlated,
+                    SubqueryKind::Any { .. } if kind == JoinKind::Anti => false,
+                    SubqueryKind::Any { .. } if inner.correlated => {
+                        let taken =
+                            inner.pure.then(|| take_correlation(&mut inner.rel, &inner.inputs));
+                        taken.flatten().map(|terms| correlation = terms).is_some()
+                    }
+                    SubqueryKind::Any { .. } => true,
                     SubqueryKind::Exists => inner.pure && is_correlated_by_filter(inner),
                     _ => false,
                 }
@@ -83,7 +101,10 @@ impl Optimizer<'_, '_> {
             return Ok(None);
         };
         let (right, mut condition) = match test {
-            SubqueryKind::Any { test, .. } if pure => (rel, test),
+            SubqueryKind::Any { test, .. } if pure => {
+                correlation.insert(0, test);
+                (rel, Expr::and(correlation))
+            }
             // No condition passes a limit, so it will run just once.
             SubqueryKind::Any { test, .. } => {
                 (rel.then(Step::Limit { count: None, offset: None, ties: Vec::new() }), test)
@@ -107,6 +128,46 @@ impl Optimizer<'_, '_> {
         });
         self.work.spend(copied)?;
         Ok(Some((kind, right, condition)))
+    }
+}
+
+/// Makes a join's terms with subqueries the filter of the one side that they read, where they can
+/// become joins.
+#[inline(never)]
+fn hand_down_subqueries(join: &mut Join) {
+    let mut terms = Vec::new();
+    join.condition.take().into_terms(&mut terms);
+    let (left, right) = (join.left.defined(), join.right.defined());
+    let sides = [
+        (&mut join.left, join.kind == JoinKind::Inner, &left, &right),
+        (&mut join.right, join.kind != JoinKind::Full, &right, &left),
+    ];
+    for (side, may_lose_rows, own, other) in sides {
+        let goes = |it: &mut Expr| {
+            may_lose_rows && it.has_subquery() && it.reads_any(own) && !it.reads_any(other)
+        };
+        *side = std::mem::take(side).filter(Expr::all_of(terms.extract_if(.., goes).collect()));
+    }
+    join.condition = Expr::and(terms);
+}
+
+/// Takes the terms that read `inputs` out of a query's topmost filter, if nothing else reads them.
+fn take_correlation(rel: &mut Rel, inputs: &[Slot]) -> Option<Vec<Expr>> {
+    let is_outer = |expr: &Expr| expr.reads(|slot| inputs.contains(&slot));
+    let Rel::Over(input, step) = rel else { return None };
+    match &mut **step {
+        Step::Filter(condition) => input.free_slots().is_empty().then(|| {
+            let mut terms = Vec::new();
+            condition.take().into_terms(&mut terms);
+            let outer = terms.extract_if(.., |it| is_outer(it)).collect();
+            *condition = Expr::and(terms);
+            outer
+        }),
+        Step::Project(values) if !values.iter().any(|it| is_outer(&it.value)) => {
+            take_correlation(input, inputs)
+        }
+        Step::Sort(_) => take_correlation(input, inputs),
+        _ => None,
     }
 }
 

@@ -345,6 +345,8 @@ pub struct CreateView<'a> {
     pub query: &'a Query<'a>,
     /// The query as written.
     pub text: &'a str,
+    /// `local` or `cascaded`.
+    pub check_option: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -14,6 +14,8 @@ pub struct Query<'a> {
     pub with_ties: bool,
     pub offset: Option<&'a Expr<'a>>,
     pub locking: &'a [Locking<'a>],
+    /// As written. It may be empty, except in a subquery that starts with a keyword.
+    pub text: &'a str,
     pub pos: u32,
 }
 
@@ -106,6 +108,28 @@ pub struct Cte<'a> {
     pub materialized: Option<bool>,
     /// A query, INSERT, UPDATE, DELETE or MERGE.
     pub statement: Statement<'a>,
+    pub search: Option<&'a Search<'a>>,
+    pub cycle: Option<&'a Cycle<'a>>,
+}
+
+/// `SEARCH DEPTH FIRST BY columns SET sequence`.
+#[derive(Clone, Copy, Debug)]
+pub struct Search<'a> {
+    pub breadth_first: bool,
+    pub columns: &'a [Ident<'a>],
+    pub sequence: Ident<'a>,
+    pub pos: u32,
+}
+
+/// `CYCLE columns SET mark TO value DEFAULT value USING path`.
+#[derive(Clone, Copy, Debug)]
+pub struct Cycle<'a> {
+    pub columns: &'a [Ident<'a>],
+    pub mark: Ident<'a>,
+    /// The two values, if they were written.
+    pub marks: Option<[Expr<'a>; 2]>,
+    pub path: Ident<'a>,
+    pub pos: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +145,15 @@ pub enum FromItem<'a> {
 pub struct Table<'a> {
     pub name: Name<'a>,
     pub alias: Option<Alias<'a>>,
+    pub sample: Option<&'a Sample<'a>>,
+}
+
+/// `TABLESAMPLE method (arguments) REPEATABLE (seed)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    pub method: Name<'a>,
+    pub arguments: &'a [Expr<'a>],
+    pub seed: Option<&'a Expr<'a>>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -299,10 +299,12 @@ impl<'a> Parser<'a> {
         let (name, columns, options) = (self.name()?, self.maybe_columns()?, self.with_options()?);
         self.expect("as")?;
         let (start, query) = (self.pos(), self.query()?);
-        if self.at("with") && matches!(self.peek().key, "check" | "cascaded" | "local") {
-            return Err(self.unsupported("WITH CHECK OPTION"));
-        }
         let text = self.text_since(start);
+        let check_option = self.after_clause("with", |p| {
+            let local = p.maybe_one_of(&[("local", true), ("cascaded", false)])?;
+            p.expect("check option")?;
+            Ok(if local == Some(true) { "local" } else { "cascaded" })
+        })?;
         Ok(Ddl::CreateView(CreateView {
             name,
             or_replace,
@@ -311,6 +313,7 @@ impl<'a> Parser<'a> {
             options,
             query,
             text,
+            check_option,
         }))
     }
 

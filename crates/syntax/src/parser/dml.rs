@@ -35,7 +35,7 @@ impl<'a> Parser<'a> {
         let defaults = !has_columns && overriding.is_none() && self.clause("default values")?;
         let source = if defaults { None } else { Some(self.query()?) };
         let (on_conflict, returning) = (self.on_conflict()?, self.returning()?);
-        let table = Table { name, alias };
+        let table = Table { name, alias, sample: None };
         self.alloc(Insert { with, table, columns, overriding, source, on_conflict, returning })
     }
 
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
         let name = self.relation()?;
         let aliased = self.eat("as") || self.token.is_name() && !self.at("set");
         let alias = if aliased { Some(Alias { name: self.ident()?, columns: &[] }) } else { None };
-        Ok(Table { name, alias })
+        Ok(Table { name, alias, sample: None })
     }
 
     fn assignments(&mut self) -> Result<&'a [Assignment<'a>]> {

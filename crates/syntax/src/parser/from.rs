@@ -64,9 +64,13 @@ impl<'a> Parser<'a> {
         if lateral || self.at_phrase("rows from") || self.at_call() {
             return self.function_table();
         }
-        let table = Table { name: self.relation()?, alias: self.alias()? };
-        self.refuse("tablesample", "TABLESAMPLE")?;
-        Ok(FromItem::Table(self.alloc(table)?))
+        let (name, alias) = (self.relation()?, self.alias()?);
+        let sample = self.after_clause("tablesample", |p| {
+            let (method, arguments) = (p.name()?, p.parens(Self::exprs)?);
+            let seed = p.after_clause("repeatable", |p| p.parens(Self::boxed_expr))?;
+            p.alloc(crate::ast::Sample { method, arguments, seed })
+        })?;
+        Ok(FromItem::Table(self.alloc(Table { name, alias, sample })?))
     }
 
     /// A subquery or a join. After `((SELECT 1)`, only the next token can tell.

@@ -4,15 +4,25 @@ use plimsoll_base::{Error, Result};
 
 use super::{Parser, invalid};
 use crate::ast::{
-    CreateTableAs, Cte, Ddl, Distinct, Expr, ExprKind, FromItem, GroupItem, LockStrength, LockWait,
-    Locking, NamedWindow, NewTable, Operator, Persistence, Query, QueryBody, Select, SelectItem,
-    SetOperator, SortKey, Statement, Table, TableSource, With,
+    CreateTableAs, Cte, Cycle, Ddl, Distinct, Expr, ExprKind, FromItem, GroupItem, LockStrength,
+    LockWait, Locking, NamedWindow, NewTable, Operator, Persistence, Query, QueryBody, Search,
+    Select, SelectItem, SetOperator, SortKey, Statement, Table, TableSource, With,
 };
 use crate::keywords::needs_as;
 
 fn plain_query(body: QueryBody<'_>, pos: u32) -> Query<'_> {
-    let (order_by, locking) = (&[], &[]);
-    Query { with: None, body, order_by, limit: None, with_ties: false, offset: None, locking, pos }
+    let (order_by, locking, text) = (&[], &[], "");
+    Query {
+        with: None,
+        body,
+        order_by,
+        limit: None,
+        with_ties: false,
+        offset: None,
+        locking,
+        text,
+        pos,
+    }
 }
 
 #[cold]
@@ -27,8 +37,9 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn query(&mut self) -> Result<&'a Query<'a>> {
-        let with = self.with()?;
-        self.query_after(with)
+        let (start, with) = (self.pos(), self.with()?);
+        let query = self.query_after(with)?;
+        self.alloc(Query { text: self.text_since(start), ..*query })
     }
 
     /// The rest of a query whose WITH clause, if any, has been read.
@@ -52,7 +63,10 @@ impl<'a> Parser<'a> {
                 QueryBody::SetOperation { operator, all, left, right: self.intersection(term)? };
             left = self.alloc(plain_query(body, left.pos))?;
         }
-        if self.token.continues_query() { self.trailing_clauses(left) } else { Ok(left) }
+        if !self.token.continues_query() {
+            return Ok(left);
+        }
+        self.trailing_clauses(self.alloc(Query { text: "", ..*left })?)
     }
 
     fn intersection(&mut self, mut left: &'a Query<'a>) -> Result<&'a Query<'a>> {
@@ -82,7 +96,7 @@ impl<'a> Parser<'a> {
 
     fn whole_table(&mut self) -> Result<&'a Select<'a>> {
         let star = Expr { kind: ExprKind::Star(None), pos: self.advance().start as u32 };
-        let table = Table { name: self.relation()?, alias: None };
+        let table = Table { name: self.relation()?, alias: None, sample: None };
         let items = self.slice(&[SelectItem { expr: star, alias: None }])?;
         let from = self.slice(&[FromItem::Table(self.alloc(table)?)])?;
         self.alloc(Select { items, from, ..Select::default() })
@@ -319,7 +333,31 @@ impl<'a> Parser<'a> {
         let materialized =
             self.maybe_one_of(&[("materialized", true), ("not materialized", false)])?;
         let statement = self.parens(Self::plannable)?;
-        self.refuse_any("WITH ... ", &["search", "cycle"])?;
-        Ok(Cte { name, columns, materialized, statement })
+        let pos = self.pos();
+        let search = self.after_clause("search", |p| {
+            let breadth_first = p.one_of(&[("breadth", true), ("depth", false)])?;
+            p.expect("first by")?;
+            let columns = p.list(Self::ident)?;
+            p.expect("set")?;
+            let sequence = p.ident()?;
+            p.alloc(Search { breadth_first, columns, sequence, pos })
+        })?;
+        let pos = self.pos();
+        let cycle = self.after_clause("cycle", |p| p.cycle(pos))?;
+        Ok(Cte { name, columns, materialized, statement, search, cycle })
+    }
+
+    fn cycle(&mut self, pos: u32) -> Result<&'a Cycle<'a>> {
+        let columns = self.list(Self::ident)?;
+        self.expect("set")?;
+        let mark = self.ident()?;
+        let marks = self.after_clause("to", |p| {
+            let on_cycle = p.expr()?;
+            p.expect("default")?;
+            Ok([on_cycle, p.expr()?])
+        })?;
+        self.expect("using")?;
+        let path = self.ident()?;
+        self.alloc(Cycle { columns, mark, marks, path, pos })
     }
 }

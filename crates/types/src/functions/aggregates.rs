@@ -107,7 +107,7 @@ impl AggState {
 
 /// The one value of the result's type that the state holds.
 #[inline]
-fn kept<'a>(call: &Call<'_>, state: &'a AggState) -> Result<Datum<'a>> {
+pub(super) fn kept<'a>(call: &Call<'_>, state: &'a AggState) -> Result<Datum<'a>> {
     Ok(match call.result.repr() {
         _ if state.count == 0 => Datum::Null,
         Repr::F32 | Repr::F64 => Datum::Float(f64::from_bits(state.word as u64)),

@@ -13,6 +13,7 @@ pub(crate) mod inet;
 mod integer;
 mod json;
 mod jsonb;
+pub(crate) mod merge;
 mod numeric;
 mod pattern;
 mod point;

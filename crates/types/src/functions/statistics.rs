@@ -63,7 +63,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
 ];
 
 /// The sum of the values and the sum of their squares.
-fn exact_sums(state: &AggState) -> [Numeric; 2] {
+pub(super) fn exact_sums(state: &AggState) -> [Numeric; 2] {
     let mut stored = Elements { repr: Repr::Varlen, rest: state.bytes() };
     [(); 2].map(|()| Numeric::of(stored.next().unwrap_or_default()))
 }
@@ -77,9 +77,13 @@ fn add_exact(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Resul
     };
     let [sum, squares] = exact_sums(state);
     state.count += 1;
+    store_sums(call, state, [sum.add(&value), squares.add(&value.mul(&value))])
+}
+
+pub(super) fn store_sums(call: &Call<'_>, state: &mut AggState, sums: [Numeric; 2]) -> Result<()> {
     let buffer = state.buffer(call);
     buffer.clear();
-    [sum.add(&value), squares.add(&value.mul(&value))].iter().try_for_each(|total| {
+    sums.iter().try_for_each(|total| {
         push_element(Repr::Varlen, Datum::Bytes(&[]), buffer)?;
         let start = buffer.len();
         total.append(buffer)?;
