@@ -24,7 +24,9 @@ mod window;
 mod workspace;
 
 pub use cost::{Cost, Prices};
-pub use explain::{Actual, Actuals, Buffers, ExplainFormat, ExplainOptions, Holding, Usage};
+pub use explain::{
+    Actual, Actuals, Buffers, ExplainFormat, ExplainOptions, Holding, Serialization, Summary, Usage,
+};
 pub use expr::*;
 pub use modify::*;
 pub use node::*;

@@ -51,6 +51,8 @@ pub struct Access {
     /// Where the session last inserted into a few heaps, placed by their ids.
     pub(crate) targets: [Cell<Option<(FileId, BlockNo)>>; 8],
     pending: RefCell<ChargedVec<Pending>>,
+    /// How many changes to pages the session has logged, and their bytes.
+    pub logged: Cell<[u64; 2]>,
 }
 
 fn exhausted(what: &str) -> Error {
@@ -84,6 +86,7 @@ impl Access {
             bulk: RefCell::new(None),
             txn,
             account: account.clone(),
+            logged: Cell::default(),
             targets: Default::default(),
             pending: RefCell::new(ChargedVec::new(account)),
         })

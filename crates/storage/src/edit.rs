@@ -190,6 +190,8 @@ impl Access {
             }
             parts[0] = &head;
             if let Some(end) = log.append_under(floor, &parts)? {
+                let len: usize = parts.iter().map(|part| part.len()).sum();
+                self.logged.update(|[records, bytes]| [records + 1, bytes + len as u64]);
                 break end;
             }
         };

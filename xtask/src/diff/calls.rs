@@ -64,7 +64,7 @@ impl Signatures {
              AND proname = ANY (string_to_array('{names}', ' '))"
         );
         let operators = "SELECT oprname AS name, ARRAY[oprleft, oprright] AS types FROM pg_operator \
-                         WHERE oprname !~ '^(~[<>]|@@|\\*[<=>])' AND 'point'::regtype <> oprleft";
+                         WHERE oprname !~ '^(~[<>]|@@|\\*[<=>]|\\|\\|/)' AND 'point'::regtype <> oprleft";
         Ok(Self {
             functions: load(&functions, &|name, count| {
                 format!("pg_catalog.{name}({})", vec!["$"; count].join(", "))

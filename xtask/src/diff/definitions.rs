@@ -101,6 +101,8 @@ pub fn prelude(rng: &mut Rng) -> Vec<String> {
     let mut statements = vec![
         "DROP SCHEMA public CASCADE".into(),
         "CREATE SCHEMA public".into(),
+        "CREATE TYPE mood AS ENUM ('sad', 'happy', 'Über')".into(),
+        "ALTER TYPE mood ADD VALUE 'ok' BEFORE 'happy'".into(),
         "SET statement_timeout = '60s'".into(),
         format!("SET timezone = '{}'", zones[rng.usize(..zones.len())]),
     ];

@@ -185,6 +185,7 @@ pub static TYPES: &[Type] = &[
             r#"{{a,1},{b,2}}¦{0}¦{-1}¦{b,0}¦{"NULL","\\","{"}¦[2:2]={a}"#,
         )
     },
+    plain("mood", 2, "sad¦ok¦ok¦happy¦Über", ""),
     plain("name", 0, "a¦abc¦Hello", ""),
     plain("oid", 0, "0¦1¦23", "4294967295"),
     plain("tid", 0, "(0,1)¦(0,2)¦(3,1)", "(4294967295,65535)"),

@@ -50,6 +50,7 @@ fn buffers(m: &Machine) -> Buffers {
         shared: ops.map(|op| counts.total(op) - counts.get(Context::Temporary, op)),
         local: ops.map(|op| counts.get(Context::Temporary, op)),
         temp: [space.usage().bytes_read.get(), space.usage().bytes_written.get()],
+        log: m.access.logged.get(),
     }
 }
 

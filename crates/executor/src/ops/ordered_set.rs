@@ -99,12 +99,12 @@ impl Group {
     }
 
     /// One percentile, or an array of them in the shape of the array of fractions.
-    fn percentiles<'a>(
+    fn percentiles<'a, 'm: 'a>(
         &mut self,
         node: &AggregateCall,
         continuous: bool,
         arena: &'a Arena,
-        m: &mut Machine<'a>,
+        m: &mut Machine<'m>,
     ) -> Result<Datum<'a>> {
         let (argument, ty) = (&node.args[0], node.order[0].0.ty);
         let call = Call::new(arena, m.context);

@@ -93,13 +93,14 @@ impl Binder<'_> {
             }
             let inlines = may_inline && written.materialized != Some(true) && copies.len() == uses;
             for cte in copies.into_iter().take(if inlines { uses } else { 1 }) {
-                let trees = kept.iter_mut().map(|it| &mut it.rel).chain([&mut rel]);
-                let left = match inlines {
-                    true => inline(&mut self.work, trees, cte, correlated),
-                    false => Some(cte).filter(|cte| uses > 0 || cte.modifies),
-                };
-                // Copies that found no place stood for references that were dropped.
-                kept.extend(left.filter(|_| !inlines || correlated));
+                if inlines {
+                    let trees = kept.iter_mut().map(|it| &mut it.rel).chain([&mut rel]);
+                    let left = inline(&mut self.work, trees, cte, correlated);
+                    // Any other that found no place stood for a reference that was dropped.
+                    kept.extend(left.filter(|_| correlated));
+                } else if uses > 0 || cte.modifies {
+                    kept.push(cte);
+                }
             }
         }
         self.level().ctes.clear();
@@ -174,9 +175,8 @@ impl Binder<'_> {
         let is_pure = effects == self.effects;
         let name = &mut self.level().ctes[index];
         name.may_inline = is_pure && name.work_table.is_none();
-        let tracking = cte.search.map(|it| it.pos).or(cte.cycle.map(|it| it.pos));
-        if let Some(at) = tracking.filter(|_| name.work_table.is_none()) {
-            return Err(syntax_error("WITH query is not recursive", at));
+        if (cte.search.is_some() || cte.cycle.is_some()) && name.work_table.is_none() {
+            return Err(syntax_error("WITH query is not recursive", cte.name.pos));
         }
         name.columns = named(query.columns, cte)?;
         name.state = if returns_rows { State::Ready { correlated } } else { State::NoRows };

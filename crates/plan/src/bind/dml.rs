@@ -179,6 +179,8 @@ impl Binder<'_> {
                             this.set_element(array, target, value)
                         })?);
                 }
+                // A view has no defaults, and UPDATE does not look behind it for the table's.
+                let value = value.or_else(|| written.is_view().then(|| Expr::null(column.ty)));
                 set.push((position, self.new_value(column, value)?));
             }
         }
@@ -329,9 +331,9 @@ impl Binder<'_> {
             ];
             let deleted = self.operator("=", deleted, NOWHERE)?;
             for column in &mut new.columns {
-                let ty = column.value.ty;
-                column.value =
-                    Expr::new(Op::Case, [deleted.clone(), Expr::null(ty), column.value.take()], ty);
+                let (ty, typmod) = (column.value.ty, column.value.typmod);
+                let args = [deleted.clone(), Expr::null(ty), column.value.take()];
+                column.value = Expr::new(Op::Case, args, ty).with_typmod(typmod);
             }
         }
         let items = &mut self.level().items;

@@ -13,6 +13,7 @@ pub(super) fn column_name<'a>(mut expr: &ast::Expr<'a>) -> &'a str {
             K::Call(call) => return call.name.name,
             K::SessionValue(value, _) => return value.name(),
             K::Coalesce(_) => return "coalesce",
+            K::Grouping(_) => return "grouping",
             K::Greatest(_) => return "greatest",
             K::Least(_) => return "least",
             K::NullIf(..) => return "nullif",

@@ -14,13 +14,20 @@ pub struct Buffers {
     pub local: [u64; 3],
     /// Bytes of spill files read and written.
     pub temp: [u64; 2],
+    /// Records of changes to pages, and their bytes.
+    pub log: [u64; 2],
 }
 
 impl Buffers {
     /// Adds what was counted between two readings.
     pub fn add(&mut self, before: &Self, after: &Self) {
-        let counts = |it: &Self| it.shared.into_iter().chain(it.local).chain(it.temp);
-        let totals = self.shared.iter_mut().chain(&mut self.local).chain(&mut self.temp);
+        let counts = |it: &Self| it.shared.into_iter().chain(it.local).chain(it.temp).chain(it.log);
+        let totals = self
+            .shared
+            .iter_mut()
+            .chain(&mut self.local)
+            .chain(&mut self.temp)
+            .chain(&mut self.log);
         for (total, (before, after)) in totals.zip(counts(before).zip(counts(after))) {
             *total += after - before;
         }

@@ -1,6 +1,7 @@
 //! Each node's title and conditions, in PostgreSQL's words where it has the same node.
 
 use plimsoll_base::Result;
+use plimsoll_catalog::Table;
 use plimsoll_syntax::quote_identifier;
 
 use super::Explainer;
@@ -25,6 +26,16 @@ impl Direction {
 }
 
 impl Explainer<'_, '_> {
+    fn on_table(&self, table: &Table, alias: &str) -> String {
+        let text = on(&table.name, alias);
+        match self.verbose {
+            true => {
+                text.replacen("on ", &format!("on {}.", quote_identifier(&table.schema_name)), 1)
+            }
+            false => text,
+        }
+    }
+
     fn sort_key(&mut self, key: &SortKey) -> Result<String> {
         Ok(self.printer.slot(key.slot)? + key.direction.words())
     }
@@ -49,14 +60,17 @@ impl Explainer<'_, '_> {
             NodeKind::Unit | NodeKind::Project { .. } | NodeKind::With { .. } => "Result".into(),
             NodeKind::Values { .. } => "Values Scan on \"*VALUES*\"".into(),
             NodeKind::Feed { .. } => "Copy Input".into(),
-            NodeKind::SeqScan(scan) => format!("Seq Scan {}", on(&scan.table.name, &scan.alias)),
+            NodeKind::SeqScan(scan) => {
+                format!("Seq Scan {}", self.on_table(&scan.table, &scan.alias))
+            }
             NodeKind::TidScan { scan, address } => {
                 details.push(("TID Cond", format!("(ctid = {})", self.printer.print(address)?)));
-                format!("Tid Scan {}", on(&scan.table.name, &scan.alias))
+                format!("Tid Scan {}", self.on_table(&scan.table, &scan.alias))
             }
             NodeKind::IndexScan(it) => {
                 let table = &it.scan.table;
-                self.printer.name_columns(table, it.key_columns.iter().copied(), None);
+                let qualifier = self.verbose.then_some(it.scan.alias.as_str());
+                self.printer.name_columns(table, it.key_columns.iter().copied(), qualifier);
                 let terms = it
                     .conditions
                     .iter()
@@ -69,7 +83,7 @@ impl Explainer<'_, '_> {
                 format!(
                     "Index Scan{backward} using {} {}",
                     quote_identifier(index),
-                    on(&table.name, &it.scan.alias)
+                    self.on_table(table, &it.scan.alias)
                 )
             }
             NodeKind::VirtualScan { name, alias, lookup, .. } => {
@@ -193,6 +207,6 @@ impl Explainer<'_, '_> {
             Action::Delete { old } => ("Delete", &old.scan.alias),
             Action::Merge(merge) => ("Merge", &merge.old.alias),
         };
-        Ok(format!("{verb} {}", on(&table.name, alias)))
+        Ok(format!("{verb} {}", self.on_table(table, alias)))
     }
 }

@@ -2,9 +2,10 @@
 
 use crate::{Action, JoinKind, Node, NodeKind, Plan, Scan};
 
-pub(super) fn identity(plan: &Plan, node: &Node) -> Vec<(&'static str, String)> {
+pub(super) fn identity(plan: &Plan, node: &Node, verbose: bool) -> Vec<(&'static str, String)> {
     fn relation(scan: &Scan) -> Vec<(&'static str, &str)> {
-        vec![("Relation Name", &scan.table.name), ("Alias", &scan.alias)]
+        let table = &scan.table;
+        vec![("Relation Name", &table.name), ("Schema", &table.schema_name), ("Alias", &scan.alias)]
     }
     let join = |kind| {
         let name = match kind {
@@ -79,6 +80,7 @@ pub(super) fn identity(plan: &Plan, node: &Node) -> Vec<(&'static str, String)> 
             )
         }
     };
-    let fields = [("Node Type", name)].into_iter().chain(fields);
+    let fields =
+        [("Node Type", name)].into_iter().chain(fields).filter(|it| verbose || it.0 != "Schema");
     fields.map(|(label, text)| (label, text.to_owned())).collect()
 }

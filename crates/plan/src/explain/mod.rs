@@ -2,16 +2,17 @@
 
 mod actual;
 mod describe;
+mod document;
 mod identity;
 mod names;
 mod render;
-
-use std::time::Duration;
+mod summary;
 
 use plimsoll_base::Result;
 use plimsoll_memory::Charge;
 
 pub use actual::{Actual, Actuals, Buffers, Holding, Usage};
+pub use summary::{Serialization, Summary};
 
 use crate::deparse::Printer;
 use crate::{Action, Expr, Node, NodeKind, Op, Plan, Planner, Style};
@@ -21,16 +22,21 @@ use render::{Detail, Renderer, Step};
 pub enum ExplainFormat {
     Text,
     Json,
+    Xml,
+    Yaml,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct ExplainOptions {
     pub format: ExplainFormat,
+    /// Prints each step's columns, and qualifies names.
+    pub verbose: bool,
     /// Prints the estimates.
     pub costs: bool,
     /// Print these of a run's figures.
     pub timing: bool,
     pub buffers: bool,
+    pub wal: bool,
 }
 
 struct Explainer<'p, 'a> {
@@ -40,30 +46,33 @@ struct Explainer<'p, 'a> {
     printer: Printer<'a>,
     /// Several relations are read, so columns are qualified outside their own scans.
     qualify: bool,
+    verbose: bool,
     charge: Charge,
 }
 
 impl Planner<'_> {
-    /// The rows of EXPLAIN: lines of text, or one document. `times` are labelled, and come last.
+    /// The rows of EXPLAIN: lines of text, or one document.
     pub fn explain(
         &self,
         plan: &Plan,
         options: ExplainOptions,
         actuals: Option<&Actuals>,
-        times: &[(&str, Duration)],
+        summary: &Summary,
     ) -> Result<Vec<String>> {
         let others =
             plan.subqueries.iter().map(|it| &it.node).chain(plan.ctes.iter().map(|it| &it.node));
+        let verbose = options.verbose;
         let qualify = others.chain([&plan.root]).map(count_sources).sum::<usize>() > 1;
         let (printer, charge) = (Printer::new(*self, Style::Display), Charge::new(self.account));
-        let mut explainer = Explainer { plan, planner: *self, actuals, printer, qualify, charge };
+        let mut explainer =
+            Explainer { plan, planner: *self, actuals, printer, qualify, verbose, charge };
         explainer.name_values(&plan.setup)?;
         explainer.name_tree(&plan.root)?;
         let mut root = explainer.step(&plan.root)?;
         if let (None, Some(actual)) = (&plan.columns, &mut root.actual) {
             actual.rows = 0;
         }
-        Renderer { options, lines: Vec::new(), charge: explainer.charge }.render(&root, times)
+        Renderer { options, lines: Vec::new(), charge: explainer.charge }.render(&root, summary)
     }
 }
 
@@ -116,7 +125,7 @@ impl<'p> Explainer<'p, '_> {
     fn lone_step(&mut self, node: &'p Node, merged: &[&'p Node]) -> Result<Step<'p>> {
         let is_scan = node.children().is_empty();
         if is_scan {
-            self.name_outputs(node, false)?;
+            self.name_outputs(node, self.verbose)?;
         }
         let (title, mut details) = self.describe(node)?;
         let filters = merged.iter().rev().flat_map(|it| &it.filter);
@@ -126,18 +135,19 @@ impl<'p> Explainer<'p, '_> {
         if is_scan {
             self.name_outputs(node, self.qualify)?;
         }
+        if self.verbose {
+            let names = self.outputs(merged[0])?.into_iter().map(|slot| self.printer.slot(slot));
+            let names = names.collect::<Result<Vec<_>>>()?;
+            details.splice(..0, (!names.is_empty()).then_some(("Output", Detail::List(names))));
+        }
         let actual = self.actuals.map(|actuals| Actual {
             removed: merged.iter().map(|it| actuals.of(it).removed).sum(),
             usage: actuals.of(node).usage,
             ..actuals.of(merged[0])
         });
-        let texts = details.iter().flat_map(|(_, detail)| match detail {
-            Detail::Text(text) => std::slice::from_ref(text),
-            Detail::List(items) => items,
-        });
-        let bytes: usize = texts.map(|text| text.len() + size_of::<String>()).sum();
+        let bytes: usize = details.iter().map(|(_, detail)| detail.bytes()).sum();
         self.charge.grow(bytes + 2 * title.len() + 4 * size_of::<Step>())?;
-        let (identity, estimated) = (identity::identity(self.plan, node), merged[0]);
+        let (identity, estimated) = (identity::identity(self.plan, node, self.verbose), merged[0]);
         Ok(Step {
             title,
             identity,

@@ -63,6 +63,45 @@ impl Explainer<'_, '_> {
         self.name_like(columns.iter().copied().zip(first.columns.iter().copied()))
     }
 
+    /// The values that a node hands on.
+    pub(super) fn outputs(&self, node: &Node) -> Result<Vec<Slot>> {
+        self.planner.account.check_stack()?;
+        if std::ptr::eq(node, &self.plan.root) {
+            return Ok(self.plan.columns.iter().flatten().map(|column| column.slot).collect());
+        }
+        let below = || node.children().first().map_or(Ok(Vec::new()), |input| self.outputs(input));
+        Ok(match &node.kind {
+            NodeKind::Values { columns, .. }
+            | NodeKind::Feed { columns }
+            | NodeKind::Append { columns, .. }
+            | NodeKind::Sort { carry: columns, .. } => columns.clone(),
+            NodeKind::SetOp(it) => it.columns.clone(),
+            NodeKind::RecursiveUnion(it) => it.columns.clone(),
+            NodeKind::VirtualScan { columns, .. }
+            | NodeKind::CteScan { columns, .. }
+            | NodeKind::WorkTableScan { columns, .. } => columns.iter().map(|it| it.1).collect(),
+            NodeKind::Project { assignments, .. } => {
+                below()?.into_iter().chain(assignments.iter().map(|it| it.slot)).collect()
+            }
+            NodeKind::Expand { calls, ordinality, .. } => {
+                let own = calls.iter().flat_map(|call| &call.columns).chain(ordinality);
+                below()?.into_iter().chain(own.copied()).collect()
+            }
+            NodeKind::NestedLoop(it) => [below()?, it.inner_carry.clone()].concat(),
+            NodeKind::HashJoin(it) => [&it.outer_carry[..], &it.inner_carry].concat(),
+            NodeKind::MergeJoin(it) => [&it.outer_carry[..], &it.inner_carry].concat(),
+            NodeKind::Repeat(it) => [&it.carry[..], &[it.number]].concat(),
+            NodeKind::Aggregate(it) => {
+                it.carry.iter().copied().chain(it.calls.iter().map(|call| call.output)).collect()
+            }
+            NodeKind::Window(it) => {
+                it.carry.iter().copied().chain(it.calls.iter().map(|call| call.output)).collect()
+            }
+            NodeKind::Modify(_) => Vec::new(),
+            _ => scan_of(node).map_or_else(below, |scan| Ok(scan.slots().collect()))?,
+        })
+    }
+
     /// Gives a text to every slot that the tree fills.
     pub(super) fn name_tree(&mut self, node: &Node) -> Result<()> {
         self.planner.account.check_stack()?;

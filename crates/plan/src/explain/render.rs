@@ -1,4 +1,4 @@
-//! A described plan as text or as JSON, laid out as PostgreSQL's.
+//! A described plan as text or as a tree of properties, laid out as PostgreSQL's.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -6,12 +6,23 @@ use std::time::Duration;
 use plimsoll_base::{PAGE_SIZE, Result};
 use plimsoll_memory::Charge;
 
-use super::{Actual, Buffers, ExplainFormat, ExplainOptions, Holding, Usage};
+use super::document::{self, Properties, Property};
+use super::{Actual, Buffers, ExplainFormat, ExplainOptions, Holding, Summary, Usage};
 use crate::{Cost, Node};
 
 pub(super) enum Detail {
     Text(String),
     List(Vec<String>),
+}
+
+impl Detail {
+    pub fn bytes(&self) -> usize {
+        let texts = match self {
+            Self::Text(text) => std::slice::from_ref(text),
+            Self::List(items) => items,
+        };
+        texts.iter().map(|text| text.len() + size_of::<String>()).sum()
+    }
 }
 
 impl From<String> for Detail {
@@ -25,7 +36,7 @@ pub(super) type Details = Vec<(&'static str, Detail)>;
 /// One node as the reader sees it.
 pub(super) struct Step<'p> {
     pub title: String,
-    /// What the title says, field by field, for JSON. The first is the node's type.
+    /// What the title says, field by field. The first is the node's type.
     pub identity: Vec<(&'static str, String)>,
     /// What it is to its parent.
     pub role: Option<&'static str>,
@@ -38,7 +49,7 @@ pub(super) struct Step<'p> {
     pub children: Vec<Step<'p>>,
 }
 
-fn milliseconds(time: Duration, starts: u64) -> String {
+pub(super) fn milliseconds(time: Duration, starts: u64) -> String {
     format!("{:.3}", time.as_secs_f64() * 1000.0 / starts.max(1) as f64)
 }
 
@@ -46,7 +57,7 @@ fn per_start(count: u64, actual: &Actual) -> f64 {
     count as f64 / actual.starts.max(1) as f64
 }
 
-fn kilobytes(bytes: u64) -> u64 {
+pub(super) fn kilobytes(bytes: u64) -> u64 {
     bytes.div_ceil(1024)
 }
 
@@ -74,16 +85,12 @@ fn blocks(buffers: &Buffers) -> [(&'static str, Vec<(&'static str, u64)>); 3] {
     [("Shared", pool(buffers.shared)), ("Local", pool(buffers.local)), ("Temp", temp)]
 }
 
-fn quoted(text: &str) -> String {
-    let mut json = String::from('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => json.extend(['\\', character]),
-            '\0'..' ' => json += &format!("\\u{:04x}", character as u32),
-            _ => json.push(character),
-        }
-    }
-    json + "\""
+pub(super) fn number(label: &str, value: impl Display) -> (String, Property) {
+    (label.into(), Property::Number(value.to_string()))
+}
+
+pub(super) fn text(label: &str, value: &str) -> (String, Property) {
+    (label.into(), Property::Text(value.into()))
 }
 
 pub(super) struct Renderer {
@@ -93,31 +100,20 @@ pub(super) struct Renderer {
 }
 
 impl Renderer {
-    pub fn render(mut self, root: &Step, times: &[(&str, Duration)]) -> Result<Vec<String>> {
+    pub fn render(mut self, root: &Step, summary: &Summary) -> Result<Vec<String>> {
         if self.options.format == ExplainFormat::Text {
             self.text(root, 0)?;
-            for &(label, time) in times {
-                self.line(0, format_args!("{label}: {} ms", milliseconds(time, 1)))?;
-            }
+            summary.lines().into_iter().try_for_each(|line| self.line(0, line))?;
             return Ok(self.lines);
         }
-        self.line(0, "[")?;
-        self.line(2, "{")?;
-        self.line(4, "\"Plan\": {")?;
-        self.json(root, 6)?;
-        self.line(4, "}")?;
-        for &(label, time) in times {
-            self.member(4, label, milliseconds(time, 1))?;
-        }
-        self.line(2, "}")?;
-        self.line(0, "]")?;
-        Ok(vec![self.lines.join("\n")])
+        let mut query = vec![("Plan".to_owned(), Property::Group(self.properties(root)?))];
+        query.extend(summary.properties());
+        Ok(vec![document::write(self.options.format, &query, &mut self.charge)?])
     }
 
     fn line(&mut self, indent: usize, text: impl Display) -> Result<()> {
         let text = text.to_string();
-        // Twice, because JSON joins the lines.
-        self.charge.grow(2 * (indent + text.len()) + 3 * size_of::<String>())?;
+        self.charge.grow(indent + text.len() + 3 * size_of::<String>())?;
         self.lines.push(" ".repeat(indent) + &text);
         Ok(())
     }
@@ -199,119 +195,90 @@ impl Renderer {
         if self.options.buffers && !kinds.is_empty() {
             self.line(indent, format_args!("Buffers: {}", kinds.join(", ")))?;
         }
+        let [records, bytes] = actual.buffers.log;
+        if self.options.wal && records > 0 {
+            self.line(indent, format_args!("WAL: records={records} bytes={bytes}"))?;
+        }
         Ok(())
     }
 
-    /// Ends the last line with a comma, unless it opens an object or an array.
-    fn separate(&mut self) {
-        if let Some(last) = self.lines.last_mut().filter(|last| !last.ends_with(['{', '['])) {
-            last.push(',');
-        }
-    }
-
-    fn member(&mut self, indent: usize, label: &str, value: impl Display) -> Result<()> {
-        self.separate();
-        self.line(indent, format_args!("\"{label}\": {value}"))
-    }
-
-    /// Prints the members of a step's object.
-    fn json(&mut self, step: &Step, indent: usize) -> Result<()> {
+    fn properties(&mut self, step: &Step) -> Result<Properties> {
         self.charge.account().check_stack()?;
         let mut names = step.identity.iter().map(|(label, text)| (*label, Some(text.as_str())));
         let relation = [("Parent Relationship", step.role), ("Subplan Name", step.name.as_deref())];
-        for (label, text) in names.next().into_iter().chain(relation).chain(names) {
-            text.map_or(Ok(()), |text| self.member(indent, label, quoted(text)))?;
-        }
+        let names = names.next().into_iter().chain(relation).chain(names);
+        let mut all: Properties = names.filter_map(|(label, it)| Some(text(label, it?))).collect();
         if self.options.costs {
             let Node { cost, rows, width, .. } = step.estimated;
-            self.member(indent, "Startup Cost", format_args!("{:.2}", cost.startup))?;
-            self.member(indent, "Total Cost", format_args!("{:.2}", cost.total))?;
-            self.member(indent, "Plan Rows", format_args!("{rows:.0}"))?;
-            self.member(indent, "Plan Width", format_args!("{width:.0}"))?;
+            all.extend([
+                number("Startup Cost", format_args!("{:.2}", cost.startup)),
+                number("Total Cost", format_args!("{:.2}", cost.total)),
+                number("Plan Rows", format_args!("{rows:.0}")),
+                number("Plan Width", format_args!("{width:.0}")),
+            ]);
         }
         if let Some(actual) = &step.actual {
             if self.options.timing {
-                self.member(
-                    indent,
+                all.push(number(
                     "Actual Startup Time",
                     milliseconds(actual.startup, actual.starts),
-                )?;
-                self.member(
-                    indent,
-                    "Actual Total Time",
-                    milliseconds(actual.total, actual.starts),
-                )?;
+                ));
+                all.push(number("Actual Total Time", milliseconds(actual.total, actual.starts)));
             }
-            self.member(
-                indent,
-                "Actual Rows",
-                format_args!("{:.2}", per_start(actual.rows, actual)),
-            )?;
-            self.member(indent, "Actual Loops", actual.starts)?;
+            all.push(number("Actual Rows", format_args!("{:.2}", per_start(actual.rows, actual))));
+            all.push(number("Actual Loops", actual.starts));
         }
         for (label, detail) in &step.details {
-            let value = match detail {
-                Detail::Text(text) => quoted(text),
-                Detail::List(items) => {
-                    format!(
-                        "[{}]",
-                        items.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(", ")
-                    )
-                }
-            };
-            self.member(indent, label, value)?;
+            self.charge.grow(detail.bytes())?;
+            all.push(match detail {
+                Detail::Text(it) => text(label, it),
+                Detail::List(items) => ((*label).into(), Property::List(items.clone())),
+            });
         }
-        if let Some(actual) = &step.actual {
-            self.json_figures(step, actual, indent)?;
+        all.extend(step.actual.iter().flat_map(|actual| self.figures(step, actual)));
+        self.charge.grow(all.len() * 4 * size_of::<(String, Property)>())?;
+        if !step.children.is_empty() {
+            let plans = step.children.iter().map(|child| self.properties(child));
+            all.push(("Plans".into(), Property::Plans(plans.collect::<Result<_>>()?)));
         }
-        if step.children.is_empty() {
-            return Ok(());
-        }
-        self.member(indent, "Plans", "[")?;
-        for child in &step.children {
-            self.separate();
-            self.line(indent + 2, "{")?;
-            self.json(child, indent + 4)?;
-            self.line(indent + 2, "}")?;
-        }
-        self.line(indent, "]")
+        Ok(all)
     }
 
-    fn json_figures(&mut self, step: &Step, actual: &Actual, indent: usize) -> Result<()> {
-        let mut member = |label: &str, value: &dyn Display| self.member(indent, label, value);
+    #[inline(never)]
+    fn figures(&self, step: &Step, actual: &Actual) -> Properties {
+        let mut all = Properties::new();
         if step.details.iter().any(|detail| detail.0 == "Filter") {
-            member("Rows Removed by Filter", &per_start(actual.removed, actual).round())?;
+            all.push(number("Rows Removed by Filter", per_start(actual.removed, actual).round()));
         }
         let (usage, (place, size)) = (actual.usage, space(actual.usage));
         match usage.holding {
             Holding::Nothing => {}
-            Holding::Sort | Holding::BoundedSort => {
-                member("Sort Method", &quoted(sort_method(usage)))?;
-                member("Sort Space Used", &size)?;
-                member("Sort Space Type", &quoted(place))?;
-            }
-            Holding::Spool => {
-                member("Storage", &quoted(place))?;
-                member("Maximum Storage", &size)?;
-            }
+            Holding::Sort | Holding::BoundedSort => all.extend([
+                text("Sort Method", sort_method(usage)),
+                number("Sort Space Used", size),
+                text("Sort Space Type", place),
+            ]),
+            Holding::Spool => all.extend([text("Storage", place), number("Maximum Storage", size)]),
             Holding::Hash => {
                 if step.title == "Hash" {
-                    member("Hash Buckets", &usage.buckets)?;
-                    member("Hash Batches", &usage.batches)?;
+                    all.push(number("Hash Buckets", usage.buckets));
+                    all.push(number("Hash Batches", usage.batches));
                 } else {
-                    member("HashAgg Batches", &usage.batches)?;
+                    all.push(number("HashAgg Batches", usage.batches));
                 }
-                member("Peak Memory Usage", &kilobytes(usage.memory))?;
-                member("Disk Usage", &kilobytes(usage.disk))?;
+                all.push(number("Peak Memory Usage", kilobytes(usage.memory)));
+                all.push(number("Disk Usage", kilobytes(usage.disk)));
             }
         }
-        for (kind, counts) in
-            blocks(&actual.buffers).into_iter().filter(|_| self.options.buffers).collect::<Vec<_>>()
-        {
-            for (label, count) in counts {
-                self.member(indent, &format!("{kind} {label} Blocks"), count)?;
-            }
+        for (kind, counts) in blocks(&actual.buffers).into_iter().filter(|_| self.options.buffers) {
+            all.extend(
+                counts.iter().map(|(label, it)| number(&format!("{kind} {label} Blocks"), it)),
+            );
         }
-        Ok(())
+        if self.options.wal {
+            let [records, bytes] = actual.buffers.log;
+            all.extend([number("WAL Records", records), number("WAL Bytes", bytes)]);
+        }
+        all
     }
 }
