@@ -65,9 +65,12 @@ fn heading(columns: &[Column]) -> String {
 }
 
 fn in_binary(client: &mut Client, sql: &str) -> Result<Rows, postgres::Error> {
-    let statement = client.prepare(sql)?;
-    let mut result = Rows { heading: heading(statement.columns()), ..Rows::default() };
-    let mut rows = client.query_raw(&statement, std::iter::empty::<i32>())?;
+    let (sql, parameters) = super::parameters::extract(sql);
+    let statement = client.prepare(&sql)?;
+    let types: Vec<_> = statement.params().iter().map(Type::name).collect();
+    let heading = format!("({}) {}", types.join(", "), heading(statement.columns()));
+    let mut result = Rows { heading, ..Rows::default() };
+    let mut rows = client.query_raw(&statement, &parameters)?;
     while let Some(row) = rows.next()? {
         let mut line = String::new();
         for index in 0..row.len() {

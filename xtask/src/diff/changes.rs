@@ -130,6 +130,9 @@ impl Generator<'_> {
         let mut columns = columns.to_vec();
         self.rng.shuffle(&mut columns);
         columns.truncate(self.rng.usize(1..=2));
+        if columns.is_empty() {
+            return "id = t.id".into();
+        }
         if columns.len() == 2 && self.chance(25) {
             let values = self.list(2, |this, index| this.new_value(columns[index], scope));
             return format!("({}) = ({}{values})", names(&columns), self.one_of("|SELECT "));

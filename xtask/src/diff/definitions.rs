@@ -41,6 +41,7 @@ pub struct Column {
     exact: bool,
     /// Some constraint may refuse a value for it.
     pub guarded: bool,
+    /// It is never given a value.
     pub generated: bool,
     /// It refers to another table's `id`.
     pub refers: bool,
@@ -148,6 +149,15 @@ impl Generator<'_> {
             let timing = self.one_of("|| DEFERRABLE INITIALLY DEFERRED");
             parts.push(format!("{name} int4 REFERENCES {parent} {actions}{timing}"));
             table.columns.push(Column { name, refers: true, ..id });
+        }
+        if self.chance(15) {
+            let name = schema.name("c");
+            parts.push(format!(
+                "{name} {}",
+                self.one_of("serial|int4 GENERATED ALWAYS AS IDENTITY")
+            ));
+            let column = Column::new(name, named("int4"), true);
+            table.columns.push(Column { guarded: true, generated: true, ..column });
         }
         for _ in 0..self.rng.u8(3..=7) {
             let (mut column, declared) = self.column(schema.name("c"));

@@ -114,6 +114,11 @@ impl<'a> Generator<'a> {
         if !scope.is_empty() && self.chance(75) { self.pick(scope).ty } else { self.any_type() }
     }
 
+    /// Mostly `ty`, and otherwise one that can be compared with it.
+    pub fn kindred(&mut self, ty: Ty) -> Ty {
+        if self.chance(75) { ty } else { named(self.pick::<&str>(ty.family())) }
+    }
+
     pub fn value(&mut self, list: &'static str) -> &'static str {
         let index = self.values.usize(..list.split('¦').count());
         list.split('¦').nth(index).unwrap_or_default()
@@ -194,7 +199,7 @@ impl<'a> Generator<'a> {
     /// Fills in a rule's placeholders, which the head of `grammar.txt` explains.
     pub fn fill(&mut self, rule: &'static str, ty: Ty, scope: &[Operand], depth: u32) -> String {
         let (other, mut sql) = (self.likely_type(scope), String::new());
-        let mut filled: Vec<String> = Vec::new();
+        let (kindred, mut filled) = (named(self.pick::<&str>(ty.family())), Vec::<String>::new());
         for (index, part) in rule.split('`').enumerate() {
             if index % 2 == 0 {
                 sql += part;
@@ -202,6 +207,7 @@ impl<'a> Generator<'a> {
             }
             let resolve = |name| match name {
                 "T" => ty,
+                "K" => kindred,
                 "U" => other,
                 name => named(name),
             };

@@ -97,13 +97,12 @@ impl Generator<'_> {
 
     /// Equates something of each side, if they have comparable things.
     pub fn equality(&mut self, left: &[Operand], right: &[Operand]) -> Option<String> {
-        let family = |it: &Operand| match it.ty.name {
-            "int2" | "int8" => "int4",
-            "varchar" => "text",
-            name => name,
+        let mixed = self.chance(30);
+        let fit = |(a, b): &(&Operand, &Operand)| {
+            a.ty == b.ty || mixed && a.ty.family().contains(&b.ty.name)
         };
         let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
-        let pairs: Vec<_> = pairs.filter(|(a, b)| family(a) == family(b)).collect();
+        let pairs: Vec<_> = pairs.filter(fit).collect();
         (!pairs.is_empty()).then(|| {
             let (a, b) = self.pick(&pairs);
             format!("{} = {}", a.sql, b.sql)
@@ -119,23 +118,31 @@ impl Generator<'_> {
         };
         let alias = self.name("r");
         let views = self.schema.views.iter().filter(|_| self.rng.u8(..8) == 0);
-        let named: Vec<_> = self.ctes.iter().chain(views).cloned().collect();
-        if !named.is_empty() && self.chance(65) {
-            let relation = self.pick(&named);
+        let known: Vec<_> = self.ctes.iter().chain(views).cloned().collect();
+        if !known.is_empty() && self.chance(65) {
+            let relation = self.pick(&known);
             if relation.weight <= self.fuel.max(1) {
                 self.fuel = self.fuel.saturating_sub(relation.weight);
                 return relation.aliased(&relation.name, &alias);
             }
         }
-        match self.rng.u8(..100) {
+        let mut source = match self.rng.u8(..100) {
             0..22 if self.fuel > 0 => {
                 let query = self.query(&scope, Shape::default());
                 Relation::of(String::new(), &query.types, 0)
                     .aliased(&format!("{prefix}({})", query.sql), &alias)
             }
-            22..30 => self.function(&scope, prefix, &alias),
-            _ => self.table_source(),
+            22..30 => return self.function(&scope, prefix, &alias),
+            _ => {
+                self.fuel = self.fuel.saturating_sub(1);
+                let table = self.pick(&self.schema.tables).relation();
+                table.aliased(&table.name, &alias)
+            }
+        };
+        if self.chance(10) {
+            source.columns.push(Operand::computed(format!("{alias}::text"), named("text")));
         }
+        source
     }
 
     fn function(&mut self, scope: &[Operand], prefix: &str, alias: &str) -> Source {

@@ -18,6 +18,7 @@ mod changes;
 mod definitions;
 mod expr;
 mod from;
+mod parameters;
 mod query;
 mod shrink;
 mod types;
@@ -55,7 +56,7 @@ struct Statement {
     sql: String,
     /// Its rows have only one right order.
     ordered: bool,
-    /// Its rows are fetched in binary, through the extended protocol.
+    /// It goes through the extended protocol, with parameters, and its rows come in binary.
     binary: bool,
     /// It reads no table.
     standalone: bool,
@@ -228,7 +229,8 @@ impl Run {
 
     fn report(&self, round: &Round, statement: &Statement, difference: &str) -> Result<()> {
         let sql = shrink::unmarked(&statement.sql);
-        println!("DIFFERENT in round {}: {sql}\n{difference}", round.seed);
+        let how = if statement.binary { ", with cast literals as parameters" } else { "" };
+        println!("DIFFERENT in round {}{how}: {sql}\n{difference}", round.seed);
         if !statement.standalone {
             let name = format!("{}-{}.sql", round.seed, self.tally.different);
             fs::create_dir_all(&self.reports)?;

@@ -30,7 +30,11 @@ struct Scope {
 impl Generator<'_> {
     pub fn top_query(&mut self) -> Statement {
         self.fuel = *self.pick(&[1, 1, 2, 2, 3, 3, 4]);
-        let Query { sql, ordered, .. } = self.query(&[], Shape::default());
+        let Query { mut sql, ordered, .. } = self.query(&[], Shape::default());
+        let unlockable = ["LEFT", "RIGHT", "FULL", "GROUP", "DISTINCT", "OVER", "(SELECT", " x"];
+        if self.chance(10) && !unlockable.iter().any(|word| sql.contains(word)) {
+            sql += self.one_of(" FOR UPDATE| FOR SHARE| FOR NO KEY UPDATE SKIP LOCKED");
+        }
         Statement { sql, ordered, binary: self.chance(25), ..Statement::default() }
     }
 
@@ -88,7 +92,13 @@ impl Generator<'_> {
         self.fuel -= 1;
         let left = self.query(outer, Shape { types, ..shape });
         self.fuel += 1;
-        let right = self.query(outer, Shape { types: Some(&left.types), ..shape });
+        let narrower = |ty: &Ty| match ty.name {
+            "float8" | "numeric" | "int8" if self.chance(25) => named("int4"),
+            "text" | "timestamp" if self.chance(25) => named(ty.family()[2]),
+            _ => *ty,
+        };
+        let types: Vec<_> = left.types.iter().map(narrower).collect();
+        let right = self.query(outer, Shape { types: Some(&types), ..shape });
         Query { sql: format!("({}) {operator} ({})", left.sql, right.sql), ordered: false, ..left }
     }
 
@@ -151,6 +161,11 @@ impl Generator<'_> {
             let sql = match computed.get(index).filter(|it| it.ty == types[index]) {
                 Some(window) if shape.canonical => canonical(window.ty, &window.sql),
                 Some(window) => window.sql.clone(),
+                None if distinct > 90 && types[index].name == "int4" => {
+                    let call = "generate_series(`int4` % 3, 2)|unnest((`int4[]`)[1:3])";
+                    let call = this.one_of(call);
+                    this.fill(call, types[index], &readable, 1)
+                }
                 None => this.output(types[index], &readable, shape),
             };
             format!("{sql} AS o{index}")
@@ -313,13 +328,20 @@ impl Generator<'_> {
                 let types: Vec<_> =
                     (0..*self.pick(&[1, 1, 1, 2])).map(|_| self.likely_type(scope)).collect();
                 let query = of(self, &types);
-                let left = self.list(types.len(), |this, index| this.expr(types[index], scope, 0));
+                let left = self.list(types.len(), |this, index| {
+                    let ty = this.kindred(types[index]);
+                    this.expr(ty, scope, 0)
+                });
                 let test = self.one_of("IN|IN|IN|NOT IN|NOT IN|< ANY|>= ALL|<> ANY|= ALL");
                 format!("(({left}) {test} ({query}))")
             }
             ("int4[]" | "text[]", 0..60) => {
                 let query = of(self, &[named(ty.name.trim_end_matches("[]"))]);
-                format!("ARRAY(SELECT * FROM ({query}) AS s ORDER BY 1 LIMIT 6)")
+                let sorted = format!("(SELECT * FROM ({query}) AS s ORDER BY 1 LIMIT 6)");
+                match self.chance(50) {
+                    true => format!("ARRAY{sorted}"),
+                    false => format!("(SELECT array_agg(o0) FROM {sorted} AS s)"),
+                }
             }
             (_, choice) if choice % 3 == 0 => {
                 let (query, direction) = (of(self, &[ty]), self.direction());

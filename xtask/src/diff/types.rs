@@ -219,6 +219,17 @@ impl Type {
         }
     }
 
+    /// It and the types that it can be compared with, each of which converts to all before it.
+    pub fn family(&self) -> &[&str] {
+        const FAMILIES: [&[&str]; 3] = [
+            &["float8", "numeric", "int8", "int4", "int2"],
+            &["text", "varchar", "bpchar"],
+            &["timestamptz", "timestamp", "date"],
+        ];
+        let found = FAMILIES.into_iter().find(|family| family.contains(&self.name));
+        found.unwrap_or(std::slice::from_ref(&self.name))
+    }
+
     pub fn is_always_canonical(&self) -> bool {
         self.canonical == "$"
     }

@@ -24,6 +24,9 @@ impl Binder<'_> {
         let resolved = types::resolve_operator(symbol, &given).map_err(|it| located(it, at))?;
         for (arg, &ty) in args.iter_mut().zip(&resolved.arg_types) {
             *arg = self.implicit(arg.take(), ty)?;
+            if crate::walk::comparison(resolved.function).is_some() {
+                super::instants::saturate(arg);
+            }
         }
         Ok((resolved.function, resolved.result))
     }

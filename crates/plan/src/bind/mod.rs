@@ -20,6 +20,7 @@ mod group;
 mod grouping_sets;
 mod inline;
 mod insert;
+mod instants;
 mod join;
 mod lock;
 mod merge;

@@ -82,9 +82,16 @@ impl Binder<'_> {
             Purpose::IndexPredicate => Clause::IndexPredicate,
         };
         let value = self.expr(expr)?;
-        let mutable = |message| match value.volatility() {
-            Volatility::Immutable => Ok(()),
-            _ => Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message)),
+        let mut mutable = |message| {
+            // What a constant rules out does not count.
+            let mut folded = self.work.copy(&value)?;
+            if folded.volatility() != Volatility::Immutable {
+                crate::optimize::fold(&mut self.work, &mut folded)?;
+            }
+            match folded.volatility() {
+                Volatility::Immutable => Ok(()),
+                _ => Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message)),
+            }
         };
         match purpose {
             Purpose::Generated(_) => {

@@ -267,9 +267,11 @@ impl Binder<'_> {
         }
         for column in item.columns.iter_mut().filter(|it| it.value.as_slot().is_none()) {
             if let Some(present) = row.present.filter(|_| row.nullable) {
+                let typmod = column.value.typmod;
                 let (found, ty) = (self.work.read(present).is(Test::NotNull), column.value.ty);
                 column.value =
-                    Expr::new(Op::Case, [found, column.value.take(), Expr::null(ty)], ty);
+                    Expr::new(Op::Case, [found, column.value.take(), Expr::null(ty)], ty)
+                        .with_typmod(typmod);
             }
         }
         Ok((Item { columns: item.columns, system: Vec::new(), ..row }, conditions))
