@@ -46,8 +46,7 @@ impl Context for Backend {
     }
 
     fn user_type(&self, oid: Oid, charge: &mut Charge) -> Result<Option<Shape>> {
-        let Some(found) = self.objects().user_type(oid)? else { return Ok(None) };
-        charge.grow(found.shape.bytes()).map(|()| Some(found.shape.clone()))
+        self.shape_of(oid, charge)
     }
 
     fn catalog_version(&self) -> [u64; 2] {
@@ -180,6 +179,7 @@ impl Schema for BinderSchema<'_> {
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
         let all = [
             pg_catalog::FUNCTIONS,
+            pg_catalog::input::FUNCTIONS,
             pg_catalog::INQUIRIES,
             pg_catalog::PRIVILEGES.as_flattened(),
             activity::FUNCTIONS,

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{UserType, oids};
+use plimsoll_catalog::{Column, MAX_NAME, Object, UserType, oids};
+use plimsoll_memory::Charge;
 use plimsoll_syntax::quote_identifier;
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
-use plimsoll_types::{Type, lookup_type, spell_types};
+use plimsoll_types::{Attribute, Shape, Type, lookup_type, spell_types};
 
 use crate::{Backend, ddl};
 
@@ -58,6 +59,22 @@ impl Backend {
         let is_local = objects.schema(found.schema)?.is_some_and(|it| it.database == self.database);
         let is_array = found.oid != oid;
         Ok(is_local.then_some((found, is_array)))
+    }
+
+    /// The definition of a user's type, or that of the rows of a table or a view.
+    pub(crate) fn shape_of(&self, oid: Oid, charge: &mut Charge) -> Result<Option<Shape>> {
+        let shape = match self.objects().object(oid)? {
+            Some(Object::Type(it)) => charge.grow(it.shape.bytes()).map(|()| it.shape.clone())?,
+            Some(Object::Relation(it)) => {
+                let columns = it.columns().unwrap_or_default();
+                charge.grow(columns.len() * (2 * size_of::<Attribute>() + MAX_NAME))?;
+                let attribute =
+                    |it: &Column| Attribute { name: it.name.clone(), ty: it.ty, typmod: it.typmod };
+                Shape::Composite(columns.iter().filter(|it| !it.dropped).map(attribute).collect())
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(shape))
     }
 
     /// Any type by its id.

@@ -256,7 +256,7 @@ impl Machine<'_> {
     fn test(&self, test: Test, ty: Type, value: Register) -> bool {
         match test {
             // A row is NULL if all its fields are, and NOT NULL if none is.
-            Test::Null | Test::NotNull if ty == Type::RECORD && !value.is_null() => {
+            Test::Null | Test::NotNull if ty.is_record() && !value.is_null() => {
                 let mut fields = record::fields(self.work.frame.datum(value).bytes());
                 fields.all(|field| field.value.is_null() == (test == Test::Null))
             }

@@ -8,7 +8,7 @@ use plimsoll_base::Result;
 use plimsoll_catalog::Table;
 use plimsoll_memory::{Buffer, Charge};
 use plimsoll_syntax::{quote_identifier, quote_literal};
-use plimsoll_types::{Type, Value, format_type, output, replace_types, type_text};
+use plimsoll_types::{Type, Value, format_type, output, replace_types, spell_types};
 
 use crate::{Expr, Op, Planner, Slot, Spelling, Style, SubqueryId, Test};
 
@@ -83,7 +83,7 @@ impl<'a> Printer<'a> {
         let is_call = matches!(
             key.op,
             Op::Call(_, Spelling::Plain) | Op::Coalesce | Op::NullIf(_) | Op::Greatest | Op::Least
-        );
+        ) || matches!(key.op, Op::Call(_, Spelling::Form)) && !text.starts_with('(');
         Ok(if key.as_slot().is_some() || is_call && !key.is_compound() {
             text
         } else {
@@ -170,6 +170,10 @@ impl<'a> Printer<'a> {
             Op::Slot(slot) => self.slot(*slot)?,
             Op::Call(_, Spelling::Keyword(CURRENT_OF)) => {
                 format!("{CURRENT_OF} {}", args[0].as_const().map_or("", |name| name.datum().str()))
+            }
+            Op::Call(_, Spelling::Form) => self.form(args)?,
+            Op::Relabel(Spelling::Keyword(name)) => {
+                format!("({} COLLATE {})", self.operand(expr, 0)?, quote_identifier(name))
             }
             Op::Call(_, Spelling::Keyword(keyword)) => (*keyword).to_owned(),
             Op::Call(function, _) => match (function.name, args) {
@@ -316,12 +320,33 @@ impl<'a> Printer<'a> {
 
 impl Printer<'_> {
     fn type_of(&self, expr: &Expr) -> Result<String> {
-        if self.style != Style::Stored {
-            return type_text(self.planner.schema.context(), expr.ty, Some(expr.typmod));
+        self.with_type_names(format_type(expr.ty, Some(expr.typmod)))
+    }
+
+    fn with_type_names(&self, mut text: String) -> Result<String> {
+        match self.style {
+            Style::Stored => {
+                replace_types(&mut text, &mut |oid| Ok(format!("{}.\"{oid}\"", crate::bind::BY_ID)))
+            }
+            _ => spell_types(self.planner.schema.context(), &mut text),
         }
-        let mut text = format_type(expr.ty, Some(expr.typmod));
-        let by_id = &mut |oid| Ok(format!("{}.\"{oid}\"", crate::bind::BY_ID));
-        replace_types(&mut text, by_id).map(|()| text)
+        .map(|()| text)
+    }
+
+    /// Fills the holes of the text that is the last argument.
+    fn form(&mut self, args: &[Expr]) -> Result<String> {
+        let form = args.last().and_then(Expr::as_const).map_or("", |text| text.datum().str());
+        let mut text = String::new();
+        self.charge.grow(3 * form.len())?;
+        for (index, piece) in
+            self.with_type_names(form.into())?.split(crate::bind::HOLE).enumerate()
+        {
+            match piece.parse().ok().filter(|_| index % 2 == 1).and_then(|at: usize| args.get(at)) {
+                Some(arg) => text += &self.print(arg)?,
+                None => text += piece,
+            }
+        }
+        Ok(text)
     }
 }
 

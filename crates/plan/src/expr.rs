@@ -93,10 +93,12 @@ pub enum Op {
 pub enum Spelling {
     /// By the function's name or the operator's symbol.
     Plain,
-    /// Without parentheses, like `CURRENT_DATE`.
+    /// Without parentheses, like `CURRENT_DATE`. For a relabelling, the name after COLLATE.
     Keyword(&'static str),
     ExplicitCast,
     ImplicitCast,
+    /// In a syntax of its own. The last argument is the text, with holes for the others.
+    Form,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -278,6 +278,7 @@ pub(crate) fn comparison(function: &Function) -> Option<Comparison> {
 fn has_fixed_text(ty: Type) -> bool {
     !ty.is_reg()
         && !ty.is_user()
+        && ty.subtype().is_none()
         && !ty.is_array()
         && !matches!(
             ty,

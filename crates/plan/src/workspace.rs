@@ -17,6 +17,7 @@ pub(crate) struct Workspace<'a> {
     pub subqueries: Vec<Option<InnerQuery>>,
     /// The expressions of scanned tables' indexes, by the `ctid` slot of the scan and the index.
     pub index_exprs: HashMap<(Slot, Oid), IndexExprs>,
+    pub provenance: crate::bind::Provenance,
     pub charge: Charge,
 }
 
@@ -33,6 +34,7 @@ impl<'a> Workspace<'a> {
             slots: Vec::new(),
             subqueries: Vec::new(),
             index_exprs: HashMap::new(),
+            provenance: Default::default(),
             charge: Charge::new(planner.account),
         }
     }
@@ -82,6 +84,7 @@ impl<'a> Workspace<'a> {
     /// Gives `value` a new slot.
     pub fn assign(&mut self, value: Expr, assignments: &mut Vec<Assignment>) -> Result<Slot> {
         let slot = self.new_slot(value.ty)?;
+        self.note_values(slot, std::slice::from_ref(&value))?;
         assignments.push(Assignment { slot, value });
         Ok(slot)
     }

@@ -2,42 +2,30 @@
 
 use crate::Type;
 
-const TYPES: &str = "anycompatiblemultirange anycompatiblenonarray anycompatiblerange  \
-    anymultirange anyrange bit box circle cstring datemultirange daterange event_trigger gtsvector \
-    int4multirange int4range int8multirange int8range internal jsonpath line lseg macaddr macaddr8 \
-    money nummultirange numrange path polygon refcursor regcollation regconfig regdictionary \
-    regoper regoperator timetz trigger tsmultirange tsquery tsrange tstzmultirange tstzrange \
-    tsvector varbit xml";
+const TYPES: &str = "\
+    anycompatiblemultirange anycompatiblenonarray anycompatiblerange anymultirange box circle \
+    cstring datemultirange event_trigger gtsvector int4multirange int8multirange internal line \
+    lseg nummultirange path polygon refcursor regcollation regconfig regdictionary regoper \
+    regoperator trigger tsmultirange tsquery tstzmultirange tsvector xml";
 
 const FUNCTIONS: &str = "\
-    abbrev acldefault aclexplode acosd acosh area array_sample array_shuffle array_to_tsvector \
-    asind asinh atan2d atand atanh bound_box box casefold center circle col_description cosd \
-    cotd crc32 crc32c current_query currval cursor_to_xml database_to_xml datemultirange \
-    daterange diagonal diameter  erf erfc gamma \
-    get_current_ts_config getdatabaseencoding has_any_column_privilege has_column_privilege \
+    acldefault aclexplode area array_to_tsvector bound_box box cash_words center circle \
+    col_description current_query currval cursor_to_xml database_to_xml datemultirange diagonal \
+    diameter get_current_ts_config has_any_column_privilege has_column_privilege \
     has_database_privilege has_foreign_data_wrapper_privilege has_function_privilege \
     has_language_privilege has_largeobject_privilege has_parameter_privilege \
     has_schema_privilege has_sequence_privilege has_server_privilege has_table_privilege \
     has_tablespace_privilege has_type_privilege height inet_client_addr inet_client_port \
-    inet_merge inet_server_addr inet_server_port int4multirange int4range int8multirange \
-    int8range is_normalized isempty json_agg_strict json_object_agg_strict \
-    json_object_agg_unique json_populate_record json_populate_recordset json_to_record \
-    json_to_recordset json_to_tsvector jsonb_agg_strict jsonb_exists_all jsonb_exists_any \
-    jsonb_object_agg_strict jsonb_object_agg_unique jsonb_path_exists jsonb_path_match \
-    jsonb_path_query jsonb_path_query_array jsonb_path_query_first jsonb_populate_record \
-    jsonb_populate_recordset jsonb_set_lax jsonb_to_record jsonb_to_recordset jsonb_to_tsvector \
-    lgamma line lo_close lo_creat lo_create lo_export lo_from_bytea lo_get lo_import lo_lseek \
-    lo_open lo_put lo_tell lo_truncate lo_unlink loread lower_inc lower_inf lowrite lseg \
-    makeaclitem mode multirange mxid_age normalize nummultirange numrange obj_description \
-    oidvectortypes parse_ident percentile_cont percentile_disc phraseto_tsquery plainto_tsquery \
-    polygon query_to_xml radius random_normal range_agg range_intersect_agg range_merge \
-    row_security_active setweight shobj_description sind slope system_user table_to_xml tand \
-    timeofday to_ascii to_number to_regclass to_regcollation to_regnamespace to_regoper \
-    to_regoperator to_regproc to_regprocedure to_regrole to_regtype to_regtypemod to_tsquery \
-    to_tsvector ts_headline ts_rank ts_rank_cd ts_rewrite ts_stat tsmultirange tsrange \
-    tstzmultirange tstzrange unicode_assigned unicode_version unistr upper_inc upper_inf \
-    uuid_extract_timestamp websearch_to_tsquery width xmlagg xmlcomment xmltext xpath \
-    xpath_exists";
+    inet_server_addr inet_server_port int4multirange int8multirange ishorizontal isvertical \
+    json_to_tsvector jsonb_to_tsvector line lo_close lo_creat lo_create lo_export lo_from_bytea \
+    lo_get lo_import lo_lseek lo_open lo_put lo_tell lo_truncate lo_unlink loread lowrite lseg \
+    makeaclitem mode multirange mxid_age nummultirange obj_description oidvectortypes \
+    percentile_cont percentile_disc phraseto_tsquery plainto_tsquery polygon query_to_xml radius \
+    range_agg row_security_active setweight shobj_description slope system_user table_to_xml \
+    to_ascii to_regclass to_regcollation to_regnamespace to_regoper to_regoperator to_regproc \
+    to_regprocedure to_regrole to_regtype to_regtypemod to_tsquery to_tsvector ts_headline \
+    ts_rank ts_rank_cd ts_rewrite ts_stat tsmultirange tstzmultirange unicode_assigned \
+    unicode_version websearch_to_tsquery width xmlagg xmlcomment xmltext xpath xpath_exists";
 
 /// Each without its leading `pg_`.
 const SYSTEM_FUNCTIONS: &str = "\
@@ -101,16 +89,9 @@ const SYSTEM_FUNCTIONS: &str = "\
 const OVERLOADS: &[(&str, &[Type])] = &[
     ("length", &[Type::BYTEA, Type::NAME]),
     ("like_escape", &[Type::BYTEA, Type::BYTEA]),
-    ("random", &[Type::NUMERIC, Type::NUMERIC]),
-    ("uuidv7", &[Type::INTERVAL]),
-    ("width_bucket", &[Type::ANY, Type::ANY]),
-    ("overlaps", &[Type::ANY, Type::ANY, Type::ANY, Type::INTERVAL]),
-    ("overlaps", &[Type::ANY, Type::INTERVAL, Type::ANY, Type::ANY]),
-    ("* / << >> <<| |>> <^ >^ ?- ?|", &[Type::POINT, Type::POINT]),
-    ("+ -", &[Type::PG_LSN, Type::NUMERIC]),
-    ("+", &[Type::NUMERIC, Type::PG_LSN]),
-    ("@@ ~<~ ~<=~ ~>=~ ~>~", &[Type::TEXT, Type::TEXT]),
-    ("@@ @?", &[Type::JSONB, Type::TEXT]),
+    ("<^ >^", &[Type::POINT, Type::POINT]),
+    ("@@", &[Type::TEXT, Type::TEXT]),
+    ("json_populate_record json_populate_recordset", &[Type::ANY, Type::JSON, Type::BOOL]),
     ("*= *<> *< *<= *> *>=", &[Type::RECORD, Type::RECORD]),
 ];
 

@@ -4,16 +4,16 @@ use plimsoll_base::{Error, Result, SqlState};
 
 use crate::array::{self, Array};
 use crate::compare::trim_blanks;
-use crate::datetime::{DAY, field_overflow};
+use crate::datetime::{DAY, field_overflow, timetz};
 use crate::errors::{out_of_range, range_error};
 use crate::function::fit_integer;
 use crate::functions::datetime::convert_argument;
 use crate::inet::Inet;
 use crate::io::depends_on_session;
-use crate::json;
 use crate::names::takes_typmod;
 use crate::numeric::{Decimal, Numeric};
 use crate::{Call, Category, Datum, Function, Interval, ScalarFn, Type, Typmod, Volatility, float};
+use crate::{bits, composite, json, macaddr, money};
 
 /// How hard a conversion is asked for, least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,6 +154,28 @@ fn lookup(from: Type, to: Type) -> Option<(Coercion, Cast)> {
         }
         (T::INTERVAL, T::TIME) => (Assignment, by!(interval_to_time)),
 
+        (T::TIME, T::TIMETZ) => (
+            Implicit,
+            by!(stable | call, args | Ok(timetz::of_time(call.context, args[0].int()).into())),
+        ),
+        (T::TIMETZ, T::TIME) => {
+            (Assignment, by!(|_, args| Ok(timetz::unpack(args[0].int()).0.into())))
+        }
+        (T::TIMESTAMPTZ, T::TIMETZ) => (
+            Assignment,
+            by!(stable | call, args | Ok(timetz::of_timestamp(call.context, args[0].int()))),
+        ),
+        (T::BIT, T::VARBIT) | (T::VARBIT, T::BIT) => (Implicit, Relabel),
+        (T::INT4 | T::INT8, T::BIT) => (Explicit, by!(bits::from_integer)),
+        (T::BIT, T::INT4 | T::INT8) => (Explicit, by!(bits::to_integer)),
+        (T::MACADDR, T::MACADDR8) => {
+            (Implicit, by!(|_, args| Ok(macaddr::widen(args[0].int()).into())))
+        }
+        (T::MACADDR8, T::MACADDR) => (Implicit, by!(macaddr::narrow)),
+        (T::INT4 | T::INT8 | T::NUMERIC, T::MONEY) => (Assignment, by!(stable money::from_number)),
+        (T::MONEY, T::NUMERIC) => (Assignment, by!(stable money::to_numeric)),
+        (_, T::RECORD) if from.is_composite() => (Implicit, Relabel),
+        (T::RECORD, _) if to.is_composite() => (Implicit, by!(stable composite::from_record)),
         (T::JSON, T::JSONB) | (T::JSONB, T::JSON) => (Assignment, through_text(from, to)),
         (T::JSONB, T::BOOL | T::INT2 | T::INT4 | T::INT8 | T::FLOAT4 | T::FLOAT8 | T::NUMERIC) => {
             (Explicit, by!(json::convert::to_scalar))

@@ -7,6 +7,7 @@ use plimsoll_base::{Error, Result, SqlState};
 use crate::inet::Inet;
 use crate::json::Node;
 use crate::numeric::Numeric;
+use crate::range::Range;
 use crate::{Datum, Interval, Repr, Type, array::Array, key::sortable_float, record};
 
 /// Compares two values of one type, or of types whose keys are comparable. NULL is greatest and
@@ -34,7 +35,8 @@ fn compare_bytes(ty: Type, left: &[u8], right: &[u8]) -> Result<Ordering> {
         Type::INET | Type::CIDR => {
             Ok(Inet::of(Datum::Bytes(left)).rank().cmp(&Inet::of(Datum::Bytes(right)).rank()))
         }
-        Type::RECORD => compare_records(left, right),
+        _ if ty.is_record() => compare_records(left, right),
+        _ if ty.subtype().is_some() => Range::read(ty, left).compare(Range::read(ty, right)),
         _ => match ty.element() {
             Some(element) => compare_arrays(element, left, right),
             None if ty.has_equality() => Ok(left.cmp(right)),

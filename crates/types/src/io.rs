@@ -51,10 +51,20 @@ fn codec(ty: Type) -> &'static Codec {
         K::Inet | K::Cidr => &inet::CODEC,
         K::Point => &point::CODEC,
         K::Enum => &crate::enums::CODEC,
+        K::Composite | K::Row => &crate::composite::CODEC,
+        K::TimeTz => &datetime::timetz::CODEC,
+        K::Bit | K::Varbit => &crate::bits::CODEC,
+        K::MacAddr | K::MacAddr8 => &crate::macaddr::CODEC,
+        K::Money => &crate::money::CODEC,
+        K::JsonPath => &crate::jsonpath::CODEC,
+        K::Int4Range | K::Int8Range | K::NumRange | K::DateRange | K::TsRange | K::TstzRange => {
+            &crate::range::io::CODEC
+        }
         K::Any
         | K::AnyArray
         | K::AnyElement
         | K::AnyEnum
+        | K::AnyRange
         | K::AnyNonArray
         | K::AnyCompatible
         | K::AnyCompatibleArray => &PSEUDO,
@@ -163,6 +173,11 @@ fn fit<'a>(
         Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ => {
             Ok(datetime::io::fit(ty, typmod, value.int()).into())
         }
+        Type::TIMETZ => {
+            let (time, offset) = datetime::timetz::unpack(value.int());
+            Ok(datetime::timetz::pack(datetime::io::fit(Type::TIME, typmod, time), offset).into())
+        }
+        Type::BIT | Type::VARBIT => crate::bits::fit(call, ty, typmod, explicit, value.bytes()),
         Type::INTERVAL => Interval::from_datum(value).fit(typmod)?.to_datum(call.arena),
         _ => match ty.element() {
             Some(element) => {
@@ -186,7 +201,15 @@ pub fn input_volatility(ty: Type, text: &str) -> Volatility {
         }
         Type::TIME => text.bytes().any(|byte| byte.is_ascii_alphabetic()),
         // Changing a type makes every plan stale.
-        _ if ty.is_user() => false,
+        _ if ty.element().unwrap_or(ty).is_enum() => false,
+        // Only in the standard's style does a leading minus cover later parts.
+        Type::INTERVAL => {
+            text.trim_start().starts_with('-')
+                && text
+                    .split_whitespace()
+                    .skip(1)
+                    .any(|part| part.starts_with(|c: char| c.is_ascii_digit()))
+        }
         _ => depends_on_session(ty),
     };
     if stable { Volatility::Stable } else { Volatility::Immutable }
@@ -195,11 +218,17 @@ pub fn input_volatility(ty: Type, text: &str) -> Volatility {
 /// Whether a type's text depends on settings, the clock or the catalog.
 pub(crate) fn depends_on_session(ty: Type) -> bool {
     let ty = ty.element().unwrap_or(ty);
+    let ty = ty.subtype().unwrap_or(ty);
     ty.is_reg()
         || ty.is_user()
         || matches!(
             ty,
-            Type::DATE | Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ | Type::RECORD
+            Type::DATE
+                | Type::TIME
+                | Type::TIMETZ
+                | Type::TIMESTAMP
+                | Type::TIMESTAMPTZ
+                | Type::RECORD
         )
 }
 

@@ -13,14 +13,14 @@
 //! | any signed word | 0x80 + n, or 0x7F - n if negative; then its n significant bytes |
 //! | `xid8`, `pg_lsn` | 0x80 + n, and the n significant bytes |
 //! | floats | 0x01, and the bits of the `f64` made to sort; one zero, and one NaN above all |
-//! | enums | as the text of the rank |
+//! | enums, bit strings | as the text of the rank or the digits |
 //! | text types | 0x01, the text (`char(n)` without trailing blanks), 0x00 |
 //! | `bytea` | 0x01, the bytes with 0xFF after each zero, 0x00 0x00 |
 //! | `uuid`, `interval` | 0x01, and sixteen bytes: for an interval, its length in microseconds |
 //! | arrays | 0x01, each element's key, 0x00, the number of dimensions, their lengths and bounds |
 //! | records | 0x01, each field's key, 0x00 |
 //!
-//! `numeric`, `jsonb` and `inet` describe theirs in their own modules.
+//! `numeric`, `jsonb`, `inet` and ranges describe theirs in their own modules.
 
 use plimsoll_base::Result;
 use plimsoll_memory::Buffer;
@@ -57,6 +57,8 @@ pub fn comparable(left: Type, right: Type) -> bool {
         Type::FLOAT4 => Type::FLOAT8,
         Type::VARCHAR | Type::NAME | Type::UNKNOWN => Type::TEXT,
         Type::CIDR => Type::INET,
+        Type::BIT => Type::VARBIT,
+        _ if ty.is_composite() => Type::RECORD,
         _ if ty.is_reg() => Type::OID,
         _ => ty,
     };
@@ -122,6 +124,8 @@ fn put_bytes(ty: Type, bytes: &[u8], out: &mut Buffer) -> Result<()> {
         | Type::NAME
         | Type::UNKNOWN
         | Type::PG_NODE_TREE
+        | Type::BIT
+        | Type::VARBIT
         | Type::ACLITEM => put_tagged(bytes, &[0], out),
         _ if ty.is_enum() => put_tagged(bytes, &[0], out),
         Type::BPCHAR => put_tagged(trim_blanks(bytes), &[0], out),
@@ -144,7 +148,8 @@ fn put_bytes(ty: Type, bytes: &[u8], out: &mut Buffer) -> Result<()> {
             }
             out.extend_from_slice(&[0, 0])
         }
-        Type::RECORD => {
+        _ if ty.subtype().is_some() => crate::range::Range::read(ty, bytes).put_key(out),
+        _ if ty.is_record() => {
             out.push(1)?;
             for field in record::fields(bytes) {
                 encode(field.ty, field.value, Order::ASC, out)?;

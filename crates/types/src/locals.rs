@@ -7,6 +7,7 @@ use plimsoll_memory::Account;
 
 use crate::datetime::parse::DateOrder;
 use crate::datetime::zone::Zone;
+use crate::datetime::{DateStyle, IntervalStyle};
 use crate::errors::{clip, invalid_parameter};
 use crate::regex::Regex;
 
@@ -15,7 +16,8 @@ pub struct Locals {
     account: Account,
     pub(crate) zone: RefCell<Zone>,
     pub(crate) date_order: Cell<DateOrder>,
-    pub(crate) iso_intervals: Cell<bool>,
+    pub(crate) date_style: Cell<DateStyle>,
+    pub(crate) interval_style: Cell<IntervalStyle>,
     pub(crate) extra_float_digits: Cell<i32>,
     pub(crate) escape_bytea: Cell<bool>,
     /// The zone last named in an argument, which is usually the same for every row.
@@ -24,6 +26,9 @@ pub struct Locals {
     pub(crate) regexes: RefCell<Vec<Regex>>,
     pub(crate) random: Cell<[u64; 2]>,
     pub(crate) last_uuid_tick: Cell<u64>,
+    pub(crate) last_path: RefCell<Option<(String, std::sync::Arc<crate::jsonpath::Path>)>>,
+    /// Set during a call under a collation whose only letters are ASCII's.
+    pub(crate) ascii_letters: Cell<bool>,
     pub(crate) user_types: RefCell<crate::user::Recent>,
 }
 
@@ -38,13 +43,16 @@ impl Locals {
             account: account.clone(),
             zone: RefCell::new(Zone::Fixed(0)),
             date_order: Cell::new(DateOrder::Mdy),
-            iso_intervals: Cell::new(false),
+            date_style: Cell::new(DateStyle::Iso),
+            interval_style: Cell::new(IntervalStyle::Postgres),
             extra_float_digits: Cell::new(1),
             escape_bytea: Cell::new(false),
             last_zone: RefCell::new(None),
             regexes: RefCell::default(),
             random: Cell::default(),
             last_uuid_tick: Cell::default(),
+            last_path: RefCell::default(),
+            ascii_letters: Cell::new(false),
             user_types: RefCell::default(),
         }
     }
@@ -71,12 +79,12 @@ impl Locals {
                 return Ok(name);
             }
             ("datestyle", _) => return self.configure_dates(&lower, invalid("DateStyle")),
-            ("intervalstyle", "postgres" | "iso_8601") => {
-                self.iso_intervals.set(lower == "iso_8601")
+            ("intervalstyle", "postgres") => self.interval_style.set(IntervalStyle::Postgres),
+            ("intervalstyle", "iso_8601") => self.interval_style.set(IntervalStyle::Iso),
+            ("intervalstyle", "postgres_verbose") => {
+                self.interval_style.set(IntervalStyle::Verbose)
             }
-            ("intervalstyle", "postgres_verbose" | "sql_standard") => {
-                return Err(Error::unsupported(format_args!("IntervalStyle {lower}")));
-            }
+            ("intervalstyle", "sql_standard") => self.interval_style.set(IntervalStyle::Standard),
             ("intervalstyle", _) => return Err(invalid("IntervalStyle")),
             ("bytea_output", "hex" | "escape") => self.escape_bytea.set(lower == "escape"),
             ("extra_float_digits", _) => match value.parse() {
@@ -89,24 +97,41 @@ impl Locals {
     }
 
     fn configure_dates(&self, value: &str, invalid: Error) -> Result<String> {
-        let mut chosen = None;
+        use DateStyle::{German, Iso, Postgres, Sql};
+        let (mut style, mut order) = (None, None);
         for word in value.split(',').map(str::trim) {
-            let order = match word {
-                "iso" => continue,
-                "sql" | "postgres" | "german" => {
-                    return Err(Error::unsupported(format_args!("DateStyle {word}")));
+            let mut set_style = |new| *style.get_or_insert(new) == new;
+            let mut set_order = |new| *order.get_or_insert(new) == new;
+            let agrees = match word {
+                "iso" => set_style(Iso),
+                "sql" => set_style(Sql),
+                "postgres" => set_style(Postgres),
+                "german" => set_style(German),
+                "mdy" | "us" | "noneuro" | "noneuropean" => set_order(DateOrder::Mdy),
+                "dmy" | "euro" | "european" => set_order(DateOrder::Dmy),
+                "ymd" => set_order(DateOrder::Ymd),
+                "default" => {
+                    set_style(Iso);
+                    set_order(DateOrder::Mdy);
+                    true
                 }
-                "mdy" | "us" | "noneuro" | "noneuropean" | "default" => DateOrder::Mdy,
-                "dmy" | "euro" | "european" => DateOrder::Dmy,
-                "ymd" => DateOrder::Ymd,
                 _ => return Err(invalid.detail(format!("Unrecognized key word: \"{word}\"."))),
             };
-            if *chosen.get_or_insert(order) != order {
+            if !agrees {
                 return Err(invalid.detail("Conflicting \"DateStyle\" specifications."));
             }
         }
-        self.date_order.set(chosen.unwrap_or(self.date_order.get()));
-        Ok(format!("ISO, {}", ["MDY", "DMY", "YMD"][self.date_order.get() as usize]))
+        let order = order
+            .or((style == Some(German)).then_some(DateOrder::Dmy))
+            .unwrap_or(self.date_order.get());
+        let style = style.unwrap_or(self.date_style.get());
+        self.date_order.set(order);
+        self.date_style.set(style);
+        Ok(format!(
+            "{}, {}",
+            ["ISO", "SQL", "Postgres", "German"][style as usize],
+            ["MDY", "DMY", "YMD"][order as usize]
+        ))
     }
 
     pub(crate) fn zone_named(&self, name: &str) -> Result<Zone> {

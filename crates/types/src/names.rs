@@ -49,20 +49,23 @@ pub fn make_typmod(ty: Type, numbers: &[i32]) -> Result<Typmod> {
         0.. => Ok(digits.min(6)),
         _ => {
             let name = ty.name().trim_end_matches("tz").to_uppercase();
-            let zone = if ty == Type::TIMESTAMPTZ { " WITH TIME ZONE" } else { "" };
+            let zone =
+                if matches!(ty, Type::TIMESTAMPTZ | Type::TIMETZ) { " WITH TIME ZONE" } else { "" };
             Err(invalid_parameter(format!("{name}({digits}){zone} precision must not be negative")))
         }
     };
     match (ty, numbers) {
         (_, []) | (Type::INTERVAL, [interval_field::ALL]) => Ok(Typmod::NONE),
-        (Type::BPCHAR | Type::VARCHAR, &[length]) => {
-            let name = if ty == Type::BPCHAR { "char" } else { "varchar" };
+        (Type::BPCHAR | Type::VARCHAR | Type::BIT | Type::VARBIT, &[length]) => {
+            let name = if ty == Type::BPCHAR { "char" } else { ty.name() };
+            let most = if ty.is_collatable() { MAX_LENGTH } else { 8 * MAX_LENGTH };
             match length {
-                1..=MAX_LENGTH => Ok(Typmod::of_length(length)),
                 ..1 => Err(invalid_parameter(format!("length for type {name} must be at least 1"))),
-                _ => Err(invalid_parameter(format!(
-                    "length for type {name} cannot exceed {MAX_LENGTH}"
-                ))),
+                _ if length > most => {
+                    Err(invalid_parameter(format!("length for type {name} cannot exceed {most}")))
+                }
+                _ if ty.is_collatable() => Ok(Typmod::of_length(length)),
+                _ => Ok(Typmod(length)),
             }
         }
         (Type::NUMERIC, &[precision]) => make_typmod(ty, &[precision, 0]),
@@ -76,7 +79,7 @@ pub fn make_typmod(ty: Type, numbers: &[i32]) -> Result<Typmod> {
             ))),
         },
         (Type::NUMERIC, _) => Err(invalid_parameter("invalid NUMERIC type modifier")),
-        (Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ, &[digits]) => {
+        (Type::TIME | Type::TIMETZ | Type::TIMESTAMP | Type::TIMESTAMPTZ, &[digits]) => {
             precision(digits).map(Typmod)
         }
         (Type::INTERVAL, &[fields @ 1..=interval_field::ALL]) => {
@@ -99,7 +102,16 @@ pub(crate) fn takes_typmod(ty: Type) -> bool {
     let ty = ty.element().unwrap_or(ty);
     matches!(
         ty,
-        T::BPCHAR | T::VARCHAR | T::NUMERIC | T::TIME | T::TIMESTAMP | T::TIMESTAMPTZ | T::INTERVAL
+        T::BPCHAR
+            | T::VARCHAR
+            | T::NUMERIC
+            | T::BIT
+            | T::VARBIT
+            | T::TIME
+            | T::TIMETZ
+            | T::TIMESTAMP
+            | T::TIMESTAMPTZ
+            | T::INTERVAL
     )
 }
 
@@ -117,10 +129,12 @@ pub fn format_type(ty: Type, typmod: Option<Typmod>) -> String {
     let Some(typmod) = typmod else { return ty.to_string() };
     match (ty, typmod.length(), typmod.precision_and_scale()) {
         (Type::BPCHAR, ..) if typmod.is_none() => "bpchar".into(),
+        (Type::BIT, ..) if typmod.is_none() => "\"bit\"".into(),
         _ if typmod.is_none() => ty.to_string(),
+        (Type::BIT | Type::VARBIT, ..) => format!("{ty}({})", typmod.0),
         (Type::BPCHAR | Type::VARCHAR, Some(length), _) => format!("{ty}({length})"),
         (Type::NUMERIC, _, Some((precision, scale))) => format!("numeric({precision},{scale})"),
-        (Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ, ..) => {
+        (Type::TIME | Type::TIMETZ | Type::TIMESTAMP | Type::TIMESTAMPTZ, ..) => {
             ty.to_string().replacen(' ', &format!("({}) ", typmod.0), 1)
         }
         (Type::INTERVAL, ..) => {

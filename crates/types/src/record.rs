@@ -1,4 +1,4 @@
-//! Values of the anonymous type `record`, which describe themselves.
+//! Values of composite types and of the anonymous type `record`, which describe themselves.
 //!
 //! The first byte is the depth of nesting, which is bounded so that walking a record needs no
 //! check of the stack. Each field is then five bytes of its type's code, a byte of length and its name,
@@ -12,7 +12,7 @@ use crate::errors::{MAX_VALUE, too_large};
 use crate::io::{Codec, is_space, send_framed};
 use crate::row::chunk;
 use crate::text::truncate_name;
-use crate::{Context, Datum, Type};
+use crate::{Call, Context, Datum, Type};
 
 const MAX_DEPTH: u8 = 32;
 
@@ -33,9 +33,9 @@ pub fn build<'a, 'f>(
     let depth_of = |record: Datum<'_>| record.bytes().first().copied().unwrap_or(0);
     for Field { name, ty, value } in fields.clone() {
         size += 6 + truncate_name(name).len() + element_size(ty.repr(), value);
-        if ty == Type::RECORD {
+        if ty.is_record() {
             depth = depth.max(depth_of(value));
-        } else if ty.element() == Some(Type::RECORD) && !value.is_null() {
+        } else if ty.element().is_some_and(Type::is_record) && !value.is_null() {
             depth = Array::parse(Type::RECORD, value.bytes())?
                 .iter()
                 .map(depth_of)
@@ -81,30 +81,63 @@ fn no_input() -> Error {
 }
 
 fn output(context: &dyn Context, _: Type, value: Datum<'_>, out: &mut Buffer) -> Result<()> {
-    let mut word = Buffer::new(out.account());
     out.push(b'(')?;
     for (index, field) in fields(value.bytes()).enumerate() {
-        if index > 0 {
-            out.push(b',')?;
-        }
-        if field.value.is_null() {
-            continue;
-        }
-        word.clear();
-        crate::output(context, field.ty, field.value, &mut word)?;
-        if !word.is_empty()
-            && !word.iter().any(|&byte| b"\"\\(),".contains(&byte) || is_space(byte))
-        {
-            out.extend_from_slice(&word)?;
-            continue;
-        }
-        out.push(b'"')?;
-        for &byte in word.iter() {
-            out.extend_from_slice(&[byte; 2][..1 + usize::from(matches!(byte, b'"' | b'\\'))])?;
-        }
-        out.push(b'"')?;
+        out.extend_from_slice(if index > 0 { b"," } else { b"" })?;
+        write_field(context, field.ty, field.value, out)?;
     }
     out.push(b')')
+}
+
+/// Appends a record's field or a range's bound, in quotes if it needs them. NULL is nothing.
+pub(crate) fn write_field(
+    context: &dyn Context,
+    ty: Type,
+    value: Datum<'_>,
+    out: &mut Buffer,
+) -> Result<()> {
+    if value.is_null() {
+        return Ok(());
+    }
+    let start = out.len();
+    crate::output(context, ty, value, out)?;
+    if out.len() > start
+        && !out[start..].iter().any(|&byte| b"\"\\(),".contains(&byte) || is_space(byte))
+    {
+        return Ok(());
+    }
+    let mut word = Buffer::new(out.account());
+    word.extend_from_slice(&out[start..])?;
+    out.truncate(start);
+    out.push(b'"')?;
+    for &byte in word.iter() {
+        out.extend_from_slice(&[byte; 2][..1 + usize::from(matches!(byte, b'"' | b'\\'))])?;
+    }
+    out.push(b'"')
+}
+
+/// Takes the text of a field, which one of `ends` follows. `None` if the text ends first.
+pub(crate) fn take_field<'a>(
+    call: &Call<'a>,
+    rest: &mut &str,
+    ends: &[u8],
+) -> Result<Option<Datum<'a>>> {
+    let (mut text, mut at, mut quoted) = (call.buffer(), 0, false);
+    loop {
+        at += match rest.as_bytes()[at..] {
+            [] => return Ok(None),
+            [byte, ..] if !quoted && ends.contains(&byte) => break,
+            [b'\\', byte, ..] => text.push(byte).map(|()| 2)?,
+            [b'"', b'"', ..] if quoted => text.push(b'"').map(|()| 2)?,
+            [b'"', ..] => {
+                quoted = !quoted;
+                1
+            }
+            [byte, ..] => text.push(byte).map(|()| 1)?,
+        };
+    }
+    *rest = &rest[at..];
+    Ok(Some(if at == 0 { Datum::Null } else { call.bytes(&text)? }))
 }
 
 fn send(context: &dyn Context, _: Type, value: Datum<'_>, out: &mut Buffer) -> Result<()> {

@@ -56,6 +56,13 @@ pub fn resolve_operator(name: &str, args: &[Type]) -> Result<Resolved> {
     {
         return instantiate(function, args);
     }
+    // A literal beside a composite value is read as one of its type.
+    if let [Type::UNKNOWN, known] | [known, Type::UNKNOWN] = *args
+        && known.is_composite()
+        && candidates.iter().any(|it| it.args == [Type::RECORD; 2])
+    {
+        return resolve_operator(name, &[known; 2]);
+    }
     let failure = match choose(candidates, args) {
         Ok(function) => return instantiate(function, args),
         Err(failure) => failure,
@@ -122,13 +129,14 @@ fn pairs(function: &Function, args: &[Type]) -> impl Iterator<Item = (Type, Type
 struct Bindings {
     element: Option<Type>,
     array: Option<Type>,
+    range: Option<Type>,
     compatible: Type,
 }
 
 /// `None` if the function cannot take these arguments.
 fn bind(function: &Function, args: &[Type]) -> Option<Bindings> {
     let (mut element, mut array, mut compatible) = (None, None, Vec::new());
-    let mut must_be_scalar = false;
+    let (mut range, mut must_be_scalar) = (None, false);
     for (arg, declared) in pairs(function, args).filter(|&(arg, _)| arg != Type::UNKNOWN) {
         let agrees = match declared {
             Type::ANY => true,
@@ -139,6 +147,10 @@ fn bind(function: &Function, args: &[Type]) -> Option<Bindings> {
             Type::ANYARRAY => {
                 *array.get_or_insert(arg) == arg
                     && Some(*element.get_or_insert(arg.element()?)) == arg.element()
+            }
+            Type::ANYRANGE => {
+                *range.get_or_insert(arg) == arg
+                    && Some(*element.get_or_insert(arg.subtype()?)) == arg.subtype()
             }
             Type::ANYCOMPATIBLE | Type::ANYCOMPATIBLEARRAY => {
                 compatible.push(if declared == Type::ANYCOMPATIBLE { arg } else { arg.element()? });
@@ -154,7 +166,7 @@ fn bind(function: &Function, args: &[Type]) -> Option<Bindings> {
     let valid = compatible.iter().all(|&ty| implicit(ty, common))
         && !(must_be_scalar && element?.is_array())
         && (!function.args.contains(&Type::ANYENUM) || element?.is_enum());
-    valid.then_some(Bindings { element, array, compatible: common })
+    valid.then_some(Bindings { element, array, range, compatible: common })
 }
 
 fn instantiate(function: &'static Function, args: &[Type]) -> Result<Resolved> {
@@ -171,6 +183,11 @@ fn instantiate(function: &'static Function, args: &[Type]) -> Result<Resolved> {
     let concrete = |declared: Type| match declared {
         Type::ANYELEMENT | Type::ANYNONARRAY | Type::ANYENUM => element(),
         Type::ANYARRAY => bound.array.map_or_else(|| array_of(element()?), Ok),
+        Type::ANYRANGE => bound.range.ok_or_else(|| {
+            let message =
+                "could not determine polymorphic type anyrange because input has type unknown";
+            Error::new(SqlState::DATATYPE_MISMATCH, message)
+        }),
         Type::ANYCOMPATIBLE => Ok(bound.compatible),
         Type::ANYCOMPATIBLEARRAY => array_of(bound.compatible),
         _ => Ok(declared),
@@ -179,6 +196,7 @@ fn instantiate(function: &'static Function, args: &[Type]) -> Result<Resolved> {
         // Only a function that reports its argument's type can tell an untyped literal from text.
         (Type::UNKNOWN, Type::ANY) if function.result != Type::REGTYPE => Ok(Type::TEXT),
         (arg, Type::ANY) => Ok(arg),
+        (arg, Type::RECORD) if arg.is_composite() => Ok(arg),
         (_, declared) => concrete(declared),
     });
     Ok(Resolved {

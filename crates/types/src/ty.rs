@@ -23,15 +23,18 @@ pub struct Type {
 pub enum Category {
     Array = b'A',
     Boolean = b'B',
+    Composite = b'C',
     DateTime = b'D',
     Enum = b'E',
     Geometric = b'G',
     Network = b'I',
     Numeric = b'N',
     Pseudo = b'P',
+    Range = b'R',
     String = b'S',
     Timespan = b'T',
     User = b'U',
+    Bits = b'V',
     Unknown = b'X',
     Internal = b'Z',
 }
@@ -91,12 +94,21 @@ const ENUM: Facts = Facts {
     repr: Repr::Varlen,
 };
 
+const COMPOSITE: Facts = Facts {
+    name: "record",
+    array_name: "_record",
+    sql_name: "record",
+    length: -1,
+    category: Category::Composite,
+    ..ENUM
+};
+
 macro_rules! types {
     ($($kind:ident $constant:ident $oid:literal $array:literal $name:literal $sql:literal
         $length:literal $category:ident $repr:ident;)*) => {
         /// A type apart from whether it is an array.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Kind { $($kind,)* Enum }
+        pub(crate) enum Kind { $($kind,)* Enum, Composite, Row }
 
         const KINDS: &[Kind] = &[$(Kind::$kind),*];
         const FACTS: &[Facts] = &[$(Facts {
@@ -108,7 +120,7 @@ macro_rules! types {
             length: $length,
             category: Category::$category,
             repr: Repr::$repr,
-        },)* ENUM];
+        },)* ENUM, COMPOSITE, COMPOSITE];
 
         impl Type {
             $(pub const $constant: Self = Self { kind: Kind::$kind, array: false, user: 0 };)*
@@ -152,6 +164,9 @@ types! {
     Float4 FLOAT4 700 1021 "float4" "real" 4 Numeric F32;
     Float8 FLOAT8 701 1022 "float8" "double precision" 8 Numeric F64;
     Unknown UNKNOWN 705 0 "unknown" "unknown" -2 Unknown Varlen;
+    MacAddr8 MACADDR8 774 775 "macaddr8" "macaddr8" 8 User U64;
+    Money MONEY 790 791 "money" "money" 8 Numeric I64;
+    MacAddr MACADDR 829 1040 "macaddr" "macaddr" 6 User I64;
     Inet INET 869 1041 "inet" "inet" -1 Network Varlen;
     AclItem ACLITEM 1033 1034 "aclitem" "aclitem" 16 User Varlen;
     Bpchar BPCHAR 1042 1014 "bpchar" "character" -1 String Varlen;
@@ -161,6 +176,9 @@ types! {
     Timestamp TIMESTAMP 1114 1115 "timestamp" "timestamp without time zone" 8 DateTime I64;
     TimestampTz TIMESTAMPTZ 1184 1185 "timestamptz" "timestamp with time zone" 8 DateTime I64;
     Interval INTERVAL 1186 1187 "interval" "interval" 16 Timespan Bytes16;
+    TimeTz TIMETZ 1266 1270 "timetz" "time with time zone" 12 DateTime I64;
+    Bit BIT 1560 1561 "bit" "bit" -1 Bits Varlen;
+    Varbit VARBIT 1562 1563 "varbit" "bit varying" -1 Bits Varlen;
     Numeric NUMERIC 1700 1231 "numeric" "numeric" -1 Numeric Varlen;
     RegProcedure REGPROCEDURE 2202 2207 "regprocedure" "regprocedure" 4 Numeric U32;
     RegClass REGCLASS 2205 2210 "regclass" "regclass" 4 Numeric U32;
@@ -176,6 +194,14 @@ types! {
     Lsn PG_LSN 3220 3221 "pg_lsn" "pg_lsn" 8 User U64;
     AnyEnum ANYENUM 3500 0 "anyenum" "anyenum" 4 Pseudo Varlen;
     Jsonb JSONB 3802 3807 "jsonb" "jsonb" -1 User Varlen;
+    AnyRange ANYRANGE 3831 0 "anyrange" "anyrange" -1 Pseudo Varlen;
+    Int4Range INT4RANGE 3904 3905 "int4range" "int4range" -1 Range Varlen;
+    NumRange NUMRANGE 3906 3907 "numrange" "numrange" -1 Range Varlen;
+    TsRange TSRANGE 3908 3909 "tsrange" "tsrange" -1 Range Varlen;
+    TstzRange TSTZRANGE 3910 3911 "tstzrange" "tstzrange" -1 Range Varlen;
+    DateRange DATERANGE 3912 3913 "daterange" "daterange" -1 Range Varlen;
+    Int8Range INT8RANGE 3926 3927 "int8range" "int8range" -1 Range Varlen;
+    JsonPath JSONPATH 4072 4073 "jsonpath" "jsonpath" -1 User Varlen;
     RegNamespace REGNAMESPACE 4089 4090 "regnamespace" "regnamespace" 4 Numeric U32;
     RegRole REGROLE 4096 4097 "regrole" "regrole" 4 Numeric U32;
     Snapshot PG_SNAPSHOT 5038 5039 "pg_snapshot" "pg_snapshot" -1 User Varlen;
@@ -217,6 +243,7 @@ impl Type {
         Oid(match (self.user, self.array) {
             (0, true) => self.facts().array_oid,
             (0, false) => self.facts().oid,
+            (table, array) if matches!(self.kind, Kind::Row) => table + 2 - array as u32,
             (user, array) => user + array as u32,
         })
     }
@@ -224,6 +251,44 @@ impl Type {
     /// The enum with this oid.
     pub const fn enumeration(oid: Oid) -> Self {
         Self { kind: Kind::Enum, array: false, user: oid.0 }
+    }
+
+    /// The composite type with this oid.
+    pub const fn composite(oid: Oid) -> Self {
+        Self { kind: Kind::Composite, array: false, user: oid.0 }
+    }
+
+    /// The type of the rows of a table or a view. Its array's id and its own follow the table's.
+    pub const fn row_of(table: Oid) -> Self {
+        Self { kind: Kind::Row, array: false, user: table.0 }
+    }
+
+    /// Whether this is the type of a table's rows, or its array.
+    pub const fn is_of_rows(self) -> bool {
+        matches!(self.kind, Kind::Row)
+    }
+
+    pub const fn is_composite(self) -> bool {
+        matches!(self.kind, Kind::Composite | Kind::Row) && !self.array
+    }
+
+    /// Whether values are [records](crate::record), of a named type or not.
+    #[inline]
+    pub const fn is_record(self) -> bool {
+        matches!(self.kind, Kind::Record | Kind::Composite | Kind::Row) && !self.array
+    }
+
+    /// The type of a range's bounds.
+    pub const fn subtype(self) -> Option<Self> {
+        Some(match self {
+            Self::INT4RANGE => Self::INT4,
+            Self::INT8RANGE => Self::INT8,
+            Self::NUMRANGE => Self::NUMERIC,
+            Self::DATERANGE => Self::DATE,
+            Self::TSRANGE => Self::TIMESTAMP,
+            Self::TSTZRANGE => Self::TIMESTAMPTZ,
+            _ => return None,
+        })
     }
 
     pub const fn is_enum(self) -> bool {
@@ -243,7 +308,12 @@ impl Type {
     /// Forty bits that give the type back without a catalog: the oid, and above it for a user's
     /// type its kind and whether it is an array.
     pub const fn code(self) -> u64 {
-        let class = if self.is_user() { 2 | self.array as u64 } else { 0 };
+        let class = match self.kind {
+            Kind::Enum => 2 | self.array as u64,
+            Kind::Composite => 4 | self.array as u64,
+            Kind::Row => 6 | self.array as u64,
+            _ => 0,
+        };
         class << 32 | self.oid().0 as u64
     }
 
@@ -252,6 +322,13 @@ impl Type {
         let kind = match code >> 33 {
             0 => return Self::from_oid(Oid(oid)),
             1 => Kind::Enum,
+            2 => Kind::Composite,
+            3 => {
+                return Some(Self {
+                    array,
+                    ..Self::row_of(Oid(oid.checked_sub(2 - u32::from(array))?))
+                });
+            }
             _ => return None,
         };
         Some(Self { kind, array, user: oid.checked_sub(array.into())? })
@@ -286,7 +363,14 @@ impl Type {
         use Type as T;
         matches!(
             self,
-            T::BOOL | T::TEXT | T::OID | T::FLOAT8 | T::INET | T::TIMESTAMPTZ | T::INTERVAL
+            T::BOOL
+                | T::TEXT
+                | T::OID
+                | T::FLOAT8
+                | T::INET
+                | T::TIMESTAMPTZ
+                | T::INTERVAL
+                | T::VARBIT
         )
     }
 
@@ -342,6 +426,7 @@ impl Type {
             T::ANYARRAY
                 | T::ANYELEMENT
                 | T::ANYENUM
+                | T::ANYRANGE
                 | T::ANYNONARRAY
                 | T::ANYCOMPATIBLE
                 | T::ANYCOMPATIBLEARRAY
@@ -360,8 +445,10 @@ impl Type {
     /// Whether values can be grouped and tested for equality, and so have a key.
     pub fn has_equality(self) -> bool {
         use Kind as K;
-        !matches!(self.kind, K::Json | K::Point | K::Snapshot | K::TxidSnapshot | K::Void | K::Any)
-            && !self.is_polymorphic()
+        !matches!(
+            self.kind,
+            K::Json | K::JsonPath | K::Point | K::Snapshot | K::TxidSnapshot | K::Void | K::Any
+        ) && !self.is_polymorphic()
     }
 
     /// Whether values can be sorted and indexed.
@@ -386,7 +473,7 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.user {
             0 => f.write_str(self.facts().sql_name)?,
-            oid => write!(f, "{PLACEHOLDER}{oid}{PLACEHOLDER}")?,
+            _ => write!(f, "{PLACEHOLDER}{}{PLACEHOLDER}", Self { array: false, ..*self }.oid())?,
         }
         f.write_str(if self.array { "[]" } else { "" })
     }

@@ -10,7 +10,7 @@ use plimsoll_memory::Charge;
 use serde::{Deserialize, Serialize};
 
 use crate::enums::Label;
-use crate::{Context, Type, Typmod, format_type};
+use crate::{Attribute, Context, Type, Typmod, format_type};
 
 /// Stands on both sides of an oid. Unicode keeps this code point for a program's own use.
 pub(crate) const PLACEHOLDER: char = '\u{FDD0}';
@@ -23,19 +23,29 @@ const RECENT: usize = 32;
 pub enum Shape {
     /// In the order of their ranks.
     Enum(Vec<Label>),
+    Composite(Vec<Attribute>),
+    /// Values are those of this type, and have no other once they have passed the checks.
+    Domain(Type, Typmod),
 }
 
 impl Shape {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
-        let Self::Enum(labels) = self;
-        labels.iter().map(|it| 2 * size_of::<Label>() + it.name.len() + it.rank.len()).sum()
+        let labels =
+            self.labels().iter().map(|it| 2 * size_of::<Label>() + it.name.len() + it.rank.len());
+        labels
+            .chain(self.attributes().iter().map(|it| 2 * size_of::<Attribute>() + it.name.len()))
+            .sum()
     }
 
     /// An enum's labels.
     pub fn labels(&self) -> &[Label] {
-        let Self::Enum(labels) = self;
-        labels
+        if let Self::Enum(labels) = self { labels } else { &[] }
+    }
+
+    /// A composite type's attributes.
+    pub fn attributes(&self) -> &[Attribute] {
+        if let Self::Composite(attributes) = self { attributes } else { &[] }
     }
 }
 
@@ -56,7 +66,8 @@ pub(crate) struct Recent {
 }
 
 pub(crate) fn load(context: &dyn Context, ty: Type) -> Result<Arc<Loaded>> {
-    let (locals, version, oid) = (context.locals(), context.catalog_version(), ty.oid());
+    let (locals, version, oid) =
+        (context.locals(), context.catalog_version(), ty.definition().unwrap_or(Oid::NONE));
     {
         let mut recent = locals.user_types.borrow_mut();
         if recent.version != version {
@@ -79,6 +90,16 @@ pub(crate) fn load(context: &dyn Context, ty: Type) -> Result<Arc<Loaded>> {
     }
     types.push(loaded.clone());
     Ok(loaded)
+}
+
+/// Stands for the name of the user's type that has this oid.
+pub fn placeholder(oid: Oid) -> String {
+    format!("{PLACEHOLDER}{oid}{PLACEHOLDER}")
+}
+
+/// A composite type's attributes. The caller charges for what it keeps.
+pub fn attributes(context: &dyn Context, ty: Type) -> Result<Vec<Attribute>> {
+    Ok(load(context, ty)?.shape.attributes().to_vec())
 }
 
 /// Replaces each placeholder in `text` by what `name` makes of its oid.

@@ -20,6 +20,8 @@ impl UserType {
     pub fn ty(&self) -> Type {
         match self.shape {
             Shape::Enum(_) => Type::enumeration(self.oid),
+            Shape::Composite(_) => Type::composite(self.oid),
+            Shape::Domain(base, _) => base,
         }
     }
 

@@ -61,7 +61,7 @@ impl Editor<'_> {
             }
             ColumnChange::Type { type_name, collation, using } => {
                 let (ty, typmod) = self.planner.type_name(type_name)?;
-                let collation = options::column_collation(collation, ty)?;
+                let collation = options::collation(collation, ty)?;
                 return self.retype(&table, id, Column { ty, typmod, collation, ..column }, using);
             }
             ColumnChange::AddIdentity(_) if !column.not_null => {

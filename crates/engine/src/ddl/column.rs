@@ -42,7 +42,9 @@ pub(super) fn check_column_name(name: &str) -> Result<()> {
 }
 
 pub(super) fn check_column_type(name: &str, ty: Type) -> Result<()> {
-    if ty.is_pseudo() {
+    if ty.is_of_rows() {
+        return Err(Error::unsupported("a column whose type is that of a table's rows"));
+    } else if ty.is_pseudo() {
         return Err(error!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}"));
     }
     Ok(())
@@ -126,7 +128,7 @@ impl Editor<'_> {
         };
         check_clauses(table, def)?;
         check_column_name(&def.name)?;
-        let collation = options::column_collation(def.collation.as_ref(), ty)?;
+        let collation = options::collation(def.collation.as_ref(), ty)?;
         Ok(Column { collation, ..Column::new(def.name.text, ty, typmod) })
     }
 

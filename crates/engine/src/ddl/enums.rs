@@ -75,7 +75,13 @@ impl Editor<'_> {
 
     pub(super) fn alter_enum(self, name: &Name<'_>, change: EnumChange<'_>) -> Result<()> {
         let mut changed = self.type_to_change(name)?;
-        let Shape::Enum(labels) = &mut changed.shape;
+        let Shape::Enum(labels) = &mut changed.shape else {
+            return Err(error!(
+                WRONG_OBJECT_TYPE,
+                "{} is not an enum",
+                plimsoll_types::placeholder(changed.oid)
+            ));
+        };
         match change {
             EnumChange::Rename { from, to } => {
                 check_label(to)?;

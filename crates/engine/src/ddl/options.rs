@@ -74,16 +74,6 @@ pub(super) fn fillfactor(options: &[NamedOption<'_>]) -> Result<Option<u8>> {
     Ok(found)
 }
 
-/// Reads a column's COLLATE, which would also have to change what `upper` and ILIKE do with it.
-pub(super) fn column_collation(name: Option<&Name<'_>>, ty: Type) -> Result<Oid> {
-    match (collation(name, ty)?, name) {
-        (oid, Some(name)) if oids::COLLATIONS[2..].iter().any(|it| it.0 == oid) => {
-            Err(Error::unsupported(format_args!("collation \"{name}\" on a column")).at(name.pos))
-        }
-        (oid, _) => Ok(oid),
-    }
-}
-
 /// Reads COLLATE. Only collations in code point order exist.
 pub(super) fn collation(name: Option<&Name<'_>>, ty: Type) -> Result<Oid> {
     let Some(name) = name else { return Ok(Oid::NONE) };

@@ -55,6 +55,7 @@ mod definitions;
 mod dependencies;
 mod functions;
 mod information_schema;
+pub(crate) mod input;
 mod inquiries;
 mod names;
 mod operators;

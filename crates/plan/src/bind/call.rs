@@ -40,7 +40,7 @@ impl Binder<'_> {
             let message = format!("cannot pass more than {MAX_ARGUMENTS} arguments to a function");
             return Err(fail(SqlState::TOO_MANY_ARGUMENTS, message, at));
         }
-        self.check_collation(name.name, at)?;
+
         let given: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let home = if name.name.starts_with("_pg_") { "information_schema" } else { "pg_catalog" };
         if let Some(schema) = name.schema.filter(|&schema| schema != home) {
@@ -70,6 +70,9 @@ impl Binder<'_> {
             _ if call.variadic => {
                 Err(Error::unsupported("VARIADIC with a computed array").at(call.name.pos))
             }
+            Some(_) if call.args.iter().any(|arg| matches!(arg.kind, K::NamedArgument(..))) => {
+                self.named_arguments(call)
+            }
             _ => self.exprs(call.args),
         }
     }
@@ -77,6 +80,10 @@ impl Binder<'_> {
     #[inline(never)]
     pub(super) fn call(&mut self, call: &ast::Call<'_>, at: u32) -> Result<Expr> {
         let (name, set_calls) = (&call.name, self.level().set_calls.len());
+
+        if call.variadic && !matches!(call.args.last(), Some(ast::Expr { kind: K::Array(_), .. })) {
+            return self.variadic_call(call, at);
+        }
         let mut args = self.arguments_of(call)?;
         let filter = call
             .filter
@@ -101,7 +108,15 @@ impl Binder<'_> {
         if let Some(ty) = self.cast_by_name(call, &args) {
             return self.cast(args.swap_remove(0), ty, Typmod::NONE, at);
         }
-        let resolved = self.resolve(name, args)?;
+        let mut resolved = self.resolve(name, args)?;
+        // A stored expression could not print the further argument.
+        if resolved.ty == Type::RECORD
+            && self.level().clause == Clause::Select
+            && let Some(base) = resolved.args.first()
+            && let Some(fields) = self.work.fields(base)?
+        {
+            self.tell_fields(&mut resolved, &fields)?;
+        }
         if resolved.function.is_aggregate() {
             let message = "aggregate function calls cannot contain set-returning function calls";
             self.refuse_set_calls_since(set_calls, message)?;
@@ -111,7 +126,7 @@ impl Binder<'_> {
         if resolved.function.returns_set() {
             return self.set_call(resolved, at);
         }
-        Ok(resolved.into_call(Spelling::Plain, at))
+        self.collated_call(resolved.function, resolved.args, resolved.ty, at)
     }
 
     /// The type of a call like `int4(x)` that is a cast, and no function of that name.
@@ -143,6 +158,8 @@ impl Binder<'_> {
                 named.iter().map(|it| self.work.new_slot(concrete(it.1))).collect::<Result<_>>()?
             }
         };
+        self.refuse_ascii(call.function, &call.args, crate::walk::NOWHERE)?;
+        columns.iter().try_for_each(|&slot| self.work.note_values(slot, &call.args))?;
         Ok(SetCall { function: call.function, args: call.args, ty: call.ty, columns })
     }
 
@@ -234,6 +251,7 @@ impl Binder<'_> {
             return Ok(Expr::slot(earlier.output, ty).at(at));
         }
         new.output = self.work.new_slot(ty)?;
+        self.work.note_values(new.output, &new.args)?;
         self.work.spend(2 * size_of::<AggregateCall>())?;
         let value = Expr::slot(new.output, ty).at(at);
         self.levels[level].aggregates.push((new, at));
@@ -272,7 +290,7 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let (function, keyword) = match value {
             SessionValue::CurrentDate => ("current_date", "CURRENT_DATE"),
-            SessionValue::CurrentTime => return Err(Error::unsupported("CURRENT_TIME").at(at)),
+            SessionValue::CurrentTime => ("current_time", "CURRENT_TIME"),
             SessionValue::CurrentTimestamp => ("now", "CURRENT_TIMESTAMP"),
             SessionValue::LocalTime => ("localtime", "LOCALTIME"),
             SessionValue::LocalTimestamp => ("localtimestamp", "LOCALTIMESTAMP"),

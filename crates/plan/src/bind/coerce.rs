@@ -59,6 +59,9 @@ impl Binder<'_> {
         if expr.ty == Type::UNKNOWN {
             return self.give_type(expr, to, Typmod::NONE);
         }
+        if matches!(expr.op, Op::Row(_)) && to.is_composite() {
+            return self.composite(expr.args.into_vec(), to, context, expr.position);
+        }
         self.work.spend(2 * size_of::<Expr>())?;
         let how = spelling(context);
         match (types::find_cast(expr.ty, to, context), expr.ty.element(), to.element()) {
@@ -125,7 +128,21 @@ impl Binder<'_> {
     }
 
     /// Converts to a type and makes the value fit a modifier.
-    fn fit(&mut self, expr: Expr, ty: Type, typmod: Typmod, context: Coercion) -> Result<Expr> {
+    pub(super) fn fit(
+        &mut self,
+        expr: Expr,
+        ty: Type,
+        typmod: Typmod,
+        context: Coercion,
+    ) -> Result<Expr> {
+        // An integer's lowest bits are taken, so their number must be known at once.
+        if matches!((expr.ty, ty), (Type::INT4 | Type::INT8, Type::BIT)) && !typmod.is_none() {
+            let bits = self.resolve(
+                &plimsoll_syntax::ast::Name::system("bit", NOWHERE),
+                vec![expr, Expr::int4(typmod.0)],
+            )?;
+            return Ok(bits.into_call(Spelling::ExplicitCast, NOWHERE).with_typmod(typmod));
+        }
         // An interval's fields decide how its text is read.
         let expr = if (expr.ty, ty) == (Type::UNKNOWN, Type::INTERVAL) && expr.as_const().is_some()
         {

@@ -9,7 +9,7 @@ use super::{
     coerce::{array_of, common_type, converts},
     fail, located, not_allowed, syntax_error,
 };
-use crate::{Expr, Op, Spelling, Test, optimize::fold};
+use crate::{Expr, Op, Test, optimize::fold};
 
 impl Binder<'_> {
     /// Finds the overload for `args`, and converts them to what it takes.
@@ -19,7 +19,6 @@ impl Binder<'_> {
         args: &mut [Expr],
         at: u32,
     ) -> Result<(&'static Function, Type)> {
-        self.check_collation(symbol, at)?;
         let given: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let resolved = types::resolve_operator(symbol, &given).map_err(|it| located(it, at))?;
         for (arg, &ty) in args.iter_mut().zip(&resolved.arg_types) {
@@ -34,7 +33,7 @@ impl Binder<'_> {
     pub(super) fn operator(&mut self, symbol: &str, mut args: Vec<Expr>, at: u32) -> Result<Expr> {
         let (function, ty) = self.resolve_operator(symbol, &mut args, at)?;
         self.work.spend(size_of::<Expr>())?;
-        Ok(Expr::new(Op::Call(function, Spelling::Plain), args, ty).at(at))
+        self.collated_call(function, args, ty, at)
     }
 
     /// The symbol of an operator, all of which are in `pg_catalog`.
@@ -325,7 +324,7 @@ impl Binder<'_> {
             Type::UNKNOWN => Type::UNKNOWN,
             ty => ty.element().ok_or_else(|| requires("array on right side"))?,
         };
-        self.check_collation(symbol, at)?;
+
         let resolved = types::resolve_operator(symbol, &[left.ty, element]);
         let resolved = resolved.map_err(|error| located(error, at))?;
         if resolved.result != Type::BOOL {
@@ -337,6 +336,8 @@ impl Binder<'_> {
             wanted => self.implicit(array, array_of(wanted, at)?)?,
         };
         let op = Op::Quantified { function: resolved.function, all };
-        Ok(Expr::new(op, [left, array], Type::BOOL).at(at))
+        let args = [left, array];
+        self.refuse_ascii(resolved.function, &args, at)?;
+        Ok(Expr::new(op, args, Type::BOOL).at(at))
     }
 }

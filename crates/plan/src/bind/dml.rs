@@ -36,7 +36,9 @@ pub(super) fn target_column(written: &Written, column: &ast::TargetColumn<'_>) -
             _ => error,
         });
     };
-    if let Some(field) = column.field {
+    if let Some(field) = column.field
+        && !written.table.columns[position].ty.is_composite()
+    {
         let message = format!(
             "cannot assign to field \"{field}\" of column \"{name}\" because its type {} is not \
              a composite type",
@@ -162,7 +164,10 @@ impl Binder<'_> {
                 false => Ok(vec![this.value_or_default(source)?]),
             })?;
             for ((target, position), mut value) in columns.iter().zip(positions).zip(values) {
-                let (column, is_whole) = (&table.columns[position], target.subscripts.is_empty());
+                let (column, is_whole) = (
+                    &table.columns[position],
+                    target.subscripts.is_empty() && target.field.is_none(),
+                );
                 let earlier = set.iter().position(|it| it.0 == position).map(|at| set.remove(at).1);
                 if earlier.is_some() && (is_whole || whole.contains(&position)) {
                     let message =
@@ -187,34 +192,6 @@ impl Binder<'_> {
         set.retain(|it| !table.columns[it.0].generated);
         set.sort_by_key(|it| it.0);
         Ok(set)
-    }
-
-    /// The array that `SET column[subscripts] = value` leaves.
-    fn set_element(
-        &mut self,
-        array: Expr,
-        target: &ast::TargetColumn<'_>,
-        value: Option<Expr>,
-    ) -> Result<Expr> {
-        let (name, at) = (target.name.text, target.name.pos);
-        self.count_range_items(1)?;
-        let value =
-            value.ok_or_else(|| not_allowed("cannot set an array element to DEFAULT", at))?;
-        let element = super::expr::element_of(array.ty, at)?;
-        let subscripts = target.subscripts.iter().map(|subscript| match subscript {
-            ast::Subscript::Index(index) => self.subscript(index),
-            ast::Subscript::Slice(..) => {
-                Err(Error::unsupported("assigning to a slice of an array").at(at))
-            }
-        });
-        let subscripts = subscripts.collect::<Result<_>>()?;
-        let value = self.assign_or(value, element, array.typmod, |found| {
-            let message = format!(
-                "subscripted assignment to \"{name}\" requires type {element} but expression is of type {found}"
-            );
-            fail(SqlState::DATATYPE_MISMATCH, message, at).hint("You will need to rewrite or cast the expression.")
-        })?;
-        Ok(super::parts::with_element(array, subscripts, value))
     }
 
     fn new_value(&mut self, column: &Column, value: Option<Expr>) -> Result<Expr> {

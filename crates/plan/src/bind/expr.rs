@@ -1,7 +1,5 @@
 //! Binding expressions: the dispatch, and the forms that are neither calls nor comparisons.
 
-use std::sync::Arc;
-
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_syntax::ast::{self, ExprKind as K, LiteralKind};
 use plimsoll_types::{Type, Typmod, Value};
@@ -15,7 +13,6 @@ use crate::{Expr, LiftedLiteral, Op, Parameters, Test, walk::NOWHERE};
 
 /// The most parameters that the protocol can carry.
 const MAX_PARAMETERS: u32 = 65_535;
-const MAX_DIMENSIONS: usize = 6;
 
 impl Binder<'_> {
     pub(crate) fn expr(&mut self, expr: &ast::Expr<'_>) -> Result<Expr> {
@@ -87,6 +84,7 @@ impl Binder<'_> {
             K::Grouping(args) => self.grouping(args, at),
             K::SessionValue(value, precision) => self.session_value(value, precision, at),
             K::MergeAction => self.merge_action(at),
+            K::Json(call) => self.json_call(call, at),
         }
     }
 
@@ -100,7 +98,8 @@ impl Binder<'_> {
         self.work.spend(text.len())?;
         let expr = match (literal.kind(), literal.integer()) {
             (LiteralKind::BitString, _) => {
-                return Err(super::located(Error::unsupported("type bit"), at));
+                let digits = Expr::constant(Value::text(text), Type::UNKNOWN).at(at);
+                return self.implicit(digits, Type::BIT);
             }
             (LiteralKind::String, _) => Expr::constant(Value::text(text), Type::UNKNOWN),
             (LiteralKind::Int4, Some(value)) => Expr::constant(Value::Int(value), Type::INT4),
@@ -171,25 +170,7 @@ impl Binder<'_> {
             return Ok(self.condition(operand, &construct)?.is(chosen).at(at));
         }
         let operand = self.expr(operand)?;
-        if operand.ty != Type::RECORD || operand.is_null() {
-            return Ok(operand.is(chosen).at(at));
-        }
-        let Some((_, fields)) = fields_of(operand) else {
-            return Err(Error::unsupported("testing a computed record for NULL").at(at));
-        };
-        Ok(Expr::and(fields.into_iter().map(|field| field.is(chosen)).collect()).at(at))
-    }
-
-    /// The fields of a row constructor, with each `table.*` expanded.
-    pub(super) fn row_fields(&mut self, fields: &[ast::Expr<'_>]) -> Result<Vec<Expr>> {
-        let mut bound = Vec::new();
-        for field in fields {
-            match self.expansion(field)? {
-                Some(columns) => bound.extend(columns.into_iter().map(|column| column.value)),
-                None => bound.push(self.expr(field)?),
-            }
-        }
-        Ok(bound)
+        Ok(self.null_test(operand, chosen).at(at))
     }
 
     /// The columns that an item of a list stands for, if it ends in `*`.
@@ -199,82 +180,9 @@ impl Binder<'_> {
     ) -> Result<Option<Vec<super::scope::ItemColumn>>> {
         match expr.kind {
             K::Star(table) => self.star(table, expr.pos).map(Some),
-            K::Field(record, None) => {
-                let record = self.expr(record)?;
-                let (names, values) = known_fields(record, "*", expr.pos)?;
-                let column = |(name, value): (&String, _)| super::scope::ItemColumn {
-                    name: name.clone(),
-                    value,
-                    origin: None,
-                };
-                Ok(Some(names.iter().zip(values).map(column).collect()))
-            }
+            K::Field(record, None) => self.all_fields(record, expr.pos).map(Some),
             _ => Ok(None),
         }
-    }
-
-    fn row(&mut self, fields: &[ast::Expr<'_>], at: u32) -> Result<Expr> {
-        let fields = self.row_fields(fields)?;
-        self.work.spend(fields.len() * 2 * size_of::<String>())?;
-        let names = (1..=fields.len()).map(|number| format!("f{number}")).collect();
-        let fields: Result<Vec<_>> = fields.into_iter().map(|it| self.typed(it)).collect();
-        Ok(Expr::new(Op::Row(names), fields?, Type::RECORD).at(at))
-    }
-
-    fn field(&mut self, record: &ast::Expr<'_>, name: &ast::Ident<'_>) -> Result<Expr> {
-        let record = self.expr(record)?;
-        let at = record.start();
-        let (names, mut values) = known_fields(record, name, at)?;
-        match names.iter().position(|it| it == name.text) {
-            Some(found) => Ok(values.swap_remove(found)),
-            None => {
-                let message = format!("could not identify column \"{name}\" in record data type");
-                Err(fail(SqlState::UNDEFINED_COLUMN, message, at))
-            }
-        }
-    }
-
-    fn subscripted(&mut self, it: &ast::Subscripted<'_>) -> Result<Expr> {
-        let array = self.expr(&it.operand)?;
-        let at = array.start();
-        if let (Type::NAME, [ast::Subscript::Index(index)]) = (array.ty, it.subscripts) {
-            return Ok(super::parts::name_byte(array, self.subscript(index)?));
-        }
-        let element = element_of(array.ty, at)?;
-        if it.subscripts.len() > MAX_DIMENSIONS {
-            let message = format!(
-                "number of array dimensions ({}) exceeds the maximum allowed ({MAX_DIMENSIONS})",
-                it.subscripts.len()
-            );
-            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
-        }
-        let slice = it.subscripts.iter().any(|it| matches!(it, ast::Subscript::Slice(..)));
-        let typmod = array.typmod;
-        let mut args = vec![array];
-        for subscript in it.subscripts {
-            match *subscript {
-                ast::Subscript::Index(index) => {
-                    args.extend(slice.then(|| Expr::int4(1)));
-                    args.push(self.subscript(index)?);
-                }
-                ast::Subscript::Slice(lower, upper) => {
-                    for (bound, open) in [(lower, i32::MIN), (upper, i32::MAX)] {
-                        args.push(bound.map_or(Ok(Expr::int4(open)), |it| self.subscript(it))?);
-                    }
-                }
-            }
-        }
-        let (op, ty) =
-            if slice { (Op::Slice, array_of(element, at)?) } else { (Op::Subscript, element) };
-        Ok(Expr::new(op, args, ty).with_typmod(typmod))
-    }
-
-    pub(super) fn subscript(&mut self, index: &ast::Expr<'_>) -> Result<Expr> {
-        let index = self.expr(index)?;
-        let at = index.start();
-        self.assign_or(index, Type::INT4, Typmod::NONE, |_| {
-            fail(SqlState::DATATYPE_MISMATCH, "array subscript must have type integer", at)
-        })
     }
 
     /// `ARRAY[...]`. Under a cast to an array type, the cast applies to each element.
@@ -325,6 +233,9 @@ impl Binder<'_> {
         if let Some(constant) = self.stored_constant(operand, name, ty)? {
             return Ok(constant);
         }
+        if let Some(row) = self.cast_row(operand, ty, at)? {
+            return Ok(row);
+        }
         match operand.kind {
             K::Array(elements) if ty.is_array() => {
                 self.array(elements, Some((ty, typmod)), operand.pos)
@@ -333,34 +244,6 @@ impl Binder<'_> {
                 let operand = self.expr(operand)?;
                 self.cast(operand, ty, typmod, at)
             }
-        }
-    }
-
-    /// Refuses `function` if a collation that knows only ASCII's letters may apply to it: all our
-    /// functions follow Unicode's case rules.
-    pub(super) fn check_collation(&self, function: &str, at: u32) -> Result<()> {
-        const CASE_AWARE: [&str; 8] =
-            ["upper", "lower", "initcap", "casefold", "~~*", "!~~*", "~*", "!~*"];
-        if self.names_ascii_collation && CASE_AWARE.contains(&function) {
-            return Err(Error::unsupported("letter case under the collation \"C\"").at(at));
-        }
-        Ok(())
-    }
-
-    /// Every collation that exists here sorts by code point, so naming one changes no order.
-    fn collate(&mut self, operand: &ast::Expr<'_>, name: &ast::Name<'_>, at: u32) -> Result<Expr> {
-        let operand = self.expr(operand)?;
-        if !operand.ty.is_collatable() && operand.ty != Type::UNKNOWN {
-            let message = format!("collations are not supported by type {}", operand.ty);
-            return Err(fail(SqlState::DATATYPE_MISMATCH, message, at));
-        }
-        match name.name {
-            "default" | "pg_c_utf8" | "C.utf8" => Ok(operand),
-            "C" | "POSIX" | "ucs_basic" => {
-                self.names_ascii_collation = true;
-                Ok(operand)
-            }
-            _ => Err(Error::unsupported(format_args!("collation \"{name}\"")).at(at)),
         }
     }
 
@@ -428,41 +311,4 @@ impl Binder<'_> {
             )),
         }
     }
-}
-
-/// The type that a subscript gives.
-pub(super) fn element_of(ty: Type, at: u32) -> Result<Type> {
-    if ty == Type::JSONB {
-        return Err(Error::unsupported("subscripting jsonb").at(at));
-    }
-    ty.element().ok_or_else(|| {
-        let message =
-            format!("cannot subscript type {ty} because it does not support subscripting");
-        fail(SqlState::DATATYPE_MISMATCH, message, at)
-    })
-}
-
-/// The fields of a row constructor or a whole-row reference.
-fn fields_of(mut record: Expr) -> Option<(Arc<[String]>, Vec<Expr>)> {
-    // An outer join's missing row is NULL as a whole, and so is each of its columns.
-    if let (Op::Case, [_, row, _], NOWHERE) = (&record.op, &mut *record.args, record.position) {
-        record = row.take();
-    }
-    if let Op::Row(names) = record.op { Some((names, record.args.into_vec())) } else { None }
-}
-
-fn known_fields(record: Expr, name: &str, at: u32) -> Result<(Arc<[String]>, Vec<Expr>)> {
-    let ty = record.ty;
-    fields_of(record).ok_or_else(|| match ty {
-        Type::RECORD => Error::unsupported("selecting a field of a computed record").at(at),
-        _ if name == "*" => {
-            fail(SqlState::WRONG_OBJECT_TYPE, format!("type {ty} is not composite"), NOWHERE)
-        }
-        _ => {
-            let message = format!(
-                "column notation .{name} applied to type {ty}, which is not a composite type"
-            );
-            fail(SqlState::WRONG_OBJECT_TYPE, message, at)
-        }
-    })
 }

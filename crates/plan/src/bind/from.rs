@@ -12,7 +12,7 @@ use super::{
     scope::{Item, ItemColumn, ItemKind, Sight},
 };
 use crate::{
-    Assignment, Expr, JoinKind, SetCall, Spelling,
+    Assignment, Expr, JoinKind, SetCall,
     logical::{Rel, Step},
 };
 
@@ -182,9 +182,6 @@ impl Binder<'_> {
         calls: &mut Calls,
     ) -> Result<()> {
         let (at, name) = (function.call.pos, column_name(&function.call));
-        if !function.columns.is_empty() {
-            return Err(Error::unsupported("a column definition list").at(at));
-        }
         let mut values = Vec::new();
         match function.call.kind {
             K::Call(call) if call.over.is_none() => {
@@ -202,12 +199,27 @@ impl Binder<'_> {
                         return Err(fail(SqlState::GROUPING_ERROR, message, at));
                     }
                     refuse_aggregate_syntax(call, at)?;
+                    let fields = self.record_columns(&resolved, function)?;
                     if !resolved.function.returns_set() {
-                        let value = resolved.into_call(Spelling::Plain, at);
-                        match own {
-                            [] | [_] => values.push((own.first().map(|it| it.0.to_owned()), value)),
-                            _ => values.extend(self.spread(value, own, &mut calls.values)?),
+                        if fields.is_some() || own.len() > 1 {
+                            values.extend(self.spread(resolved, fields, &mut calls.values, at)?);
+                        } else {
+                            let value = self.collated_call(
+                                resolved.function,
+                                resolved.args,
+                                resolved.ty,
+                                at,
+                            )?;
+                            values.push((own.first().map(|it| it.0.to_owned()), value));
                         }
+                        continue;
+                    } else if let Some(fields) = fields {
+                        let set = self.set_of_records(resolved, &fields)?;
+                        for (it, &slot) in fields.iter().zip(&set.columns) {
+                            let value = self.work.read(slot).with_typmod(it.typmod);
+                            calls.columns.push((Some(it.name.clone()), name.to_owned(), value));
+                        }
+                        calls.sets.push(set);
                         continue;
                     }
                     let set = self.new_set_call(resolved)?;
@@ -217,6 +229,9 @@ impl Binder<'_> {
                     }
                     calls.sets.push(set);
                 }
+            }
+            _ if !function.columns.is_empty() => {
+                return Err(Error::unsupported("a column definition list for this").at(at));
             }
             _ => {
                 let value = self.expr(&function.call)?;
@@ -229,20 +244,6 @@ impl Binder<'_> {
             calls.columns.push((own, name.to_owned(), self.work.read(slot).with_typmod(typmod)));
         }
         Ok(())
-    }
-
-    /// Computes a record once, and gives its fields.
-    fn spread(
-        &mut self,
-        record: Expr,
-        fields: &[(&str, Type)],
-        assignments: &mut Vec<Assignment>,
-    ) -> Result<Vec<(Option<String>, Expr)>> {
-        let slot = self.work.assign(record, assignments)?;
-        let field = |(index, &(name, ty)): (usize, &(&str, Type))| {
-            (Some(name.to_owned()), super::parts::field(self.work.read(slot), index, ty))
-        };
-        Ok(fields.iter().enumerate().map(field).collect())
     }
 }
 

@@ -41,9 +41,10 @@ impl<'t> Destination<'t> {
         let (mut columns, mut refusal) = (Vec::new(), None);
         for column in listed {
             let position = target_column(written, column)?;
-            if !column.subscripts.is_empty() {
+
+            if !column.subscripts.is_empty() || column.field.is_some() {
                 return Err(
-                    Error::unsupported("inserting into part of an array").at(column.name.pos)
+                    Error::unsupported("inserting into part of a column").at(column.name.pos)
                 );
             }
             if columns.iter().any(|&(earlier, _)| earlier == position) {

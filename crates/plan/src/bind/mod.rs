@@ -10,11 +10,13 @@
 mod absent;
 mod call;
 mod coerce;
+mod collate;
 mod compare;
 mod conflict;
 mod cte;
 mod dml;
 mod expr;
+mod form;
 mod from;
 mod group;
 mod grouping_sets;
@@ -22,12 +24,15 @@ mod inline;
 mod insert;
 mod instants;
 mod join;
+mod json;
 mod lock;
 mod merge;
 mod name;
 mod ordered_set;
 mod parts;
+mod provenance;
 mod query;
+mod record;
 mod relation;
 mod sample;
 mod scope;
@@ -49,7 +54,9 @@ use plimsoll_syntax::ast;
 use plimsoll_types::{Type, Typmod};
 
 use self::scope::Level;
-pub(crate) use self::{scope::Clause, target::Writes, type_name::BY_ID};
+pub(crate) use self::{
+    form::HOLE, provenance::Provenance, scope::Clause, target::Writes, type_name::BY_ID,
+};
 use crate::{
     Command, Expr, LiftedLiteral, LockStrength, Parameters, Planner, RelationUse, ResultColumn,
     RowMark, Slot, logical::Rel, walk::NOWHERE, workspace::Workspace,
@@ -68,8 +75,7 @@ pub(crate) struct Binder<'a> {
     untyped: HashMap<u32, u32>,
     /// Positive while binding text from the catalog, whose positions mean nothing to the client.
     stored_depth: usize,
-    /// The statement has said `COLLATE "C"`, or its like, so far.
-    names_ascii_collation: bool,
+
     /// The view whose text is being bound.
     view: Option<Arc<View>>,
     /// While a view is being defined: the source and column that each slot reads.
@@ -161,7 +167,7 @@ impl<'a> Binder<'a> {
             parameters,
             untyped: HashMap::new(),
             stored_depth: 0,
-            names_ascii_collation: false,
+
             view: None,
             source_columns: None,
             range_items: 0,

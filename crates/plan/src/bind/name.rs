@@ -21,6 +21,9 @@ pub(super) fn column_name<'a>(mut expr: &ast::Expr<'a>) -> &'a str {
             K::Array(_) | K::ArrayQuery(_) => return "array",
             K::Row { .. } => return "row",
             K::MergeAction => return "merge_action",
+            K::Json(call) if !matches!(call.function, ast::JsonFunction::Is(_)) => {
+                return call.function.name();
+            }
             K::Subquery(query) => match first_item(query) {
                 Some(ast::SelectItem { alias: Some(alias), .. }) => return alias,
                 Some(item) => {

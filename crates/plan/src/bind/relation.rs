@@ -142,7 +142,7 @@ impl Binder<'_> {
     pub(super) fn table_item(&mut self, table: &Arc<Table>, alias: &str) -> Result<(Scan, Item)> {
         let mut columns = Vec::new();
         for (id, column) in table.live_columns() {
-            columns.push((id.index(), self.work.new_slot(column.ty)?));
+            columns.push((id.index(), self.column_slot(column)?));
         }
         let system = self.system_slots()?;
         let mut item = row_item(table, alias, columns.iter().copied());

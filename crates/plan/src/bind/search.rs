@@ -98,7 +98,7 @@ impl Binder<'_> {
                     let number = |value| Expr::constant(Value::Int(value), Type::INT8);
                     let depth = match before {
                         Some(before) => {
-                            let depth = super::parts::field(before, 0, Type::INT8);
+                            let depth = super::record::field(before, 0, Type::INT8);
                             self.operator("+", vec![depth, number(1)], NOWHERE)?
                         }
                         None => number(0),

@@ -109,6 +109,7 @@ impl Binder<'_> {
                 false => Default::default(),
             };
             let output = Output::new(a.column.name.clone(), self.work.new_slot(ty)?, ty, typmod);
+            self.work.note_values(output.column.slot, &pair)?;
             columns.push(Output { position: a.position, ..output });
         }
         Ok(columns)

@@ -36,8 +36,7 @@ fn positions(columns: &[ColumnId]) -> Vec<usize> {
 impl Binder<'_> {
     /// A slot for each column of `table`, dropped or not.
     pub(crate) fn row_slots(&mut self, table: &Table) -> Result<Vec<(usize, Slot)>> {
-        let slot =
-            |(position, column): (usize, &Column)| Ok((position, self.work.new_slot(column.ty)?));
+        let slot = |(position, column): (usize, &Column)| Ok((position, self.column_slot(column)?));
         table.columns.iter().enumerate().map(slot).collect()
     }
 

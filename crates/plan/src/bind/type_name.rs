@@ -9,7 +9,7 @@ use plimsoll_syntax::ast::{self, ExprKind as K};
 use plimsoll_types::{self as types, Call, Datum, Type, Typmod};
 
 use super::{Binder, fail};
-use crate::Expr;
+use crate::{Expr, Source, TableLock};
 
 /// No schema can have this name.
 pub(crate) const BY_ID: &str = "pg_stored";
@@ -46,8 +46,34 @@ impl Binder<'_> {
         {
             return Ok(found.array());
         }
+        if built_in.is_ok()
+            && let Some(found) = self.row_type(name)?
+        {
+            return Ok(Some(found));
+        }
         name.schema.map_or(Ok(()), |schema| self.require_schema(schema, name.pos))?;
         built_in
+    }
+
+    /// The type of the rows of a table or a view, which only a statement may name: they can change.
+    fn row_type(&mut self, name: &ast::Name<'_>) -> Result<Option<Type>> {
+        use super::Clause::{Check, Default, Generated, IndexKey, IndexPredicate};
+        let found =
+            self.work.planner.schema.relation(name.schema, name.name, TableLock::AccessShare)?;
+        let Some(Source::Stored(relation)) = found else { return Ok(None) };
+        if relation.columns().is_none() {
+            return Ok(None);
+        } else if self.defines_view()
+            || self.stored_depth > 0
+            || matches!(
+                self.level().clause,
+                Default | Generated | Check | IndexKey | IndexPredicate
+            )
+        {
+            return Err(Error::unsupported("the type of a table's rows in a definition"));
+        }
+        self.depend(relation.oid(), TableLock::AccessShare, None)?;
+        Ok(Some(Type::row_of(relation.oid())))
     }
 
     fn user_type(&mut self, name: &ast::Name<'_>) -> Result<Option<Type>> {

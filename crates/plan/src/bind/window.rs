@@ -273,6 +273,7 @@ impl Binder<'_> {
         self.count_range_items(1)?;
         self.work.spend(2 * size_of::<PendingWindow>())?;
         new.call.output = self.work.new_slot(ty)?;
+        self.work.note_values(new.call.output, &new.call.args)?;
         let value = Expr::slot(new.call.output, ty).at(at);
         self.level().windows.push(new);
         Ok(value)

@@ -85,6 +85,7 @@ pub enum ExprKind<'a> {
     /// CURRENT_TIMESTAMP and its kin, with the precision if one was given.
     SessionValue(SessionValue, Option<i32>),
     MergeAction,
+    Json(&'a super::JsonCall<'a>),
 }
 
 /// A literal token. As in PostgreSQL, minus signs before a number are part of it.

@@ -11,6 +11,7 @@ mod access;
 mod ddl;
 mod dml;
 mod expr;
+mod json;
 mod query;
 mod utility;
 
@@ -20,6 +21,7 @@ pub use access::*;
 pub use ddl::*;
 pub use dml::*;
 pub use expr::*;
+pub use json::*;
 pub use query::*;
 pub use utility::*;
 

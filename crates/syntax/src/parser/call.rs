@@ -9,7 +9,7 @@ use crate::ast::{
     Window,
 };
 
-fn plain_call<'a>(name: Name<'a>, args: &'a [Expr<'a>]) -> Call<'a> {
+pub(super) fn plain_call<'a>(name: Name<'a>, args: &'a [Expr<'a>]) -> Call<'a> {
     Call {
         name,
         args,
@@ -120,7 +120,7 @@ impl<'a> Parser<'a> {
         Ok(Expr { kind, pos: name.pos })
     }
 
-    fn aggregate_clauses(&mut self, call: &mut Call<'a>) -> Result<()> {
+    pub(super) fn aggregate_clauses(&mut self, call: &mut Call<'a>) -> Result<()> {
         let pos = self.pos();
         if self.clause("within group ( order by")? {
             let keys = self.list(Self::sort_key)?;

@@ -219,7 +219,7 @@ impl<'a> Parser<'a> {
 
     fn is_test(&mut self, left: Expr<'a>, context: Context) -> Result<ExprKind<'a>> {
         let operand = self.alloc(left)?;
-        let keyword = self.advance().key;
+        let (pos, keyword) = (self.pos(), self.advance().key);
         if keyword != "is" {
             return Ok(ExprKind::Is { operand, test: IsTest::Null, negated: keyword == "notnull" });
         }
@@ -228,9 +228,11 @@ impl<'a> Parser<'a> {
             let right = self.right_operand(Level::Is, context)?;
             return Ok(ExprKind::Distinct { left: operand, right: self.alloc(right)?, negated });
         }
-        self.refuse_any("IS ", &["document", "json", "normalized", "nfc", "nfd", "nfkc", "nfkd"])?;
+        self.refuse("document", "IS DOCUMENT")?;
         if context == Context::BeforeKeyword {
             return Err(self.unexpected());
+        } else if let Some(kind) = self.is_of_form(left, pos)? {
+            return Ok(if negated { ExprKind::Not(self.alloc(Expr { kind, pos })?) } else { kind });
         }
         let test = self.one_of(&[
             ("null", IsTest::Null),

@@ -14,6 +14,7 @@ mod create;
 mod dml;
 mod expr;
 mod from;
+mod json;
 mod names;
 mod objects;
 mod primary;

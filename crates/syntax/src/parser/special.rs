@@ -5,6 +5,9 @@ use plimsoll_base::Result;
 use super::Parser;
 use crate::ast::{Expr, ExprKind, Name, SessionValue, TypeName};
 
+const NORMAL_FORMS: [(&str, &str); 4] =
+    [("nfc", "NFC"), ("nfd", "NFD"), ("nfkc", "NFKC"), ("nfkd", "NFKD")];
+
 fn session_value(keyword: &str) -> Option<SessionValue> {
     Some(match keyword {
         "current_date" => SessionValue::CurrentDate,
@@ -44,7 +47,9 @@ impl<'a> Parser<'a> {
             return Ok(None);
         }
         let (keyword, pos) = (self.token.key, self.pos());
-        if keyword.starts_with("xml") || keyword.starts_with("json") && keyword != "json_object" {
+        if keyword.starts_with("json") {
+            return self.json_function().map(Some);
+        } else if keyword.starts_with("xml") {
             return Err(self.unsupported(keyword.to_uppercase()));
         }
         self.refuse("treat", "TREAT")?;
@@ -128,8 +133,7 @@ impl<'a> Parser<'a> {
 
     fn normalize(&mut self, pos: u32) -> Result<ExprKind<'a>> {
         let text = self.expr()?;
-        let forms = [("nfc", "NFC"), ("nfd", "NFD"), ("nfkc", "NFKC"), ("nfkd", "NFKD")];
-        match self.after_clause(",", |p| p.one_of(&forms))? {
+        match self.after_clause(",", |p| p.one_of(&NORMAL_FORMS))? {
             Some(form) => {
                 let form = Expr { kind: ExprKind::Word(form), pos };
                 self.system_call("normalize", &[text, form], true, pos)
@@ -138,12 +142,26 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// SUBSTRING, OVERLAY and JSON_OBJECT, which may also be called as any function is.
-    fn keyword_or_plain_arguments(&mut self, name: &'a str, pos: u32) -> Result<ExprKind<'a>> {
-        let json = name == "json_object";
-        if json && matches!(self.token.key, ")" | "returning") {
-            return Err(self.unsupported("the JSON_OBJECT constructor"));
+    /// JSON or NORMALIZED, if one of them comes next after `operand IS [NOT]`.
+    pub(super) fn is_of_form(
+        &mut self,
+        operand: Expr<'a>,
+        pos: u32,
+    ) -> Result<Option<ExprKind<'a>>> {
+        if self.eat("json") {
+            return self.is_json(operand).map(Some);
         }
+        let form = self.maybe_one_of(&NORMAL_FORMS)?;
+        if form.is_none() && !self.at("normalized") {
+            return Ok(None);
+        }
+        self.expect("normalized")?;
+        let form = Expr { kind: ExprKind::Word(form.unwrap_or("NFC")), pos };
+        self.system_call("is_normalized", &[operand, form], true, pos).map(Some)
+    }
+
+    /// SUBSTRING and OVERLAY, which may also be called as any function is.
+    fn keyword_or_plain_arguments(&mut self, name: &'a str, pos: u32) -> Result<ExprKind<'a>> {
         if self.at(")") {
             return self.simple_call(Name::bare(name, pos), &[]);
         }
@@ -151,9 +169,6 @@ impl<'a> Parser<'a> {
         let mut args = self.scratch();
         args.push(first)?;
         match (name, self.token.key) {
-            (_, ":" | "value") if json => {
-                return Err(self.unsupported("the JSON_OBJECT constructor"));
-            }
             ("substring", "from") => {
                 args.push(self.expr_after("from")?)?;
                 args.extend_from_slice(self.after_clause("for", Self::expr)?.as_slice())?;

@@ -15,7 +15,7 @@ mod subscript;
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::{Arena, Buffer};
 
-pub use subscript::{assign, slice, subscript};
+pub use subscript::{assign, assign_slice, slice, subscript};
 
 use crate::errors::MAX_VALUE;
 use crate::row::{chunk, get_fixed, put_fixed};

@@ -9,10 +9,14 @@ use super::{Array, Dim, EMPTY, MAX_DIMS, build_shaped, subscript_error, too_many
 use crate::point::coordinates;
 use crate::{Datum, Type};
 
-/// `value[subscripts]`, where `ty` is an array type or `point`. NULL if any of them is, or if
+/// `value[subscripts]`, where `ty` is an array type, `point` or `jsonb`. NULL if any of them is, or if
 /// there is no such element.
 pub fn subscript<'a>(ty: Type, value: Datum<'a>, subscripts: &[Datum<'_>]) -> Result<Datum<'a>> {
-    if value.is_null() || subscripts.len() > MAX_DIMS || subscripts.iter().any(|at| at.is_null()) {
+    if value.is_null() || subscripts.contains(&Datum::Null) {
+        return Ok(Datum::Null);
+    } else if ty == Type::JSONB {
+        return Ok(crate::json::subscript::get(value, subscripts));
+    } else if subscripts.len() > MAX_DIMS {
         return Ok(Datum::Null);
     }
     let Some(element) = ty.element() else {
@@ -73,9 +77,12 @@ pub fn assign<'a>(
     subscripts: &[Datum<'_>],
     new: Datum<'_>,
 ) -> Result<Datum<'a>> {
-    if subscripts.iter().any(|at| at.is_null()) {
-        let message = "array subscript in assignment must not be null";
-        return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, message));
+    if ty == Type::JSONB {
+        return crate::json::subscript::assign(arena, value, subscripts, new);
+    }
+    refuse_null(subscripts)?;
+    if ty == Type::POINT {
+        return assign_coordinate(arena, value, subscripts, new);
     }
     let element = element_of(ty)?;
     let at: Vec<i64> = subscripts.iter().map(|at| at.int()).collect();
@@ -102,6 +109,103 @@ pub fn assign<'a>(
         repeat_n(Datum::Null, before).chain(array.iter()).chain(std::iter::repeat(Datum::Null));
     let values =
         padded.enumerate().map(|(position, old)| if position == target { new } else { old });
+    build_shaped(arena, element, &dims, values)
+}
+
+fn refuse_null(subscripts: &[Datum<'_>]) -> Result<()> {
+    if subscripts.contains(&Datum::Null) {
+        let message = "array subscript in assignment must not be null";
+        return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, message));
+    }
+    Ok(())
+}
+
+fn assign_coordinate<'a>(
+    arena: &'a Arena,
+    point: Datum<'_>,
+    subscripts: &[Datum<'_>],
+    new: Datum<'_>,
+) -> Result<Datum<'a>> {
+    let axis = match subscripts {
+        _ if point.is_null() || new.is_null() => return point.copy_to(arena),
+        [Datum::Int(axis @ 0..=1)] => *axis as usize,
+        [_] => return Err(subscript_error("array subscript out of range")),
+        _ => return Err(subscript_error("wrong number of array subscripts")),
+    };
+    let mut both = coordinates(point);
+    both[axis] = new.float();
+    Ok(Datum::Bytes(arena.copy_slice(both.map(f64::to_le_bytes).as_flattened())?))
+}
+
+/// `value` after `SET value[lower:upper]... = new`. The bounds come in pairs, and one that was left
+/// out is `i32::MIN` or `i32::MAX`. An array of one dimension grows to reach them.
+pub fn assign_slice<'a>(
+    arena: &'a Arena,
+    ty: Type,
+    value: Datum<'_>,
+    bounds: &[Datum<'_>],
+    new: Datum<'_>,
+) -> Result<Datum<'a>> {
+    refuse_null(bounds)?;
+    if new.is_null() {
+        return value.copy_to(arena);
+    }
+    let element = element_of(ty)?;
+    let (old, new) = (
+        Array::parse(element, value.non_null().unwrap_or(EMPTY).bytes())?,
+        Array::parse(element, new.bytes())?,
+    );
+    if !old.is_empty() && bounds.len() / 2 > old.dims().len() {
+        return Err(subscript_error("wrong number of array subscripts"));
+    }
+    let mut part = Vec::new();
+    for axis in 0..old.dims().len().max(bounds.len() / 2) {
+        let given = |side: usize, open: i32| {
+            bounds.get(2 * axis + side).map(|it| it.int()).filter(|&it| it != open.into())
+        };
+        let dim = old.dims().get(axis);
+        let lower = given(0, i32::MIN).or(dim.map(|it| it.lower.into()));
+        let (Some(lower), Some(upper)) = (lower, given(1, i32::MAX).or(dim.map(|it| it.upper())))
+        else {
+            return Err(subscript_error("array slice subscript must provide both boundaries").detail(
+                "When assigning to a slice of an empty array value, slice boundaries must be fully specified.",
+            ));
+        };
+        if lower > upper {
+            return Err(subscript_error("upper bound cannot be less than lower bound"));
+        }
+        part.push(Dim {
+            len: (upper - lower + 1).try_into().map_err(|_| too_many_elements())?,
+            lower: lower as i32,
+        });
+    }
+    let mut dims = if old.is_empty() { part.clone() } else { old.dims().to_vec() };
+    if let ([whole], [part]) = (&mut dims[..], &part[..]) {
+        let lower = whole.lower.min(part.lower);
+        let len = whole.upper().max(part.upper()) - i64::from(lower) + 1;
+        *whole = Dim { len: len.try_into().map_err(|_| too_many_elements())?, lower };
+    }
+    if dims
+        .iter()
+        .zip(&part)
+        .any(|(whole, part)| part.lower < whole.lower || part.upper() > whole.upper())
+    {
+        return Err(subscript_error("array subscript out of range"));
+    } else if new.len() < super::checked_count(&part)? {
+        return Err(subscript_error("source array too small"));
+    }
+    let lies_in = |shape: &[Dim], mut position: usize| {
+        !shape.is_empty()
+            && dims.iter().zip(shape).rev().all(|(whole, dim)| {
+                let subscript = i64::from(whole.lower) + (position % whole.len as usize) as i64;
+                position /= whole.len as usize;
+                (i64::from(dim.lower)..=dim.upper()).contains(&subscript)
+            })
+    };
+    let values = (0..).scan((old.iter(), new.iter()), |(olds, news), position| {
+        let kept = if lies_in(old.dims(), position) { olds.next() } else { None };
+        Some(if lies_in(&part, position) { news.next() } else { kept }.into())
+    });
     build_shaped(arena, element, &dims, values)
 }
 

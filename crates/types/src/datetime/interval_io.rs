@@ -7,21 +7,28 @@ use super::interval::Interval;
 use super::io::{write_fraction, write_time};
 use super::lex::{self, Fault, Parsed, Shape, number, split_fraction};
 use super::units::Unit;
-use super::{DAY, SECOND, clock};
+use super::{DAY, IntervalStyle, SECOND, clock, styles};
 use crate::Typmod;
 use crate::integer::split_sign;
 use crate::io::Codec;
 use crate::names::{interval_field as field, interval_typmod};
 
 pub(crate) const CODEC: Codec = Codec {
-    input: |call, _, typmod, text| parse(text, typmod)?.to_datum(call.arena),
+    input: |call, _, typmod, text| {
+        let standard = call.context.locals().interval_style.get() == IntervalStyle::Standard;
+        parse(text, typmod, standard)?.to_datum(call.arena)
+    },
     output: |context, _, value, out| {
         let interval = Interval::from_datum(value);
         match interval.infinite_sign() {
             1 => out.extend_from_slice(b"infinity"),
             -1 => out.extend_from_slice(b"-infinity"),
-            _ if context.locals().iso_intervals.get() => write_iso(interval, out),
-            _ => write_postgres(interval, out),
+            _ => match context.locals().interval_style.get() {
+                IntervalStyle::Postgres => write_postgres(interval, out),
+                IntervalStyle::Iso => write_iso(interval, out),
+                IntervalStyle::Verbose => styles::write_verbose(interval, out),
+                IntervalStyle::Standard => styles::write_standard(interval, out),
+            },
         }
     },
     receive: |call, _, wire| {
@@ -80,13 +87,13 @@ fn write_iso(interval: Interval, out: &mut Buffer) -> Result<()> {
     Ok(())
 }
 
-fn parse(text: &str, typmod: Typmod) -> Result<Interval> {
+fn parse(text: &str, typmod: Typmod, standard: bool) -> Result<Interval> {
     let fields = if typmod.is_none() { field::ALL } else { interval_typmod(typmod).0 };
     let read = || match (lex::normalise(text)?.as_str(), text.strip_prefix('P')) {
         ("infinity" | "+infinity", _) => Ok(Interval::infinity(1)),
         ("-infinity", _) => Ok(Interval::infinity(-1)),
         (_, Some(iso)) => parse_iso(iso)?.finish(),
-        (words, None) => parse_words(words, fields)?.finish(),
+        (words, None) => parse_words(words, fields, standard)?.finish(),
     };
     read().map_err(|fault| match fault {
         Fault::Field => Fault::IntervalField.report("interval", text),
@@ -146,7 +153,7 @@ impl Sum {
 }
 
 /// Reads from the right, so that each number's unit is known by the time it is reached.
-fn parse_words(text: &str, range: i32) -> Parsed<Sum> {
+fn parse_words(text: &str, range: i32, standard: bool) -> Parsed<Sum> {
     let mut fields =
         lex::fields(text, |word| matches!(word, "d" | "h" | "m" | "s" | "y" | "mon" | "dec"))?;
     let ago = fields.pop_if(|(_, word)| *word == "ago").is_some();
@@ -155,6 +162,9 @@ fn parse_words(text: &str, range: i32) -> Parsed<Sum> {
     {
         return Err(Fault::Syntax);
     }
+    // In the standard, a minus at the start covers all parts, unless another has a sign.
+    let all_negative =
+        standard && text.starts_with('-') && fields.iter().skip(1).all(|it| it.0 != Shape::Signed);
     let last = [
         (field::SECOND, Unit::Second),
         (field::MINUTE, Unit::Minute),
@@ -173,7 +183,7 @@ fn parse_words(text: &str, range: i32) -> Parsed<Sum> {
             continue;
         }
         let (negative, text) = split_sign(text);
-        let sign = if negative { -1 } else { 1 };
+        let sign = if negative || all_negative { -1 } else { 1 };
         let given = if text.contains(':') {
             let time = lex::time(text, range == field::MINUTE | field::SECOND)?;
             // As in PostgreSQL, this replaces any fraction of a day written after it.

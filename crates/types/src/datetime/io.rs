@@ -89,6 +89,9 @@ pub(crate) fn write(
         (_, -1) => return out.extend_from_slice(b"-infinity"),
         _ => {}
     }
+    if style == Style::Sql && context.locals().date_style.get() != super::DateStyle::Iso {
+        return super::styles::write_moment(context.locals(), ty, value, out);
+    }
     let offset =
         if ty == Type::TIMESTAMPTZ { context.locals().zone.borrow().offset_at(value) } else { 0 };
     let (days, time) =

@@ -8,12 +8,16 @@ pub(crate) mod interval_io;
 pub(crate) mod io;
 mod lex;
 pub(crate) mod parse;
+mod styles;
+pub(crate) mod timetz;
 pub(crate) mod units;
 pub(crate) mod zone;
 
 use plimsoll_base::{Error, Result, SqlState};
 
 use crate::{Context, Type};
+
+pub(crate) use styles::{DateStyle, IntervalStyle};
 
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const MINUTE: i64 = 60 * SECOND;

@@ -22,7 +22,7 @@ pub(super) enum Moment {
     At { days: i64, time: i64, zone: Option<Zone> },
 }
 
-/// Reads a timestamp or a date, or with `time_only` a time, whose date then means nothing.
+/// Reads a timestamp or a date, or with `time_only` a time, whose date is today unless given.
 pub(super) fn moment(context: &dyn Context, text: &str, time_only: bool) -> Parsed<Moment> {
     let text = lex::normalise(text)?;
     let fields = lex::fields(&text, |word| {
@@ -41,8 +41,10 @@ pub(super) fn moment(context: &dyn Context, text: &str, time_only: bool) -> Pars
         Seen { year_first: context.locals().date_order.get() == DateOrder::Ymd, ..Seen::default() };
     seen.day_first = context.locals().date_order.get() == DateOrder::Dmy;
     let mut prefix = None;
+    let leads_a_time =
+        matches!(fields[..], [_, (Shape::Time, _), ..] | [_, .., (Shape::Joined, _)]);
     for (index, &(shape, field)) in fields.iter().enumerate() {
-        let may_be_date = !time_only || (index == 0 && fields.len() > 1 && shape == Shape::Joined);
+        let may_be_date = !time_only || (index == 0 && shape == Shape::Joined && leads_a_time);
         match (shape, prefix.take()) {
             (Shape::Word, None) if matches!(field, "t" | "j" | "jd" | "julian") => {
                 if field == "t" && !time_only && !seen.has_date() {
@@ -170,6 +172,17 @@ impl<'t> Seen<'t> {
         match word {
             "at" | "on" => Ok(()),
             "am" | "pm" => once(&mut self.afternoon, word == "pm"),
+            "dst" => match (&mut self.zone, self.abbreviation.take()) {
+                (Some(Zone::Fixed(offset)), _) => {
+                    *offset += 3600;
+                    Ok(())
+                }
+                _ => Err(Fault::Syntax),
+            },
+            "lmt" if !context.locals().zone.borrow().is_fixed() => once(
+                &mut self.zone,
+                Zone::Fixed(context.locals().zone.borrow().offset_at(i64::MIN)),
+            ),
             "ad" | "bc" => once(&mut self.before_christ, word == "bc"),
             "allballs" => self.set_time(0).and_then(|()| once(&mut self.zone, Zone::Fixed(0))),
             "now" => {
@@ -297,9 +310,15 @@ impl<'t> Seen<'t> {
         if if time_only { self.time.is_none() } else { !self.has_date() } {
             return Err(Fault::Syntax);
         }
-        let days = date.days() + self.day_of_year.map_or(0, |day| day - 1);
-        // The session's own zone has first claim on an abbreviation.
         let own = context.locals().zone.borrow();
+        let days = match (self.has_date(), &self.zone) {
+            (true, _) => date.days() + self.day_of_year.map_or(0, |day| day - 1),
+            // The offset of such a zone depends on the date.
+            (false, Some(zone)) if !zone.is_fixed() => return Err(Fault::Syntax),
+            (false, _) => split(own.to_local(context.transaction_time())).0,
+        };
+        // The session's own zone has first claim on an abbreviation.
+
         let is_own = self.abbreviation.zip(join(days, time)).is_some_and(|(word, local)| {
             own.abbreviation_at(own.to_utc(local)).eq_ignore_ascii_case(word)
         });

@@ -20,33 +20,45 @@ pub(crate) enum Zone {
 
 /// The abbreviations that mean one offset wherever they are used, in minutes.
 const ABBREVIATIONS: &[(i64, &str)] = &[
-    (0, "z zulu ut utc uct gmt wet"),
-    (60, "bst cet met mez wat wetdst"),
-    (120, "cest cetdst eet ist mest mesz metdst sast bdst"),
-    (180, "eat eest eetdst msk"),
-    (240, "msd"),
-    (300, "pkt"),
-    (345, "npt"),
-    (420, "ict"),
-    (480, "awst hkt pht sgt myt cct"),
-    (540, "jst kst"),
-    (570, "acst"),
-    (600, "aest"),
-    (630, "acdt"),
-    (660, "aedt"),
-    (720, "nzst nzt"),
-    (780, "nzdt"),
-    (-120, "brst"),
-    (-150, "ndt"),
-    (-180, "adt brt art"),
-    (-210, "nst"),
-    (-240, "ast edt"),
-    (-300, "cdt est cot pet"),
-    (-360, "cst mdt"),
-    (-420, "mst pdt"),
+    (-660, "nut"),
+    (-600, "ckt hst taht"),
+    (-570, "mart"),
+    (-540, "akst gamt"),
     (-480, "akdt pst"),
-    (-540, "akst"),
-    (-600, "hst"),
+    (-420, "mst pdt"),
+    (-360, "cst galt mdt"),
+    (-300, "act cdt cot easst east est pet"),
+    (-240, "amt ast bot edt gyt vet"),
+    (-210, "nft nst"),
+    (-180, "adt arst art bra brt clst clt fkst fkt gft pmst pyst pyt uyt wgt"),
+    (-150, "ndt"),
+    (-120, "brst fnt pmdt uyst wgst"),
+    (-60, "azot egt fnst"),
+    (0, "azost egst gmt uct ut utc wet z zulu"),
+    (60, "bst cet met mez wat wetdst"),
+    (120, "bdst cest cetdst eet ist mest mesz metdst sast"),
+    (180, "eat eest eetdst fet idt msk volt"),
+    (210, "irt"),
+    (240, "amst azst azt gest get msd mut ret sct"),
+    (270, "aft"),
+    (300, "mawt must mvt pkt tft tjt tmt uzt yekt"),
+    (330, "lkt"),
+    (345, "npt"),
+    (360, "almt bdt btt iot kgst kgt omsst omst pkst uzst xjt yekst"),
+    (390, "mmt"),
+    (420, "almst cxt davt ict krast krat novst novt wast"),
+    (480, "awst bnt bort cct hkt irkst irkt myt pht sgt ulat wadt"),
+    (525, "acwst"),
+    (540, "awsst jayt jst kst pwt ulast wdt yakst yakt"),
+    (570, "acst cast"),
+    (600, "aest chut ddut kdt ligt mpt pgt trut vlast vlat yapt"),
+    (630, "acdt acsst cadt lhst sadt"),
+    (660, "aedt aesst kost lhdt magst magt pont vut"),
+    (720, "anast anat fjt gilt mht nzst nzt petst pett tvt wakt wft"),
+    (765, "chast"),
+    (780, "fjst nzdt tkt tot"),
+    (825, "chadt"),
+    (840, "lint"),
 ];
 
 pub(crate) fn abbreviation_offset(word: &str) -> Option<i64> {
@@ -134,6 +146,12 @@ impl Zone {
             Self::Fixed(offset) | Self::Labelled(offset, _) => *offset,
             Self::Rules(rules) => rules.to_offset(instant(utc)).seconds().into(),
         }
+    }
+
+    /// Whether it has always had one offset.
+    pub fn is_fixed(&self) -> bool {
+        let Self::Rules(rules) = self else { return true };
+        rules.following(jiff::Timestamp::MIN).next().is_none()
     }
 
     pub fn abbreviation_at(&self, utc: i64) -> String {

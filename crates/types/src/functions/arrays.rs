@@ -79,6 +79,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         )
     })
     .optional(2),
+    scalar!("width_bucket"(ANYCOMPATIBLE, ANYCOMPATIBLEARRAY) -> INT4, bucket),
     rows!("unnest"(ANYARRAY) -> ANYELEMENT, unnest),
     rows!("generate_subscripts"(ANYARRAY, INT4, BOOL) -> INT4, |call, args| match (
         dim(call, args)?,
@@ -330,4 +331,28 @@ fn unnest(call: &Call<'_>, args: &[Datum<'_>]) -> Result<Box<dyn RowSource>> {
     let mut values = Collected::new(call, call.result);
     arg(call, args, 0)?.iter().try_for_each(|value| values.push(value))?;
     values.into_rows()
+}
+
+/// How many of the thresholds, which are sorted, are at most the value.
+fn bucket<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let thresholds = arg(call, args, 1)?;
+    let dim =
+        only_dim(&thresholds, || subscript_error("thresholds must be one-dimensional array"))?;
+    if thresholds.iter().any(Datum::is_null) {
+        return Err(Error::new(
+            SqlState::NULL_VALUE_NOT_ALLOWED,
+            "thresholds array must not contain NULLs",
+        ));
+    }
+    let (mut low, mut high) = (0, i64::from(dim.len));
+    while low < high {
+        let middle = (low + high) / 2;
+        match compare(call.arg_types[0], args[0], thresholds.get(&[i64::from(dim.lower) + middle]))?
+            .is_lt()
+        {
+            true => high = middle,
+            false => low = middle + 1,
+        }
+    }
+    Ok(low.into())
 }

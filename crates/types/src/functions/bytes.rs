@@ -24,6 +24,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
         args[1].int() as u64
     ) as i64)
         .into())),
+    scalar!("crc32"(BYTEA) -> INT8, |_, args| Ok(crc(args[0].bytes(), 0xEDB8_8320).into())),
+    scalar!("crc32c"(BYTEA) -> INT8, |_, args| Ok(crc(args[0].bytes(), 0x82F6_3B78).into())),
+    scalar!("hashint2"(INT2) -> INT4, hash_integer),
+    scalar!("hashint4"(INT4) -> INT4, hash_integer),
+    scalar!("hashint8"(INT8) -> INT4, hash_integer),
     scalar!("encode"(BYTEA, TEXT) -> TEXT, encode),
     scalar!("decode"(TEXT, TEXT) -> BYTEA, decode),
     scalar!("convert_to"(TEXT, NAME) -> BYTEA, |_, args| require_utf8(args[1]).map(|()| args[0]))
@@ -187,4 +192,16 @@ fn lookup3(bytes: &[u8], seed: u64) -> u64 {
         state[x] = (state[x] ^ state[y]).wrapping_sub(state[y].rotate_left(rotation));
     }
     u64::from(state[1]) << 32 | u64::from(state[2])
+}
+
+fn crc(bytes: &[u8], polynomial: u32) -> u32 {
+    let step = |sum: u32, _| sum >> 1 ^ ((sum & 1) * polynomial);
+    !bytes.iter().fold(!0, |sum, &byte| (0..8).fold(sum ^ u32::from(byte), step))
+}
+
+/// Equal integers have one hash, whatever their types.
+fn hash_integer<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let value = args[0].int();
+    let folded = value as u32 ^ (if value < 0 { !value } else { value } >> 32) as u32;
+    Ok((lookup3(&folded.to_le_bytes(), 0) as i32).into())
 }

@@ -37,7 +37,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("-"(DATE, INT4) -> DATE, |_, args| add_days(args[0].int(), -args[1].int())),
     scalar!("-"(DATE, DATE) -> INT4, subtract_dates),
     scalar!("+"(DATE, TIME) -> TIMESTAMP, |call, args| date_at(call, args[0], args[1])),
-    scalar!("+"(TIME, DATE) -> TIMESTAMP, |call, args| date_at(call, args[1], args[0])),
+    scalar!("timestamp"(DATE, TIME) -> TIMESTAMP, |call, args| date_at(call, args[0], args[1])),
+scalar!("+"(TIME, DATE) -> TIMESTAMP, |call, args| date_at(call, args[1], args[0])),
     scalar!("+"(DATE, INTERVAL) -> TIMESTAMP, shift::<0, 1>),
     scalar!("+"(INTERVAL, DATE) -> TIMESTAMP, shift::<1, 1>),
     scalar!("-"(DATE, INTERVAL) -> TIMESTAMP, shift::<0, -1>),
@@ -110,7 +111,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("overlaps"(TIMESTAMPTZ, INTERVAL, TIMESTAMPTZ, INTERVAL) -> BOOL, overlaps)
         .lenient()
         .stable(),
-    scalar!("make_date"(INT4, INT4, INT4) -> DATE, |_, args| make_date(args).map(Datum::Int)),
+    scalar!("overlaps"(TIME, TIME, TIME, INTERVAL) -> BOOL, overlaps).lenient(),
+scalar!("overlaps"(TIME, INTERVAL, TIME, TIME) -> BOOL, overlaps).lenient(),
+scalar!("overlaps"(TIMESTAMP, TIMESTAMP, TIMESTAMP, INTERVAL) -> BOOL, overlaps).lenient(),
+scalar!("overlaps"(TIMESTAMP, INTERVAL, TIMESTAMP, TIMESTAMP) -> BOOL, overlaps).lenient(),
+scalar!("overlaps"(TIMESTAMPTZ, TIMESTAMPTZ, TIMESTAMPTZ, INTERVAL) -> BOOL, overlaps).lenient().stable(),
+scalar!("overlaps"(TIMESTAMPTZ, INTERVAL, TIMESTAMPTZ, TIMESTAMPTZ) -> BOOL, overlaps).lenient().stable(),
+scalar!("timeofday"() -> TEXT, |call, _| {
+    let args = [clock::timestamp().into(), "Dy Mon DD HH24:MI:SS.US YYYY TZ".into()];
+    crate::template::write::to_char(&Call { arg_types: &[Type::TIMESTAMPTZ, Type::TEXT], ..*call }, &args)
+}).volatile(),
+scalar!("make_date"(INT4, INT4, INT4) -> DATE, |call, args| make_date(call, args).map(Datum::Int)),
     scalar!("make_time"(INT4, INT4, FLOAT8) -> TIME, |call, args| make_time(call, args)
         .map(Datum::Int)),
     scalar!("make_timestamp"(INT4, INT4, INT4, INT4, INT4, FLOAT8) -> TIMESTAMP, make_timestamp),
@@ -194,7 +205,7 @@ fn shift<'a, const AT: usize, const SIGN: i32>(
     step.added_to(start, &zone_for(call, call.result, args.get(2))?).map(Datum::Int)
 }
 
-fn shift_time(time: Datum<'_>, step: Datum<'_>, sign: i64) -> Result<Datum<'static>> {
+pub(super) fn shift_time(time: Datum<'_>, step: Datum<'_>, sign: i64) -> Result<Datum<'static>> {
     match (span(step).infinite_sign(), sign) {
         (0, _) => Ok((time.int() + sign * (span(step).micros % DAY)).rem_euclid(DAY).into()),
         (_, 1) => Err(field_overflow("cannot add infinite interval to time")),
@@ -224,24 +235,31 @@ fn add_interval(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Re
     state.buffer(call).extend_from_slice(&sum.to_bytes())
 }
 
-fn at_time_zone<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let value = args[1].int();
-    if infinite_sign(Type::TIMESTAMP, value) != 0 {
-        return Ok(args[1]);
-    }
-    let zone = match (call.arg_types[0], span(args[0])) {
-        (Type::INTERVAL, Interval { months: 0, days: 0, micros }) => Zone::Fixed(micros / SECOND),
+/// The zone that the first argument of `timezone` gives, by name or as an interval.
+pub(super) fn zone_argument(call: &Call<'_>, zone: Datum<'_>) -> Result<Zone> {
+    match (call.arg_types[0], span(zone)) {
+        (Type::INTERVAL, Interval { months: 0, days: 0, micros }) => {
+            Ok(Zone::Fixed(micros / SECOND))
+        }
         (Type::INTERVAL, offset) => {
             let rule = if offset.infinite_sign() == 0 {
                 "not include months or days"
             } else {
                 "be finite"
             };
-            let shown = crate::to_text(call, Type::INTERVAL, args[0])?.str();
-            return Err(invalid_parameter(format!("interval time zone \"{shown}\" must {rule}")));
+            let shown = crate::to_text(call, Type::INTERVAL, zone)?.str();
+            Err(invalid_parameter(format!("interval time zone \"{shown}\" must {rule}")))
         }
-        _ => zone_for(call, Type::TIMESTAMPTZ, args.first())?,
-    };
+        _ => zone_for(call, Type::TIMESTAMPTZ, Some(&zone)),
+    }
+}
+
+fn at_time_zone<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let value = args[1].int();
+    if infinite_sign(Type::TIMESTAMP, value) != 0 {
+        return Ok(args[1]);
+    }
+    let zone = zone_argument(call, args[0])?;
     let moved =
         if call.result == Type::TIMESTAMP { zone.to_local(value) } else { zone.to_utc(value) };
     valid_timestamp(Some(moved)).map(Datum::Int)
@@ -270,11 +288,12 @@ fn date_bin<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     valid_timestamp(value.checked_sub(distance.rem_euclid(stride))).map(Datum::Int)
 }
 
-fn overlaps<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+pub(super) fn overlaps<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let ty = call.arg_types[0];
     // A period's start, and its end if that is known.
-    let period = |pair: &[Datum<'a>]| -> Result<Option<(i64, Option<i64>)>> {
-        let end = match (call.arg_types[1], ty) {
+    let period = |at: usize| -> Result<Option<(i64, Option<i64>)>> {
+        let pair = &args[at..at + 2];
+        let end = match (call.arg_types[at + 1], ty) {
             (Type::INTERVAL, _) if pair.contains(&Datum::Null) => Datum::Null,
             (Type::INTERVAL, Type::TIME) => shift_time(pair[0], pair[1], 1)?,
             (Type::INTERVAL, _) => {
@@ -288,7 +307,7 @@ fn overlaps<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
             _ => None,
         })
     };
-    let (Some(a), Some(b)) = (period(&args[..2])?, period(&args[2..])?) else {
+    let (Some(a), Some(b)) = (period(0)?, period(2)?) else {
         return Ok(Datum::Null);
     };
     let (first, second) = if a.0 <= b.0 { (a, b) } else { (b, a) };
@@ -299,10 +318,10 @@ fn overlaps<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     })
 }
 
-fn make_date(args: &[Datum<'_>]) -> Result<i64> {
+fn make_date(call: &Call<'_>, args: &[Datum<'_>]) -> Result<i64> {
     let [year, month, day] = [0, 1, 2].map(|at| args[at].int());
     let date = Date { year: year + i64::from(year < 0), month, day };
-    let shown = if year == i32::MIN.into() { year } else { date.year };
+    let shown = if year == i32::MIN.into() || call.result != Type::DATE { year } else { date.year };
     if year == 0 || year == i32::MIN.into() || !date.is_valid() {
         return Err(field_overflow(format!(
             "date field value out of range: {shown}-{month:02}-{day:02}"
@@ -329,7 +348,7 @@ fn make_time(call: &Call<'_>, args: &[Datum<'_>]) -> Result<i64> {
 }
 
 fn make_timestamp<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let local = join(make_date(args)?, make_time(call, &args[3..])?);
+    let local = join(make_date(call, args)?, make_time(call, &args[3..])?);
     // Unlike AT TIME ZONE, this reads a bare offset as ISO 8601 does.
     let zone = match args.get(6).and_then(|name| crate::datetime::parse::iso_offset(name.str())) {
         Some(offset) => Zone::Fixed(offset),

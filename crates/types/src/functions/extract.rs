@@ -17,6 +17,7 @@ use crate::{Call, Datum, Function, Type};
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("extract"(TEXT, DATE) -> NUMERIC, extract),
     scalar!("extract"(TEXT, TIME) -> NUMERIC, extract),
+    scalar!("extract"(TEXT, TIMETZ) -> NUMERIC, extract),
     scalar!("extract"(TEXT, TIMESTAMP) -> NUMERIC, extract),
     scalar!("extract"(TEXT, TIMESTAMPTZ) -> NUMERIC, extract).stable(),
     scalar!("extract"(TEXT, INTERVAL) -> NUMERIC, extract),
@@ -28,6 +29,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         )
     }),
     scalar!("date_part"(TEXT, TIME) -> FLOAT8, extract),
+    scalar!("date_part"(TEXT, TIMETZ) -> FLOAT8, extract),
     scalar!("date_part"(TEXT, TIMESTAMP) -> FLOAT8, extract),
     scalar!("date_part"(TEXT, TIMESTAMPTZ) -> FLOAT8, extract).stable(),
     scalar!("date_part"(TEXT, INTERVAL) -> FLOAT8, extract),
@@ -68,6 +70,7 @@ fn extract<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
         }
         Type::TIME if unit == Unit::Epoch => (0, Some(seconds(args[1].int().into()))),
         Type::TIME => (0, time_part(unit, args[1].int())),
+        Type::TIMETZ => (0, zoned_time_part(unit, args[1].int())),
         _ => match infinite_sign(ty, args[1].int()) {
             0 => (0, moment_part(call, unit, ty, args[1].int())?),
             sign if matches!(unit, Unit::Zone | Unit::ZoneHour | Unit::ZoneMinute)
@@ -112,6 +115,17 @@ fn time_part(unit: Unit, time: i64) -> Option<Decimal> {
         }
         _ => return None,
     })
+}
+
+fn zoned_time_part(unit: Unit, value: i64) -> Option<Decimal> {
+    let (time, offset) = crate::datetime::timetz::unpack(value);
+    match unit {
+        Unit::Epoch => Some(seconds((time - offset * SECOND).into())),
+        Unit::Zone => Some(whole(offset)),
+        Unit::ZoneHour => Some(whole(offset / 3600)),
+        Unit::ZoneMinute => Some(whole(offset / 60 % 60)),
+        _ => time_part(unit, time),
+    }
 }
 
 fn moment_part(call: &Call<'_>, unit: Unit, ty: Type, value: i64) -> Result<Option<Decimal>> {

@@ -130,7 +130,7 @@ fn sign(x: f64) -> i32 {
     i32::from(x > 0.0) - i32::from(x < 0.0)
 }
 
-fn in_domain(x: f64, body: fn(f64) -> f64) -> Result<Datum<'static>> {
+pub(super) fn in_domain(x: f64, body: fn(f64) -> f64) -> Result<Datum<'static>> {
     match body(x) {
         y if y.is_nan() && !x.is_nan() => Err(range_error("input is out of range")),
         y => Ok(y.into()),

@@ -59,6 +59,18 @@ pub(super) static FUNCTIONS: &[Function] = &[
         == Inet::of(args[1]).bits)
         .into())),
     scalar!("host"(INET) -> TEXT, |call, args| text(call, args[0], false)),
+    scalar!("abbrev"(INET) -> TEXT, |call, args| crate::to_text(call, Type::INET, args[0])),
+    scalar!("abbrev"(CIDR) -> TEXT, abbreviate),
+    scalar!("inet_merge"(INET, INET) -> CIDR, merge),
+    scalar!("~"(MACADDR) -> MACADDR, |_, args| Ok((args[0].int() ^ 0xFFFF_FFFF_FFFF).into())),
+    scalar!("~"(MACADDR8) -> MACADDR8, |_, args| Ok((!args[0].int()).into())),
+    scalar!("&"(MACADDR, MACADDR) -> MACADDR, |_, args| Ok((args[0].int() & args[1].int()).into())),
+    scalar!("&"(MACADDR8, MACADDR8) -> MACADDR8, |_, args| Ok((args[0].int() & args[1].int()).into())),
+    scalar!("|"(MACADDR, MACADDR) -> MACADDR, |_, args| Ok((args[0].int() | args[1].int()).into())),
+    scalar!("|"(MACADDR8, MACADDR8) -> MACADDR8, |_, args| Ok((args[0].int() | args[1].int()).into())),
+    scalar!("trunc"(MACADDR) -> MACADDR, |_, args| Ok((args[0].int() >> 24 << 24).into())),
+    scalar!("trunc"(MACADDR8) -> MACADDR8, |_, args| Ok((args[0].int() >> 40 << 40).into())),
+    scalar!("macaddr8_set7bit"(MACADDR8) -> MACADDR8, |_, args| Ok((args[0].int() | 2 << 56).into())),
     scalar!("set_masklen"(INET, INT4) -> INET, set_prefix),
     scalar!("set_masklen"(CIDR, INT4) -> CIDR, set_prefix),
 ];
@@ -108,4 +120,26 @@ fn set_prefix<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
         prefix => return Err(invalid_parameter(format!("invalid mask length: {prefix}"))),
     };
     if call.result == Type::CIDR { value.network() } else { value }.store(call)
+}
+
+/// A network without the parts that its prefix leaves out.
+fn abbreviate<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let Inet { bits, prefix, address } = Inet::of(args[0]);
+    let parts: Vec<String> = match bits {
+        32 => (address as u32).to_be_bytes()[..usize::from(prefix.div_ceil(8).max(1))]
+            .iter()
+            .map(u8::to_string)
+            .collect(),
+        _ => return Err(plimsoll_base::Error::unsupported("abbreviating an IPv6 network")),
+    };
+    call.text(&format!("{}/{prefix}", parts.join(".")))
+}
+
+fn merge<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    let (a, b) = (Inet::of(args[0]), Inet::of(args[1]));
+    if a.bits != b.bits {
+        return Err(invalid_parameter("cannot merge addresses from different families"));
+    }
+    let shared = (a.address ^ b.address).leading_zeros() as u8 - (128 - a.bits);
+    Inet { prefix: shared.min(a.prefix).min(b.prefix), ..a }.network().store(call)
 }

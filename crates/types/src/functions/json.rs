@@ -54,12 +54,20 @@ macro_rules! both {
                     add_member, |call, state| enclosed(call, state, "{ ", " }"))
                     .lenient()
                     .stable(),
+            aggregate!(concat!($prefix, "_agg_strict"), (ANYELEMENT) -> $ty, add_unless_null, |call, state| enclosed(call, state, "[", "]")).lenient().stable(),
+            aggregate!(concat!($prefix, "_object_agg_strict"), (ANY, ANY) -> $ty, add_unless_null, |call, state| enclosed(call, state, "{ ", " }")).lenient().stable(),
+            aggregate!(concat!($prefix, "_object_agg_unique"), (ANY, ANY) -> $ty, add_member, |call, state| with_unique_keys(call, state, false)).lenient().stable(),
+            aggregate!(concat!($prefix, "_object_agg_unique_strict"), (ANY, ANY) -> $ty, add_member, |call, state| with_unique_keys(call, state, true)).lenient().stable(),
+            scalar!(concat!($prefix, "_object_field"), ($ty, TEXT) -> $ty, get),
+            scalar!(concat!($prefix, "_object_field_text"), ($ty, TEXT) -> TEXT, get),
+            scalar!(concat!($prefix, "_array_element"), ($ty, INT4) -> $ty, get),
+            scalar!(concat!($prefix, "_array_element_text"), ($ty, INT4) -> TEXT, get),
             ]
         }),*]
     };
 }
 
-pub(super) static BOTH: &[[Function; 22]] = both!(JSON "json", JSONB "jsonb");
+pub(super) static BOTH: &[[Function; 30]] = both!(JSON "json", JSONB "jsonb");
 
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("row_to_json"(RECORD, BOOL) -> JSON, convert).optional(1).stable(),
@@ -314,14 +322,14 @@ fn next_item<'s>(
     separator: &str,
 ) -> Result<&'s mut Buffer> {
     state.count += 1;
-    let separator = if state.count > 1 { separator } else { "" };
+    let separator = if !state.bytes().is_empty() { separator } else { "" };
     state.buffer(call).extend_from_slice(separator.as_bytes())?;
     Ok(state.buffer(call))
 }
 
 fn add_element(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Result<()> {
     let ty = call.arg_types[0];
-    let structured = (ty.is_array() || ty == Type::RECORD) && !args[0].is_null();
+    let structured = (ty.is_array() || ty.is_record()) && !args[0].is_null();
     write_value(
         call.context,
         ty,
@@ -342,5 +350,34 @@ fn enclosed<'a>(call: &Call<'a>, state: &AggState, open: &str, close: &str) -> R
     state.finish(|| {
         let text = super::string::join(call, &[open.as_bytes(), state.bytes(), close.as_bytes()])?;
         if call.result == Type::JSONB { parse::to_binary(call, text.str()) } else { Ok(text) }
+    })
+}
+
+fn add_unless_null(call: &Call<'_>, state: &mut AggState, args: &[Datum<'_>]) -> Result<()> {
+    match args {
+        [Datum::Null] | [Datum::Int(_) | Datum::Float(_) | Datum::Bytes(_), Datum::Null] => {
+            state.count += 1;
+            Ok(())
+        }
+        [_] => add_element(call, state, args),
+        _ => add_member(call, state, args),
+    }
+}
+
+/// The object, unless it has a key twice. A member that is left out for being null counts too.
+fn with_unique_keys<'a>(call: &Call<'a>, state: &AggState, strict: bool) -> Result<Datum<'a>> {
+    state.finish(|| {
+        let all = Json::Text(super::string::join(call, &[b"{", state.bytes(), b"}"])?.bytes());
+        crate::json::standard::check_keys(call, all, false)?;
+        let (mut out, mut children) = (call.buffer(), all.children());
+        out.extend_from_slice(b"{ ")?;
+        while let Some((key, value)) = children.next().zip(children.next()) {
+            if !(strict && value.tag() == Tag::Null) {
+                let comma = if out.len() > 2 { ", " } else { "" };
+                write!(out, "{comma}{} : {}", key.datum().str(), value.datum().str())?;
+            }
+        }
+        out.extend_from_slice(b" }")?;
+        finish(call, &out)
     })
 }

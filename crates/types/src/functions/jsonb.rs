@@ -51,6 +51,15 @@ pub(super) static FUNCTIONS: &[Function] = &[
         )
     })
     .optional(1),
+    scalar!("jsonb_set_lax"(JSONB, TEXT_ARRAY, JSONB, BOOL, TEXT) -> JSONB, set_lax)
+        .optional(2)
+        .lenient(),
+    scalar!("jsonb_exists_any"(JSONB, TEXT_ARRAY) -> BOOL, |_, args| Ok(keys(args[1])?.any(|key| has_key(args[0], key)).into())),
+    scalar!("jsonb_exists_all"(JSONB, TEXT_ARRAY) -> BOOL, |_, args| Ok(keys(args[1])?.all(|key| has_key(args[0], key)).into())),
+    scalar!("jsonb_contains"(JSONB, JSONB) -> BOOL, |call, args| contains_at_top(call, node(args[0]), node(args[1]))),
+    scalar!("jsonb_contained"(JSONB, JSONB) -> BOOL, |call, args| contains_at_top(call, node(args[1]), node(args[0]))),
+    scalar!("jsonb_concat"(JSONB, JSONB) -> JSONB, concatenate),
+    scalar!("jsonb_delete_path"(JSONB, TEXT_ARRAY) -> JSONB, |call, args| edit(call, args, Edit::Delete)),
     scalar!("jsonb_pretty"(JSONB) -> TEXT, |call, args| written(call, |out| write::binary(
         node(args[0]),
         Some(0),
@@ -189,6 +198,32 @@ fn edit<'a>(call: &Call<'a>, args: &[Datum<'a>], edit: Edit) -> Result<Datum<'a>
     written(call, |out| {
         Editor { edit, new: args.get(2).map_or(&[], |new| new.bytes()) }.copy(root, steps, 1, out)
     })
+}
+
+fn set_lax<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    if args[..2].contains(&Datum::Null) || args.get(3) == Some(&Datum::Null) {
+        return Ok(Datum::Null);
+    }
+    let how = if args.get(3) == Some(&Datum::FALSE) { Edit::Replace } else { Edit::Set };
+    match args.get(4).map_or("use_json_null", |treatment| treatment.str()) {
+        _ if !args[2].is_null() && args.get(4) != Some(&Datum::Null) => edit(call, args, how),
+        "use_json_null" => edit(call, &[args[0], args[1], Datum::Bytes(&[Tag::Null as u8])], how),
+        "delete_key" => edit(call, &args[..2], Edit::Delete),
+        "return_target" => Ok(args[0]),
+        "raise_exception" => Err(Error::new(
+            SqlState::NULL_VALUE_NOT_ALLOWED,
+            "JSON value must not be null",
+        )
+        .detail("Exception was raised because null_value_treatment is \"raise_exception\".")
+        .hint(
+            "To avoid, either change the null_value_treatment argument or ensure that an SQL NULL \
+                 is not passed.",
+        )),
+        _ => Err(invalid_parameter(
+            "null_value_treatment must be \"delete_key\", \"return_target\", \"use_json_null\", or \
+             \"raise_exception\"",
+        )),
+    }
 }
 
 struct Editor<'e> {

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod arrays;
+mod bits;
 mod bytes;
 mod comparison;
 pub(crate) mod datetime;
@@ -12,16 +13,25 @@ mod format;
 pub(crate) mod inet;
 mod integer;
 mod json;
+mod json_records;
 mod jsonb;
+pub(crate) mod jsonpath;
 pub(crate) mod merge;
+mod money;
 mod numeric;
 mod pattern;
 mod point;
 mod random;
+mod range;
 mod series;
 mod statistics;
 mod string;
 mod template;
+mod timetz;
+mod trigonometry;
+mod unicode;
+
+use std::sync::LazyLock;
 
 use crate::{Function, Type};
 
@@ -88,6 +98,18 @@ static FAMILIES: &[&[Function]] = &[
     enums::FUNCTIONS,
     point::FUNCTIONS,
     template::FUNCTIONS,
+    timetz::FUNCTIONS,
+    bits::FUNCTIONS,
+    money::SCALING.as_flattened(),
+    money::FUNCTIONS,
+    range::CONSTRUCTORS,
+    range::FUNCTIONS,
+    jsonpath::FUNCTIONS.as_flattened(),
+    jsonpath::OPERATORS,
+    json_records::BOTH.as_flattened(),
+    json_records::FUNCTIONS,
+    trigonometry::FUNCTIONS,
+    unicode::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {
@@ -96,5 +118,11 @@ pub fn all_functions() -> impl Iterator<Item = &'static Function> {
 
 /// Every overload of a function or operator.
 pub fn functions_named(name: &str) -> impl Iterator<Item = &'static Function> {
-    all_functions().filter(move |function| function.name == name)
+    static BY_NAME: LazyLock<Vec<&Function>> = LazyLock::new(|| {
+        let mut all: Vec<_> = all_functions().collect();
+        all.sort_by_key(|function| function.name);
+        all
+    });
+    let first = BY_NAME.partition_point(|function| function.name < name);
+    BY_NAME[first..].iter().copied().take_while(move |function| function.name == name)
 }

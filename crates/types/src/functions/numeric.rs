@@ -67,6 +67,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("-"(PG_LSN, PG_LSN) -> NUMERIC, |call, args| lsn(args[0])
         .sub(&lsn(args[1]))
         .store(call)),
+    scalar!("+"(PG_LSN, NUMERIC) -> PG_LSN, |_, args| move_lsn(args[0], Numeric::of(args[1]), "add NaN to")),
+    scalar!("+"(NUMERIC, PG_LSN) -> PG_LSN, |_, args| move_lsn(args[1], Numeric::of(args[0]), "add NaN to")),
+    scalar!("-"(PG_LSN, NUMERIC) -> PG_LSN, |_, args| move_lsn(args[0], Numeric::of(args[1]).neg(), "subtract NaN from")),
     scalar!("pg_wal_lsn_diff"(PG_LSN, PG_LSN) -> NUMERIC, |call, args| lsn(args[0])
         .sub(&lsn(args[1]))
         .store(call)),
@@ -107,6 +110,22 @@ fn finite(value: Datum<'_>) -> Option<Decimal> {
 
 fn lsn(value: Datum<'_>) -> Decimal {
     i128::from(value.int() as u64).into()
+}
+
+fn move_lsn(from: Datum<'_>, by: Numeric, with_nan: &str) -> Result<Datum<'static>> {
+    let refuse = |what: &str| {
+        Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, format!("cannot {what} pg_lsn")))
+    };
+    match by.add(&Finite(lsn(from))) {
+        NaN => refuse(with_nan),
+        Numeric::Infinity(_) => refuse("convert infinity to"),
+        Finite(sum) => match sum.round(0, Rounding::Nearest).coefficient {
+            Int::Small(position) if u64::try_from(position).is_ok() => {
+                Ok(Datum::Int(position as i64))
+            }
+            _ => Err(crate::errors::invalid_parameter("pg_lsn out of range")),
+        },
+    }
 }
 
 fn abs(x: Numeric) -> Result<Numeric> {

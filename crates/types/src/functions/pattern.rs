@@ -33,6 +33,8 @@ pub(super) static OPERATORS: &[[Function; 8]] = operators!(TEXT BPCHAR NAME);
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("~~"(BYTEA, BYTEA) -> BOOL, like::<false, true>),
     scalar!("!~~"(BYTEA, BYTEA) -> BOOL, like::<false, false>),
+    scalar!("like"(TEXT, TEXT) -> BOOL, like::<false, true>),
+    scalar!("notlike"(TEXT, TEXT) -> BOOL, like::<false, false>),
     scalar!("like_escape"(TEXT, TEXT) -> TEXT, like_escape),
     scalar!("similar_to_escape"(TEXT, TEXT) -> TEXT, similar_to_regex).optional(1),
     scalar!("substring"(TEXT, TEXT) -> TEXT, substring),

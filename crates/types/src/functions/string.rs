@@ -39,6 +39,12 @@ pub(super) static FUNCTIONS: &[Function] = &[
         to_upper
     )),
     scalar!("initcap"(TEXT) -> TEXT, initcap),
+    scalar!("casefold"(TEXT) -> TEXT, |call, args| change_case(call, args[0], <[u8]>::make_ascii_lowercase, to_folded)),
+    scalar!("textcat"(TEXT, TEXT) -> TEXT, |call, args| join(call, &[args[0].bytes(), args[1].bytes()])),
+    scalar!("~<~"(TEXT, TEXT) -> BOOL, |_, args| Ok((args[0].bytes() < args[1].bytes()).into())),
+    scalar!("~<=~"(TEXT, TEXT) -> BOOL, |_, args| Ok((args[0].bytes() <= args[1].bytes()).into())),
+    scalar!("~>=~"(TEXT, TEXT) -> BOOL, |_, args| Ok((args[0].bytes() >= args[1].bytes()).into())),
+    scalar!("~>~"(TEXT, TEXT) -> BOOL, |_, args| Ok((args[0].bytes() > args[1].bytes()).into())),
     scalar!("substr"(TEXT, INT4, INT4) -> TEXT, substring).optional(1),
     scalar!("substr"(BYTEA, INT4, INT4) -> BYTEA, substring).optional(1),
     scalar!("substring"(TEXT, INT4, INT4) -> TEXT, substring).optional(1),
@@ -102,7 +108,7 @@ fn length<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     Ok(Datum::Int(char_count(text) as i64))
 }
 
-fn octets<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+pub(super) fn octets<'a>(_: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     Ok(Datum::Int(args[0].bytes().len() as i64))
 }
 
@@ -147,7 +153,7 @@ fn change_case<'a>(
     ascii: fn(&mut [u8]),
     any: fn(char) -> char,
 ) -> Result<Datum<'a>> {
-    if !text.bytes().is_ascii() {
+    if !text.bytes().is_ascii() && !call.context.locals().ascii_letters.get() {
         return from_chars(call, text.str().chars().map(any));
     }
     let result = call.arena.copy_slice(text.bytes())?;
@@ -159,8 +165,23 @@ pub(super) fn lower<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>
     change_case(call, args[0], <[u8]>::make_ascii_lowercase, to_lower)
 }
 
+/// Unicode's simple case folding.
+fn to_folded(c: char) -> char {
+    match c {
+        'İ' | 'ı' => c,
+        // Cherokee folds to its capitals, which were encoded first.
+        '\u{13A0}'..='\u{13FD}' | '\u{AB70}'..='\u{ABBF}' => to_upper(c),
+        _ => to_lower(to_upper(c)),
+    }
+}
+
 fn initcap<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let capitalise = |in_word: &mut bool, c| {
+    let ascii = call.context.locals().ascii_letters.get();
+    let capitalise = |in_word: &mut bool, c: char| {
+        if ascii && !c.is_ascii() {
+            *in_word = false;
+            return Some(c);
+        }
         Some(if std::mem::replace(in_word, is_alphanumeric(c)) { to_lower(c) } else { to_upper(c) })
     };
     from_chars(call, args[0].str().chars().scan(false, capitalise))
@@ -184,7 +205,7 @@ fn negative_length() -> Error {
     Error::new(SqlState::SUBSTRING_ERROR, "negative substring length not allowed")
 }
 
-fn substring<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+pub(super) fn substring<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let skipped = args[1].int() - 1;
     let rest = &args[0].bytes()[offset(call, args[0].bytes(), skipped)..];
     match args.get(2).map(|len| len.int()) {
@@ -194,7 +215,7 @@ fn substring<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     }
 }
 
-fn overlay<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+pub(super) fn overlay<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let (old, new, start) = (args[0].bytes(), args[1].bytes(), args[2].int());
     let end = start + args.get(3).map_or_else(|| count(call, new), |len| len.int());
     if start <= 0 {
@@ -214,7 +235,7 @@ fn cut(text: Datum<'_>, chars: i64, from_end: bool) -> (&[u8], &[u8]) {
     ))
 }
 
-fn position<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+pub(super) fn position<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let found = memmem::find(args[0].bytes(), args[1].bytes());
     Ok(found.map_or(0, |at| count(call, &args[0].bytes()[..at]) + 1).into())
 }

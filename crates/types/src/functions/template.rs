@@ -2,7 +2,7 @@
 
 use super::scalar;
 use crate::Function;
-use crate::template::{number, read, write};
+use crate::template::{number, read, to_number, write};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("to_char"(TIMESTAMP, TEXT) -> TEXT, write::to_char).stable(),
@@ -13,6 +13,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("to_char"(FLOAT4, TEXT) -> TEXT, number::to_char).stable(),
     scalar!("to_char"(FLOAT8, TEXT) -> TEXT, number::to_char).stable(),
     scalar!("to_char"(NUMERIC, TEXT) -> TEXT, number::to_char).stable(),
+    scalar!("to_number"(TEXT, TEXT) -> NUMERIC, to_number::to_number).stable(),
     scalar!("to_date"(TEXT, TEXT) -> DATE, read::from_text).stable(),
     scalar!("to_timestamp"(TEXT, TEXT) -> TIMESTAMPTZ, read::from_text).stable(),
 ];

@@ -27,7 +27,7 @@ pub(crate) fn write_value(
         (Type::BOOL, _) => out.extend_from_slice(if value.is_true() { b"true" } else { b"false" }),
         (Type::JSON | Type::JSONB, _) => output(context, ty, value, out),
         (Type::TEXT | Type::VARCHAR, _) => write::string(value.bytes(), out),
-        (Type::RECORD, _) => {
+        _ if ty.is_record() => {
             out.push(b'{')?;
             for (index, field) in record::fields(value.bytes()).enumerate() {
                 out.extend_from_slice(if index > 0 { comma } else { b"" })?;
@@ -60,7 +60,7 @@ pub(crate) fn write_value(
         _ => {
             let start = out.len();
             match ty {
-                Type::TIMESTAMP | Type::TIMESTAMPTZ => {
+                Type::DATE | Type::TIMESTAMP | Type::TIMESTAMPTZ => {
                     datetime::write(context, ty, value.int(), Style::Json, out)?
                 }
                 _ => output(context, ty, value, out)?,
@@ -89,7 +89,7 @@ pub(crate) fn write_key(
     value: Datum<'_>,
     out: &mut Buffer,
 ) -> Result<()> {
-    if ty.is_array() || matches!(ty, Type::RECORD | Type::JSON | Type::JSONB) {
+    if ty.is_array() || ty.is_record() || matches!(ty, Type::JSON | Type::JSONB) {
         return Err(invalid_parameter("key value must be scalar, not array, composite, or json"));
     }
     let start = out.len();

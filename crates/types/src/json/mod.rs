@@ -12,6 +12,9 @@
 
 pub(crate) mod convert;
 pub(crate) mod parse;
+pub(crate) mod populate;
+pub mod standard;
+pub(crate) mod subscript;
 pub(crate) mod write;
 
 use std::cmp::Ordering;

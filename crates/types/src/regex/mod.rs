@@ -6,6 +6,7 @@
 //! known, and charged, beforehand. Groups are placed afterwards, by asking which runs match which
 //! spans. The common libraries prefer the first alternative instead, which gives other answers.
 
+mod backtrack;
 mod parse;
 mod run;
 
@@ -79,6 +80,7 @@ pub(crate) struct Regex {
     program: Vec<Instruction>,
     sets: Vec<Set>,
     ignore_case: bool,
+    has_references: bool,
     /// One for each level of looking ahead or behind.
     scratch: Vec<Scratch>,
     /// The last match, and then each group within it.
@@ -133,6 +135,7 @@ fn emit(node: &mut Node, program: &mut Vec<Instruction>) {
         Kind::Set(set) => program.push(Instruction::Set(*set as u32)),
         Kind::Anchor(anchor) => program.push(Instruction::Anchor(*anchor)),
         Kind::Group(_, inner) => emit(inner, program),
+        Kind::Reference(_) => {}
         Kind::Sequence(parts) => parts.iter_mut().for_each(|part| emit(part, program)),
         Kind::Look { behind, wanted, inner } => {
             let look = hole(program);
@@ -191,6 +194,7 @@ impl Regex {
             scratch: (0..levels).map(|_| Scratch::new(program.len() + 1)).collect(),
             program,
             ignore_case: parser.flags.ignore_case,
+            has_references: parser.has_references,
             spans: vec![None; parser.groups + 1],
             sets: parser.sets,
             charge,
@@ -207,10 +211,14 @@ impl Regex {
     }
 
     pub fn is_match(&mut self, call: &Call<'_>, text: &str) -> Result<bool> {
+        if self.has_references {
+            return Ok(self.search(call, text, 0, true)?.is_some());
+        }
         let machine = Machine {
             program: &self.program,
             sets: &self.sets,
             ignore_case: self.ignore_case,
+            ascii: call.context.locals().ascii_letters.get(),
             text,
             context: call.context,
         };
@@ -224,13 +232,35 @@ impl Regex {
         text: &str,
         from: usize,
     ) -> Result<Option<Range<usize>>> {
+        self.search(call, text, from, false)
+    }
+
+    fn search(
+        &mut self,
+        call: &Call<'_>,
+        text: &str,
+        from: usize,
+        any: bool,
+    ) -> Result<Option<Range<usize>>> {
         let machine = Machine {
             program: &self.program,
             sets: &self.sets,
             ignore_case: self.ignore_case,
+            ascii: call.context.locals().ascii_letters.get(),
             text,
             context: call.context,
         };
+        if self.has_references {
+            self.spans.fill(None);
+            let mut search = backtrack::Search {
+                machine,
+                scratch: &mut self.scratch,
+                spans: self.spans.clone(),
+            };
+            return search
+                .find(&self.root, from, any, &mut self.spans)
+                .map(|()| self.spans[0].clone());
+        }
         let goal = Goal::Leftmost(self.root.greed.unwrap_or(Greed::Longest));
         let found = machine.search(&mut self.scratch, self.root.code, from..text.len(), goal)?;
         self.spans.fill(None);

@@ -52,6 +52,8 @@ pub(super) enum Kind {
         inner: Box<Node>,
     },
     Group(usize, Box<Node>),
+    /// The text of this group again.
+    Reference(usize),
     Sequence(Vec<Node>),
     Choice(Vec<Node>),
     Repeat {
@@ -106,6 +108,9 @@ pub(super) struct Parser<'p> {
     pub flags: Flags,
     pub sets: Vec<Set>,
     pub groups: usize,
+    /// The groups that have ended, which can be referred to.
+    closed: Vec<usize>,
+    pub has_references: bool,
     looking: usize,
     /// How deeply look-ahead and look-behind nest.
     pub look_depth: usize,
@@ -115,6 +120,7 @@ enum Escape {
     Char(char),
     Class(Member),
     Anchor(Anchor),
+    Reference(usize),
 }
 
 impl<'p> Parser<'p> {
@@ -125,6 +131,8 @@ impl<'p> Parser<'p> {
             flags,
             sets: Vec::new(),
             groups: 0,
+            closed: Vec::new(),
+            has_references: false,
             looking: 0,
             look_depth: 0,
         }
@@ -237,6 +245,7 @@ impl<'p> Parser<'p> {
                 Escape::Char(c) => Kind::Char(c),
                 Escape::Class(class) => self.set(vec![class], false),
                 Escape::Anchor(anchor) => Kind::Anchor(anchor),
+                Escape::Reference(number) => Kind::Reference(number),
             },
             c => Kind::Char(c),
         };
@@ -259,7 +268,10 @@ impl<'p> Parser<'p> {
             Some((_, behind, wanted)) => {
                 Ok(Kind::Look { behind, wanted, inner: inner.into() }.into())
             }
-            None if captures => Ok(Kind::Group(number, inner.into()).into()),
+            None if captures => {
+                self.closed.push(number);
+                Ok(Kind::Group(number, inner.into()).into())
+            }
             None => Ok(inner),
         }
     }
@@ -315,15 +327,7 @@ impl<'p> Parser<'p> {
             'M' => return Ok(Escape::Anchor(Anchor::WordEnd)),
             'y' => return Ok(Escape::Anchor(Anchor::WordEdge)),
             'Y' => return Ok(Escape::Anchor(Anchor::NotWordEdge)),
-            '1'..='9'
-                if letter as usize - '0' as usize > self.groups
-                    && !self.rest.starts_with(|c: char| c.is_ascii_digit()) =>
-            {
-                return Err(invalid("invalid backreference number"));
-            }
-            '1'..='9' => {
-                return Err(Error::unsupported("a back-reference in a regular expression"));
-            }
+            '1'..='9' => return self.reference(letter),
             '0' => self.digits(8, 2).or(Some(0)),
             'x' => self.digits(16, 8),
             'u' | 'U' => {
@@ -337,6 +341,26 @@ impl<'p> Parser<'p> {
             _ => Some(letter.into()),
         };
         code.and_then(char::from_u32).map(Escape::Char).ok_or_else(bad)
+    }
+
+    /// A back-reference, or with more digits than there are groups, a character in octal.
+    fn reference(&mut self, first: char) -> Result<Escape> {
+        let (before, first) = (self.rest, first as u32 - '0' as u32);
+        let joined = |this: &mut Self, radix: u32, most| {
+            let more = this.digits(radix, most).unwrap_or(0);
+            first * radix.pow((before.len() - this.rest.len()) as u32) + more
+        };
+        let number = joined(self, 10, 8) as usize;
+        if number > 9 && number > self.groups {
+            self.rest = before;
+            let code = char::from_u32(joined(self, 8, if first > 3 { 1 } else { 2 }))
+                .filter(|_| first < 8);
+            return code.map(Escape::Char).ok_or_else(|| invalid("invalid escape \\ sequence"));
+        } else if self.looking > 0 || !self.closed.contains(&number) {
+            return Err(invalid("invalid backreference number"));
+        }
+        self.has_references = true;
+        Ok(Escape::Reference(number))
     }
 
     fn set(&mut self, mut members: Vec<Member>, negated: bool) -> Kind {
@@ -388,7 +412,9 @@ impl<'p> Parser<'p> {
             '\\' => match self.escape()? {
                 Escape::Char(c) => Ok(Member::Range(c, c)),
                 Escape::Class(class) => Ok(class),
-                Escape::Anchor(_) => Err(invalid("invalid escape \\ sequence")),
+                Escape::Anchor(_) | Escape::Reference(_) => {
+                    Err(invalid("invalid escape \\ sequence"))
+                }
             },
             c => Ok(Member::Range(c, c)),
         }

@@ -56,6 +56,8 @@ pub(super) struct Machine<'m> {
     pub program: &'m [Instruction],
     pub sets: &'m [Set],
     pub ignore_case: bool,
+    /// No character beyond ASCII has a case or a class.
+    pub ascii: bool,
     pub text: &'m str,
     pub context: &'m dyn Context,
 }
@@ -180,20 +182,23 @@ impl Machine<'_> {
     }
 
     #[inline]
-    fn accepts(&self, instruction: Instruction, c: char) -> bool {
+    pub fn accepts(&self, instruction: Instruction, c: char) -> bool {
+        let is_known = !self.ascii || c.is_ascii();
         let in_any_case = |test: &dyn Fn(char) -> bool| {
-            test(c) || (self.ignore_case && (test(to_lower(c)) || test(to_upper(c))))
+            test(c) || (self.ignore_case && is_known && (test(to_lower(c)) || test(to_upper(c))))
         };
         match instruction {
             Instruction::Char(wanted) => {
                 c == wanted
-                    || (self.ignore_case && (c == to_lower(wanted) || c == to_upper(wanted)))
+                    || (self.ignore_case
+                        && is_known
+                        && (c == to_lower(wanted) || c == to_upper(wanted)))
             }
             Instruction::Set(set) => {
                 let Set { members, negated } = &self.sets[set as usize];
                 let holds = |member: &Member| match *member {
                     Member::Range(low, high) => in_any_case(&|c| (low..=high).contains(&c)),
-                    Member::Class(test, wanted) => test(c) == wanted,
+                    Member::Class(test, wanted) => (is_known && test(c)) == wanted,
                 };
                 members.iter().any(holds) != *negated
             }
@@ -203,6 +208,7 @@ impl Machine<'_> {
 
     fn holds(&self, anchor: Anchor, at: usize) -> bool {
         let (before, after) = (self.text[..at].chars().next_back(), self.text[at..].chars().next());
+        let is_word = |c: char| is_word(c) && (!self.ascii || c.is_ascii());
         let words = || (before.is_some_and(is_word), after.is_some_and(is_word));
         match anchor {
             Anchor::TextStart => before.is_none(),

@@ -3,6 +3,7 @@
 pub(crate) mod number;
 mod patterns;
 pub(crate) mod read;
+pub(crate) mod to_number;
 pub(crate) mod write;
 
 /// One character of a template that stands for itself.

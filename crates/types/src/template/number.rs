@@ -10,13 +10,13 @@ use crate::{Call, Datum, Type, float};
 
 const PATTERNS: &str = ", . 0 9 B C D EEEE FM G L MI PL PR RN SG SP S TH V";
 
-enum Item {
+pub(super) enum Item {
     /// With whether it was in upper case.
     Pattern(&'static str, bool),
     Literal(char),
 }
 
-fn items(mut rest: &str) -> impl Iterator<Item = Item> {
+pub(super) fn items(mut rest: &str) -> impl Iterator<Item = Item> {
     let mut quoted = false;
     std::iter::from_fn(move || {
         while !rest.is_empty() {
@@ -33,7 +33,7 @@ fn items(mut rest: &str) -> impl Iterator<Item = Item> {
 
 /// Where the sign goes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Sign {
+pub(super) enum Sign {
     /// A minus or a blank, next to the first digit.
     #[default]
     Plain,
@@ -46,25 +46,25 @@ enum Sign {
 
 /// What a template says as a whole.
 #[derive(Default)]
-struct Shape {
-    whole: usize,
-    fraction: usize,
-    point: bool,
+pub(super) struct Shape {
+    pub(super) whole: usize,
+    pub(super) fraction: usize,
+    pub(super) point: bool,
     /// The digits after `V`, which are among the whole ones.
-    shift: Option<usize>,
+    pub(super) shift: Option<usize>,
     /// From this whole digit on, leading zeros are shown.
     zeros_from: Option<usize>,
     /// Up to this digit of the fraction, trailing zeros are always shown.
     zeros_to: usize,
-    sign: Sign,
-    plus: bool,
+    pub(super) sign: Sign,
+    pub(super) plus: bool,
     fill: bool,
-    roman: bool,
-    exponent: bool,
+    pub(super) roman: bool,
+    pub(super) exponent: bool,
 }
 
 impl Shape {
-    fn of(template: &str) -> Result<Self> {
+    pub(super) fn of(template: &str) -> Result<Self> {
         let mut shape = Self::default();
         for item in items(template) {
             let Item::Pattern(name, _) = item else { continue };
@@ -220,6 +220,7 @@ fn write_digits(shape: &Shape, template: &str, text: &str, out: &mut Buffer) -> 
     let (mut before, after) = match shape.sign {
         Sign::Placed => ("", ""),
         Sign::Always(digits) if digits < shape.whole => (sign, ""),
+        Sign::Always(_) if shape.fill && shape.point && !has_point => ("", ""),
         Sign::Always(_) => ("", sign),
         Sign::Brackets if negative => ("<", ">"),
         Sign::Brackets => (blank, blank),

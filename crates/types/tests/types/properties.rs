@@ -198,6 +198,7 @@ fn no_function_panics() {
         for function in all_functions().flat_map(|function| [function; 40]) {
             let concrete = |ty: &Type| match *ty {
                 Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => Type::INT4_ARRAY,
+                Type::ANYRANGE => Type::INT4RANGE,
                 ty if ty.is_polymorphic() || ty == Type::ANY => Type::INT4,
                 ty => ty,
             };
@@ -287,12 +288,11 @@ fn integer_aggregates_allocate_nothing() {
 fn what_only_postgresql_has_is_refused_by_name() {
     with_call(MB, |call| {
         for (line, feature) in [
-            ("'1'::money", "type money"),
+            ("'1'::xml", "type xml"),
             ("to_tsvector('a')", "function to_tsvector"),
             ("pg_ls_dir('.')", "function pg_ls_dir"),
-            ("random(1.0, 2.0)", "function random(numeric, numeric)"),
-            ("'{}'::jsonb @? '$'", "operator jsonb @? unknown"),
-            (r"'aa' ~ '(a)\1'", "a back-reference in a regular expression"),
+            ("like_escape('a'::bytea, 'b'::bytea)", "function like_escape(bytea, bytea)"),
+            ("'a'::text @@ 'a'", "operator text @@ unknown"),
         ] {
             assert_eq!(describe(call, line), format!("ERROR 0A000: {feature} is not supported"));
         }

@@ -46,6 +46,22 @@ pub fn values(ty: Type) -> Vec<String> {
             "0.0.0.0/0;10.1.2.3;10.1.2.3/8;10.0.0.0/16;192.168.1.5/24;255.255.255.255;::1;::ffff:1.2.3.4;2001:db8::1/32"
         }
         Type::CIDR => "10;192.168.1;10.1.2.3/32;2001:db8::/32",
+        Type::TIMETZ => "00:00+00;12:34:56.789-08;13:34:56.789-07;24:00-15:59;01:02:03+05:30:15",
+        Type::BIT | Type::VARBIT => ";0;1;00;10;101;100;110011001;x1F;x80000001",
+        Type::MACADDR => "00:00:00:00:00:00;08-00-2B-01-02-03;0800.2b01.0204;ff:ff:ff:ff:ff:ff",
+        Type::MACADDR8 => "08:00:2b:01:02:03;08002b0102030405;ff-ff-ff-ff-ff-ff-ff-ff",
+        Type::MONEY => "0;1;-0.005;$1,234.56;(12.3);92233720368547758.07;-92233720368547758.08",
+        Type::INT4RANGE | Type::INT8RANGE | Type::NUMRANGE => {
+            "empty;(,);[1,5);[1,5];(1,2);[5,7];(5,);(,1];[2,3);[-3,1)"
+        }
+        Type::DATERANGE | Type::TSRANGE | Type::TSTZRANGE => {
+            "empty;(,);[2000-01-01,2000-02-01);[2000-02-01,infinity];(2000-01-15,);\
+     (-infinity,2000-01-01];[2000-01-01,2000-01-01]"
+        }
+        Type::JSONPATH => {
+            "$;$.a;strict $.a.b[*];$[0 to last];$.**;$.* ? (@ > 0);$[*].type();-$[0] + 1;$.a == 1;\
+     $.size();$.a.double();exists($[2][1]);strict $.**{2};$ ? (@ like_regex \"^A\" flag \"i\")"
+        }
         Type::POINT => "(0,0);(1.5,-2);3,4;(1e300,NaN)",
         Type::OID | Type::XID | Type::CID => "0;1;4294967295",
         Type::XID8 => "0;77;18446744073709551615",
@@ -101,6 +117,13 @@ fn suitable(name: &str, position: usize, ty: Type) -> Option<&'static str> {
         ) => {
             "UTC;Europe/london;Asia/Kolkata;Australia/Lord_Howe;PST;UTC+3;+05:30;EST5EDT;Mars/Base"
         }
+        ("convert" | "length", 1.., Type::NAME) => "UTF8;LATIN1",
+        ("normalize" | "is_normalized", 1, _) => "NFC;NFD;NFKC;nfkd",
+        ("bit", 1, _) => "0;3;40;70",
+        (_, 2, Type::TEXT) if name.ends_with("range") => "[];[);(];();x",
+        ("jsonb_set_lax", 4, _) => "delete_key;return_target;use_json_null;raise_exception",
+        ("to_number", 0, _) => "12;-1,234.56; 5.1;.5;123-;x",
+        ("to_number", 1, _) => "9999;9G999D99;S999.9;999MI;FM99V9",
         ("encode" | "decode", 1, _) => "hex;base64;escape",
         ("convert_to" | "convert_from", 1, _) => "UTF8",
         ("right" | "repeat" | "lpad" | "rpad" | "round" | "trunc", 1, _) => "-2;0;1;3;10",
@@ -118,6 +141,9 @@ fn call(rng: &mut Rng, function: &Function) -> Option<String> {
     let argument = |position: usize| {
         let ty = match function.args[position.min(function.args.len() - 1)] {
             Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY => element.array_of(),
+            Type::ANYENUM => return None,
+            Type::ANYRANGE if element == Type::INT4 => Type::INT4RANGE,
+            Type::ANYRANGE => Type::NUMRANGE,
             Type::ANY => {
                 rng.choice(Type::all().filter(|ty| !values(*ty).is_empty()).collect::<Vec<_>>())?
             }
@@ -144,8 +170,16 @@ fn call(rng: &mut Rng, function: &Function) -> Option<String> {
         [_, _] if function.args == [Type::RECORD; 2] => {
             Some(format!("(ARRAY[{}])[1] {name} (ARRAY[{}])[1]", args[0], args[1]))
         }
+        // These need the binder to tell them their fields, and these the clock.
+        _ if name.contains("_record")
+            || (name == "timezone" && function.result == Type::TIMETZ) =>
+        {
+            None
+        }
         // The last digit depends on the C library.
-        _ if matches!(name, "cbrt" | "||/") => None,
+        _ if matches!(name, "cbrt" | "||/" | "acosh" | "asinh" | "atanh" | "gamma" | "lgamma") => {
+            None
+        }
         [left, right] if function.is_operator() => Some(format!("{left} {name} {right}")),
         [operand] if function.is_operator() => Some(format!("{name} {operand}")),
         _ if function.is_aggregate() => {
@@ -176,6 +210,7 @@ pub fn draw(count: usize) -> String {
         // PostgreSQL makes invalid text of a "char" above 127.
         if find_cast(from, to, Coercion::Explicit).is_some()
             && (from, to) != (Type::CHAR, Type::BPCHAR)
+            && (from, to) != (Type::TIME, Type::TIMETZ)
         {
             let casts = (0..if only_as_text { count / 4 } else { count })
                 .filter_map(|_| literal(&mut rng, from));
