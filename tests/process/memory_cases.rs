@@ -8,8 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 use postgres::{Client, SimpleQueryMessage};
+use rustix::process::Signal;
 
-use crate::program::{LIMIT, Server, eventually, number};
+use crate::program::{LIMIT, Server, directory, eventually, number, run};
 
 /// Caches and the pool keep what nobody else wants, so they need not shrink.
 const HELD: &str =
@@ -92,6 +93,58 @@ fn wide_table(rows: usize, width: usize) -> String {
         "CREATE TABLE t AS SELECT n AS id, rpad(n::text, {width}, 'x') AS s
          FROM generate_series(1, {rows}) n"
     )
+}
+
+#[test]
+fn thirty_vacuums_at_once() {
+    let table = |n| {
+        format!(
+            "CREATE TABLE t{n} (id int PRIMARY KEY, k int UNIQUE);
+             INSERT INTO t{n} SELECT n, -n FROM generate_series(1, 3000) n;
+             DELETE FROM t{n} WHERE id % 3 > 0;"
+        )
+    };
+    case(&(0..30).map(table).collect::<String>(), |server| {
+        at_once(server, 30, |client, n| {
+            // The pauses make them overlap.
+            let slow = "SET maintenance_work_mem = '1GB'; SET min_parallel_index_scan_size = 0;
+                        SET vacuum_cost_delay = 5; SET vacuum_cost_limit = 1";
+            client.batch_execute(slow).unwrap();
+            client.batch_execute(&format!("VACUUM (ANALYZE, PARALLEL 2) t{n}")).unwrap();
+            let counts = "SELECT n_live_tup, n_dead_tup, vacuum_count FROM pg_stat_user_tables";
+            assert_eq!(answer(client, &format!("{counts} WHERE relname = 't{n}'")), "1000 0 1");
+        });
+    });
+}
+
+/// The log to replay, and the pages that it changes, are several times the new limit's pool.
+#[test]
+fn container_shrinks() {
+    // A debug build's code alone nearly fills the least limit.
+    let small = if cfg!(debug_assertions) { LIMIT } else { 32 << 20 };
+    let data = directory();
+    let mut large = Server::start_under(1 << 30, data.path(), &[]);
+    let mut client = large.client();
+    client.batch_execute(&wide_table(50_000, 1900)).unwrap();
+    client
+        .batch_execute(
+            "CREATE UNIQUE INDEX ON t (id); DELETE FROM t WHERE id % 5 = 0 OR id > 45000",
+        )
+        .unwrap();
+    client.batch_execute("VACUUM t").unwrap();
+    client.batch_execute("BEGIN; DELETE FROM t WHERE id > 100").unwrap();
+    large.stop(Signal::KILL);
+
+    let server = Server::start_under(small, data.path(), &[]);
+    let mut client = server.client();
+    assert_eq!(
+        answer(&mut client, "SELECT count(*), max(id), min(length(s)) FROM t"),
+        "36000 44999 1900"
+    );
+    client.batch_execute("VACUUM t").unwrap();
+    assert!(server.resident("VmHWM").unwrap_or(0) <= small);
+    drop(server);
+    run("check", data.path(), &[], "").success();
 }
 
 #[test]

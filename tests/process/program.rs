@@ -30,9 +30,9 @@ pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
-fn plimsoll(command: &str, directory: &Path) -> Command {
+fn plimsoll(command: &str, directory: &Path, limit: usize) -> Command {
     let mut plimsoll = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    plimsoll.arg(command).arg(directory).arg(format!("--memory={}kB", LIMIT >> 10));
+    plimsoll.arg(command).arg(directory).arg(format!("--memory={}kB", limit >> 10));
     plimsoll
 }
 
@@ -59,7 +59,7 @@ impl Outcome {
 
 /// Runs a command to its end.
 pub fn run(command: &str, directory: &Path, arguments: &[&str], input: &str) -> Outcome {
-    let mut command = plimsoll(command, directory);
+    let mut command = plimsoll(command, directory, LIMIT);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
@@ -93,7 +93,11 @@ impl Server {
     }
 
     pub fn start_in(directory: &Path, settings: &[&str]) -> Self {
-        let mut serve = plimsoll("serve", directory);
+        Self::start_under(LIMIT, directory, settings)
+    }
+
+    pub fn start_under(limit: usize, directory: &Path, settings: &[&str]) -> Self {
+        let mut serve = plimsoll("serve", directory, limit);
         serve.args(["--trust", "--port=0"]).args(settings.iter().flat_map(|it| ["--set", it]));
         let child = serve.stdout(Stdio::piped()).spawn().unwrap();
         let mut server = Self { child, port: 0, directory: None };

@@ -36,6 +36,7 @@ wait_events! {
         BackendTermination = "BackendTermination", MemoryGrant = "MemoryGrant",
         SafeSnapshot = "SafeSnapshot", CheckpointDone = "CheckpointDone", BufferIo = "BufferIo",
         MessageQueueReceive = "MessageQueueReceive", MessageQueueSend = "MessageQueueSend",
+        ParallelFinish = "ParallelFinish",
     }
     "LWLock": {
         BufferContent = "BufferContent", WalWriteLock = "WALWrite",
@@ -51,7 +52,8 @@ wait_events! {
         BgwriterMain = "BgwriterMain", BgwriterHibernate = "BgwriterHibernate",
         CheckpointerMain = "CheckpointerMain", WalWriterMain = "WalWriterMain",
     }
-    "Timeout": { CheckpointWriteDelay = "CheckpointWriteDelay", PgSleep = "PgSleep" }
+    "Timeout": { CheckpointWriteDelay = "CheckpointWriteDelay", PgSleep = "PgSleep",
+        VacuumDelay = "VacuumDelay", VacuumTruncate = "VacuumTruncate" }
 }
 
 impl WaitEvent {

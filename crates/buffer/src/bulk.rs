@@ -66,10 +66,15 @@ impl Ring {
 impl PoolSession {
     /// Starts a pass over `blocks` pages.
     pub fn ring(&self, context: Context, blocks: u32) -> Ring {
-        let capacity = self.pool.capacity;
         // A writer's ring is long enough that the log is flushed once for many pages.
-        let wanted = if context == Context::BulkRead { 2 * MAX_RUN } else { 256 };
-        let large = self.context == Context::Normal && blocks > capacity / LARGE_SHARE;
+        self.ring_of(context, blocks, if context == Context::BulkRead { 2 * MAX_RUN } else { 256 })
+    }
+
+    /// The same with a ring of at most `wanted` frames, or at zero with none.
+    pub fn ring_of(&self, context: Context, blocks: u32, wanted: usize) -> Ring {
+        let capacity = self.pool.capacity;
+        let large =
+            wanted > 0 && self.context == Context::Normal && blocks > capacity / LARGE_SHARE;
         let size = if large { wanted.min(capacity as usize / 8).max(1) } else { 0 };
         let context = if large { context } else { self.context };
         Ring { context, blocks, size, frames: Vec::new(), next: 0, ahead: 0..0 }

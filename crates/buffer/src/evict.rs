@@ -1,7 +1,7 @@
 //! Where a frame for another page comes from: growth, a ring, or the clock.
 
 use plimsoll_base::sync::{Ordering, yield_now};
-use plimsoll_base::{Error, FileId, PageId, Result, SqlState, WaitEvent};
+use plimsoll_base::{Error, FileId, Fork, PageId, Result, SqlState, WaitEvent};
 
 use crate::bulk::Ring;
 use crate::pool::Pool;
@@ -98,7 +98,24 @@ impl Pool {
 
     /// Forgets the pages of a file that nobody can reach any more, and deletes it.
     pub fn remove_file(&self, file: FileId) -> Result<()> {
-        for (index, id) in self.mapped(Some(file)) {
+        self.discard(file, |_| true);
+        self.stats.forget_file(file);
+        self.files.remove(file)
+    }
+
+    /// Cuts the main fork of `file` to `blocks`. Nobody can be reaching the rest, and a crash may
+    /// bring any of it back as it is now.
+    pub fn truncate_file(&self, file: FileId, blocks: u32) -> Result<()> {
+        let data = self.files.get(file, Fork::Main)?;
+        // First, or a checkpoint could count on a changed page that is dropped unwritten.
+        self.files.cut(&data, blocks)?;
+        self.discard(file, |id| id.fork == Fork::Main && id.block.0 >= blocks);
+        // Some may have been written meanwhile.
+        self.files.cut(&data, blocks)
+    }
+
+    fn discard(&self, file: FileId, unwanted: impl Fn(PageId) -> bool) {
+        for (index, id) in self.mapped(Some(file)).filter(|&(_, id)| unwanted(id)) {
             let frame = self.table.frame(index);
             // Whoever else has it pinned is writing it out, and will soon be done.
             while frame.pin(id.to_bits(), 0) {
@@ -109,7 +126,5 @@ impl Pool {
                 }
             }
         }
-        self.stats.forget_file(file);
-        self.files.remove(file)
     }
 }

@@ -128,6 +128,19 @@ impl Files {
         self.sync(file).map(drop)
     }
 
+    /// Durably shortens a file.
+    pub(crate) fn cut(&self, file: &DataFile, blocks: u32) -> Result<()> {
+        self.health.check()?;
+        let mut reserved = file.reserved.lock();
+        file.file.set_size(BlockNo(blocks).byte_offset()).map_err(file.failed("truncate"))?;
+        file.blocks.store(blocks, Ordering::Release);
+        *reserved = blocks;
+        if !self.keeping.durable {
+            return Ok(());
+        }
+        file.file.sync().map_err(|cause| self.health.poison(file.failed("sync")(cause)))
+    }
+
     /// Trims and syncs every open file.
     pub fn settle_all(&self) -> Result<()> {
         self.open.read().values().try_for_each(|file| self.settle(file))

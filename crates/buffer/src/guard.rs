@@ -198,6 +198,16 @@ impl<'s> WritePage<'s> {
         self.0.id
     }
 
+    /// Whether it has changes that its file lacks.
+    pub fn is_dirty(&self) -> bool {
+        self.0.frame().is_dirty()
+    }
+
+    /// Whether no other session has it pinned.
+    pub fn is_pinned_alone(&self) -> bool {
+        self.0.frame().pins() == 1
+    }
+
     /// The bytes, for a change that must reach the disk.
     #[inline]
     pub fn change(&mut self) -> &mut Page {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use plimsoll_base::{BlockNo, FileId, Fork, PageId, Result, WaitEvent, Waiter};
+use plimsoll_base::{BlockNo, FileId, Fork, PageId, Result, SqlState, WaitEvent, Waiter};
 
 use crate::bulk::Ring;
 use crate::files::{DataFile, Files};
@@ -45,6 +45,13 @@ impl Pool {
             context,
             sampler: RefCell::default(),
         }
+    }
+}
+
+fn lacks(file: &Result<Arc<DataFile>>, block: BlockNo) -> bool {
+    match file {
+        Ok(file) => block.0 >= file.blocks(),
+        Err(error) => error.state == SqlState::UNDEFINED_FILE,
     }
 }
 
@@ -147,7 +154,15 @@ impl PoolSession {
             return Ok(page.unlatch());
         }
         let _waiting = self.waiter.report(WaitEvent::DataFileRead);
-        let file = self.pool.files.get(id.file, id.fork)?;
+        let file = match self.pool.files.get(id.file, id.fork) {
+            // The visibility map is zeroes wherever it has not been made yet.
+            found if id.fork == Fork::Visibility && lacks(&found, id.block) => {
+                page.hint().fill(0);
+                page.frame().set_loaded();
+                return Ok(page.unlatch());
+            }
+            found => found?,
+        };
         let read = file.read(id.block, page.hint());
         self.stats.count_read(context, id.file, 1);
         if read.is_err() || !seal::is_sound(&page, id) {

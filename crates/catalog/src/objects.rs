@@ -254,6 +254,11 @@ impl<'a> Objects<'a> {
         stored.map(|json| read_horizon(&json)).transpose()
     }
 
+    /// Visits the tables of all databases, and the catalog itself, with their horizons.
+    pub fn each_horizon(self, mut visit: impl FnMut(Oid, Oldest) -> Result<()>) -> Result<()> {
+        self.store()?.each(&Key::horizons(), |key, json| visit(key.last_oid(), read_horizon(json)?))
+    }
+
     /// The least [`Self::horizon`] over all databases, tables that are being created included.
     pub fn oldest_horizon(self) -> Result<Oldest> {
         // Taken first: a table that the scan misses is no older than this.
@@ -358,6 +363,9 @@ impl<'a> Objects<'a> {
         let links = object.dependencies().into_iter().map(|it| Key::links(it).then(oid));
         for key in own.into_iter().chain(links) {
             self.writer()?.delete(&key)?;
+        }
+        if object.file().is_some() {
+            self.access.count_drop(oid)?;
         }
         Ok(object.file())
     }

@@ -200,7 +200,7 @@ impl Backend {
         Ok(backend)
     }
 
-    fn check_database_exists(&self) -> Result<()> {
+    pub fn check_database_exists(&self) -> Result<()> {
         self.begin();
         let tag = LockTag::Object { class: oids::PG_DATABASE, id: self.database };
         self.txn().locks().lock(tag, LockMode::AccessShare, LockScope::Transaction)?;

@@ -66,7 +66,9 @@ impl Engine {
     /// Creates the directory if need be, and recovers it after a crash.
     pub fn open(vfs: Arc<dyn Vfs>, dir: &Path, options: &Options) -> Result<Self> {
         let shared = Shared::open(vfs, dir, options)?;
-        let daemons = Mutex::new(Some(shared.storage.start_daemons()?));
+        let watched = shared.clone();
+        let daemons = shared.storage.start_daemons(move |end| watched.launch_autovacuum(end))?;
+        let daemons = Mutex::new(Some(daemons));
         Ok(Self(Arc::new(Open { shared, daemons })))
     }
 
@@ -123,6 +125,7 @@ impl Open {
             waiter.sleep(WaitEvent::PgSleep, Some(clock::now() + CLOSE_POLL))?;
         }
         *daemons = None;
+        self.shared.upkeep.join_workers();
         self.shared.storage.close()
     }
 }

@@ -11,6 +11,7 @@
 
 mod activity;
 mod admission;
+mod autovacuum;
 mod backend;
 mod configuration;
 mod copy;

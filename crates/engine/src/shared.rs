@@ -11,6 +11,7 @@ use plimsoll_catalog::Catalog;
 use plimsoll_memory::{Account, Budget, Charge, Consumer};
 use plimsoll_storage::Storage;
 
+use crate::autovacuum::Upkeep;
 use crate::plans::PlanCache;
 use crate::server::ServerSettings;
 use crate::statistics::Statistics;
@@ -26,6 +27,7 @@ pub(crate) struct Shared {
     pub settings: ServerSettings,
     pub statistics: Statistics,
     pub index_builds: crate::ddl::IndexBuilds,
+    pub upkeep: Upkeep,
     pub started: i64,
     pub closing: AtomicBool,
     last_session: AtomicU32,
@@ -44,6 +46,7 @@ impl Shared {
             catalog: Catalog::open(&storage, &access, &budget)?,
             plans: PlanCache::new(&budget)?,
             sessions: activity::Registry::new(),
+            upkeep: Upkeep::new(&budget),
             storage,
             budget,
             settings,

@@ -170,6 +170,8 @@ pub struct IndexScan {
     pub backward: bool,
     /// The index is unique and `prefix` gives all its columns, none by `IsNull`.
     pub single: bool,
+    /// The index has every column that is read, so the table is needed only for visibility.
+    pub only: bool,
     /// The conditions that `prefix` and `range` stand for, as EXPLAIN prints them.
     pub(crate) conditions: Vec<Expr>,
     /// The columns that `conditions` name, which the scan need not read.

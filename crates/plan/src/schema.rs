@@ -64,6 +64,7 @@ pub struct VirtualTable {
 pub struct Methods {
     pub seqscan: bool,
     pub indexscan: bool,
+    pub indexonlyscan: bool,
     pub hashjoin: bool,
     pub mergejoin: bool,
     pub nestloop: bool,
@@ -77,6 +78,7 @@ impl Default for Methods {
         Self {
             seqscan: true,
             indexscan: true,
+            indexonlyscan: true,
             hashjoin: true,
             nestloop: true,
             sort: true,

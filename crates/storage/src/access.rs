@@ -13,6 +13,7 @@ use plimsoll_memory::{Account, ChargedVec, KB};
 use plimsoll_spill::SpillSpace;
 use plimsoll_txn::{Counter, Durability, Oldest, Txn};
 
+use crate::counts::SessionCounter;
 use crate::edit::Action;
 use crate::storage::Storage;
 
@@ -50,6 +51,9 @@ pub struct Access {
     account: Account,
     /// Where the session last inserted into a few heaps, placed by their ids.
     pub(crate) targets: [Cell<Option<(FileId, BlockNo)>>; 8],
+    /// How often tables had been shortened when `targets` were last known to exist.
+    pub(crate) truncations_seen: Cell<u64>,
+    pub(crate) counter: SessionCounter,
     pending: RefCell<ChargedVec<Pending>>,
     /// How many changes to pages the session has logged, and their bytes.
     pub logged: Cell<[u64; 2]>,
@@ -88,6 +92,8 @@ impl Access {
             account: account.clone(),
             logged: Cell::default(),
             targets: Default::default(),
+            truncations_seen: Cell::new(0),
+            counter: SessionCounter::new(&storage.counts, account),
             pending: RefCell::new(ChargedVec::new(account)),
         })
     }
@@ -284,6 +290,7 @@ impl Access {
     pub fn commit(&self, durability: Durability, before_unlock: impl FnOnce()) -> Result<()> {
         let drops = self.pending.borrow().iter().any(|pending| !pending.created);
         self.txn.commit(if drops { Durability::Flush } else { durability }, before_unlock)?;
+        self.counter.settle(0, true);
         self.settle_files(0, false);
         Ok(())
     }
@@ -291,6 +298,7 @@ impl Access {
     /// See [`Txn::abort`].
     pub fn abort(&self, before_unlock: impl FnOnce()) {
         self.txn.abort(before_unlock);
+        self.counter.settle(0, false);
         self.settle_files(0, true);
     }
 
@@ -302,6 +310,7 @@ impl Access {
     pub fn release_savepoint(&self) {
         self.txn.release_savepoint();
         let depth = self.txn.savepoint_depth();
+        self.counter.release_to(depth);
         let mut pending = self.pending.borrow_mut();
         pending
             .iter_mut()
@@ -314,6 +323,7 @@ impl Access {
     pub fn rollback_savepoint(&self, before_unlock: impl FnOnce()) {
         let depth = self.txn.savepoint_depth();
         self.txn.rollback_savepoint(before_unlock);
+        self.counter.settle(depth, false);
         self.settle_files(depth, true);
     }
 }

@@ -7,7 +7,9 @@ use plimsoll_buffer::{Page, page_lsn};
 use plimsoll_memory::Buffer;
 
 use crate::access::Access;
-use crate::heap::{Chain, Fate, HEADER, Header, Heap, RowRef, Survey, flag, index_of, row_id};
+use crate::heap::{
+    Chain, Fate, HEADER, Header, Heap, MapReader, Mark, RowRef, Survey, flag, index_of, row_id,
+};
 use crate::page::{Slotted, State};
 use crate::tree::{FIRST, KeyOf, Keyed, Node, ROOT, Seek, Tree};
 
@@ -43,12 +45,16 @@ impl Keys<'_, '_> {
 }
 
 impl Access {
-    /// Checks each page's checksum and layout, its chains, and the ids in its rows.
+    /// Checks each page's checksum and layout, its chains, the ids in its rows, and its marks.
     pub fn check_heap(&self, heap: &Heap, report: Report<'_>) -> Result<()> {
         for block in (0..unless_damaged(self.blocks(heap.file), report)?.unwrap_or(0)).map(BlockNo)
         {
             self.waiter().poll()?;
-            let fault = self.read_heap(heap, block).and_then(|page| self.heap_fault(&page));
+            let fault =
+                self.read_heap(heap, block).and_then(|page| match self.heap_fault(&page)? {
+                    None => self.mark_fault(&page, MapReader::new(self, heap).mark(block)?),
+                    fault => Ok(fault),
+                });
             if let Some(Some(fault)) = unless_damaged(fault, report)? {
                 report(format!("block {block}: {fault}"));
             }
@@ -60,6 +66,27 @@ impl Access {
         page.layout_fault().or_else(|| {
             (page_lsn(page) > self.storage.log.end()).then(|| "it is newer than the log".into())
         })
+    }
+
+    /// H5 and H6.
+    fn mark_fault(&self, page: &Page, in_map: Mark) -> Result<Option<String>> {
+        let mark = Mark::of(page);
+        if in_map > mark {
+            return Ok(Some("the visibility map says more of it than it does itself".into()));
+        }
+        for index in (0..page.count()).filter(|_| mark != Mark::None) {
+            let fits = match Header::at(page, index) {
+                None => page.slot(index).state != State::Dead,
+                Some(header) if mark == Mark::Frozen => {
+                    header.has(flag::FROZEN) && header.xmax == 0
+                }
+                Some(header) => header.fate(self.txn())? == Fate::Live,
+            };
+            if !fits {
+                return Ok(Some(format!("slot {} belies the page's visibility mark", index + 1)));
+            }
+        }
+        Ok(None)
     }
 
     fn heap_fault(&self, page: &Page) -> Result<Option<String>> {

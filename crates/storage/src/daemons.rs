@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::clock::{self, Duration};
 use plimsoll_base::sync::{self, JoinHandle};
-use plimsoll_base::{Interrupt, Result, WaitEvent, Waiter};
+use plimsoll_base::{Interrupt, Lsn, Result, WaitEvent, Waiter};
 use plimsoll_buffer::{Cleaner, JustInTime, WriterSettings};
 use plimsoll_memory::{KB, MB};
 
@@ -65,11 +65,12 @@ fn tolerate(outcome: Result<()>, what: &str, waiter: &Waiter, event: WaitEvent) 
 }
 
 impl Storage {
-    /// Starts the daemons, once. Drop them before [`close`](Self::close).
-    pub fn start_daemons(self: &Arc<Self>) -> Result<Daemons> {
+    /// Starts the daemons, once. Drop them before [`close`](Self::close). One of them calls `tick`
+    /// several times a second with the end of the log, so it must be quick.
+    pub fn start_daemons(self: &Arc<Self>, tick: impl Fn(Lsn) + Send + 'static) -> Result<Daemons> {
         let mut daemons = Daemons { storage: self.clone(), threads: Vec::new() };
         daemons.spawn("checkpointer", Self::run_checkpointer)?;
-        daemons.spawn("log writer", Self::run_log_writer)?;
+        daemons.spawn("log writer", move |storage| storage.run_log_writer(&tick))?;
         daemons.spawn("page writer", Self::run_background_writer)?;
         Ok(daemons)
     }
@@ -88,7 +89,7 @@ impl Storage {
         self.backlog() >= distance
     }
 
-    fn run_log_writer(&self) -> Result<()> {
+    fn run_log_writer(&self, tick: &dyn Fn(Lsn)) -> Result<()> {
         loop {
             self.log
                 .background()
@@ -99,6 +100,7 @@ impl Storage {
             }
             // If this fails, a session will try again and tell its user why.
             _ = self.log.prepare_ahead();
+            tick(self.log.end());
         }
     }
 
@@ -147,7 +149,11 @@ impl Storage {
 }
 
 impl Daemons {
-    fn spawn(&mut self, name: &str, run: fn(&Storage) -> Result<()>) -> Result<()> {
+    fn spawn(
+        &mut self,
+        name: &str,
+        run: impl FnOnce(&Storage) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
         let storage = self.storage.clone();
         self.threads.push(sync::spawn(name, STACK, move || {
             let _critical = storage.health().critical();

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 use crate::access::Access;
 use crate::page::{self, Kind, Slotted, State};
+use crate::slots::{Bulk, SlotSet};
 
 /// What a record is for. Replay tells only `CreateFile` from the rest; decoding needs the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,7 @@ mod step {
     pub(super) const PUT: u8 = 3;
     pub(super) const PATCH_ITEM: u8 = 4;
     pub(super) const PATCH_HEADER: u8 = 5;
+    pub(super) const BULK: u8 = 6;
     /// And the three codes after it, one for each state.
     pub(super) const RETIRE: u8 = 8;
 }
@@ -66,6 +68,7 @@ fn apply(bytes: &mut Page, code: u8, first: usize, second: usize, parts: &[&[u8]
         step::INSERT => page::insert(bytes, first, parts),
         step::REMOVE => page::remove(bytes, first),
         step::PUT => page::put(bytes, first, parts),
+        step::BULK => Bulk::apply(bytes, first, second, parts[0]),
         _ => page::retire(bytes, first, State::ALL[usize::from(code & 3)], second),
     }
 }
@@ -135,6 +138,13 @@ impl<'p, 's> Edit<'p, 's> {
 
     pub(crate) fn patch_header(&mut self, offset: usize, bytes: &[u8]) {
         self.step(step::PATCH_HEADER, offset, 0, &[bytes]);
+    }
+
+    pub(crate) fn bulk(&mut self, bulk: Bulk, slots: &SlotSet) {
+        if !slots.is_empty() || bulk == Bulk::Compact {
+            let (first, second) = bulk.arguments();
+            slots.with_bitmap(|bitmap| self.step(step::BULK, first, second, &[bitmap]));
+        }
     }
 
     pub(crate) fn retire(&mut self, index: usize, state: State, redirect: usize) {

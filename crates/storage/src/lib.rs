@@ -6,7 +6,7 @@
 //!
 //! # Lock order
 //! Tree pages (leaves before their parents, left before right), then heap pages, then the
-//! free-space map. A second heap page is only ever tried. Nobody waits for a transaction, or
+//! free-space and visibility maps. A second heap page is only ever tried. Nobody waits for a transaction, or
 //! charges memory, under a latch.
 
 #![forbid(unsafe_code)]
@@ -15,11 +15,13 @@ mod access;
 mod check;
 mod checkpoint;
 mod control;
+mod counts;
 mod daemons;
 mod edit;
 mod heap;
 mod page;
 mod sequence;
+mod slots;
 mod storage;
 mod tree;
 mod vacuum;
@@ -29,13 +31,17 @@ pub use plimsoll_txn::{Durability, Oldest};
 
 pub use access::{Access, RowCounts};
 pub use checkpoint::CheckpointStats;
+pub use counts::{Count, Reading, RelationCounts, Upkeep};
 pub use daemons::{Daemons, Tuning};
 pub use heap::{
-    Change, Heap, HeapScan, LargeValue, LockOptions, MAX_ROW, NewVersion, Outcome, RowBatch,
-    RowRef, ValuesOf,
+    Change, Heap, HeapScan, LargeValue, LockOptions, MAX_ROW, MarkedPages, MoveValues, NewVersion,
+    Outcome, Rewritten, RowBatch, RowRef, ValuesOf,
 };
 pub use sequence::Sequence;
+pub use slots::SlotSet;
 pub use storage::{Config, Storage};
 pub use tree::{BuildScan, Completing, EntrySink, SortedEntries};
 pub use tree::{Built, KeyOf, Keyed, MAX_ENTRY, Order, Tree, TreeScan, Unique};
-pub use vacuum::{VacuumOptions, VacuumReport};
+pub use vacuum::{
+    DeadRows, IndexReport, Pace, Pacer, Phase, Progress, VacuumOptions, VacuumReport,
+};

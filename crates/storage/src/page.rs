@@ -22,6 +22,8 @@ use plimsoll_base::PAGE_SIZE;
 use plimsoll_base::codec::Field;
 use plimsoll_buffer::{HEADER, Page};
 
+use crate::slots::SlotSet;
+
 const KIND: usize = HEADER;
 pub(crate) const FLAGS: usize = 15;
 const COUNT: usize = 16;
@@ -40,6 +42,8 @@ pub(crate) enum Kind {
     Heap = 1,
     Tree = 2,
     Sequence = 3,
+    /// Deleted from its tree, and free for a split to take.
+    Free = 4,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +173,7 @@ pub(crate) fn write_slot(page: &mut Page, index: usize, slot: Slot) {
 }
 
 /// Moves the items together, so that all the free space is in the hole.
-fn compact(page: &mut Page) {
+pub(crate) fn compact(page: &mut Page) {
     let old = *page;
     let mut upper = PAGE_SIZE;
     for index in 0..old.count() {
@@ -219,6 +223,22 @@ pub(crate) fn remove(page: &mut Page, index: usize) {
     set_field(page, COUNT, page.count() - 1);
 }
 
+/// Takes `slots` out, moving later slots down.
+pub(crate) fn remove_all(page: &mut Page, slots: &SlotSet) {
+    let (mut kept, mut garbage) = (0, field(page, GARBAGE));
+    for index in 0..page.count() {
+        let slot = page.slot(index);
+        if slots.contains(index) {
+            garbage += slot.len;
+        } else {
+            write_slot(page, kept, slot);
+            kept += 1;
+        }
+    }
+    set_field(page, COUNT, kept);
+    set_field(page, GARBAGE, garbage);
+}
+
 /// The heap slot that the next item goes in: the first unused one, or a new one.
 #[inline]
 pub(crate) fn vacant_slot(page: &Page) -> usize {
@@ -241,7 +261,23 @@ pub(crate) fn put(page: &mut Page, index: usize, parts: &[&[u8]]) {
 pub(crate) fn retire(page: &mut Page, index: usize, state: State, redirect: usize) {
     set_field(page, GARBAGE, field(page, GARBAGE) + page.slot(index).len);
     write_slot(page, index, Slot { state, offset: redirect, len: 0 });
-    let mut unused = field(page, SMALL_FIELD) + usize::from(state == State::Unused);
+    trim_slots(page, usize::from(state == State::Unused));
+}
+
+/// As [`retire`], for each of `slots`.
+pub(crate) fn retire_all(page: &mut Page, slots: &SlotSet, state: State) {
+    let mut garbage = field(page, GARBAGE);
+    for index in slots.iter() {
+        garbage += page.slot(index).len;
+        write_slot(page, index, Slot { state, offset: 0, len: 0 });
+    }
+    set_field(page, GARBAGE, garbage);
+    trim_slots(page, if state == State::Unused { slots.len() } else { 0 });
+}
+
+/// Counts `more` unused slots, and drops those at the end.
+fn trim_slots(page: &mut Page, more: usize) {
+    let mut unused = field(page, SMALL_FIELD) + more;
     while page.count() > 0 && page.slot(page.count() - 1).state == State::Unused {
         set_field(page, COUNT, page.count() - 1);
         unused -= 1;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_base::clock;
-use plimsoll_base::sync::Mutex;
+use plimsoll_base::sync::{AtomicU64, Mutex};
 use plimsoll_base::vfs::{DirectoryLock, Vfs};
 use plimsoll_base::{Error, Health, Lsn, Result, SessionId, SqlState, Waiter};
 use plimsoll_buffer::{Backend, Pool, PoolConfig};
@@ -18,8 +18,10 @@ use plimsoll_wal::{Layout, Log};
 use crate::access::Access;
 use crate::checkpoint::{Checkpoints, Occasion};
 use crate::control::{self, Control};
+use crate::counts::RelationCounts;
 use crate::daemons::Tuning;
 use crate::edit;
+use crate::tree::Deletions;
 
 const PAGES: &str = "pages";
 const LOG: &str = "log";
@@ -60,6 +62,10 @@ pub struct Storage {
     pub(crate) control: Mutex<Control>,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) tenancy: Mutex<Tenancy>,
+    pub(crate) counts: Arc<RelationCounts>,
+    pub(crate) deletions: Deletions,
+    /// How often a table has been shortened. That takes a lock which orders this.
+    pub(crate) truncations: AtomicU64,
 }
 
 pub(crate) struct Tenancy {
@@ -166,6 +172,9 @@ impl Storage {
         )?;
         let storage = Self {
             checkpoints: Checkpoints::new(&pool),
+            counts: RelationCounts::open(&*vfs, dir, &fixed, !control.initialised),
+            deletions: Deletions::new(),
+            truncations: AtomicU64::new(0),
             pool,
             vfs,
             dir: dir.into(),
@@ -205,6 +214,10 @@ impl Storage {
 
     pub fn txns(&self) -> &Arc<TxnManager> {
         &self.txns
+    }
+
+    pub fn counts(&self) -> &RelationCounts {
+        &self.counts
     }
 
     /// The shared pool, to look into.
@@ -268,6 +281,10 @@ impl Storage {
             return Ok(());
         }
         self.checkpoint(if alone { Occasion::Closing } else { Occasion::Asked })?;
-        self.pool.files().settle_all()
+        self.pool.files().settle_all()?;
+        if self.is_initialised() {
+            self.counts.save(&*self.vfs, &self.dir);
+        }
+        Ok(())
     }
 }

@@ -31,6 +31,7 @@ mod io;
 mod json;
 mod jsonpath;
 pub mod key;
+pub mod key_read;
 mod locals;
 mod macaddr;
 mod money;

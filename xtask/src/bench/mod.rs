@@ -12,6 +12,7 @@ mod report;
 mod slru;
 mod stalls;
 mod sysbench;
+mod vacuum;
 mod working_set;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -82,6 +83,10 @@ enum Suite {
     Index,
     /// The memory of idle connections and of prepared statements
     Connections,
+    /// VACUUM of 5,000,000 rows in 1 MB
+    Vacuum,
+    /// Whether sizes and throughput level off under updates and a queue, with only autovacuum
+    Level,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -128,6 +133,8 @@ pub fn run(harness: &Harness, options: &Options) -> Result<()> {
         Suite::Pool => bench.run_each(&pool::WORKLOADS),
         Suite::Queries => bench.run_each(&queries::WORKLOADS),
         Suite::Index => bench.run_each(&index::WORKLOADS),
+        Suite::Vacuum => bench.run_each(&vacuum::WORKLOADS),
+        Suite::Level => bench.run_each(&vacuum::LEVEL_WORKLOADS),
         Suite::Connections => bench.run_each(&connections::WORKLOADS),
     }
 }

@@ -201,6 +201,17 @@ impl Server {
         usage::total(self.process.id(), "io", "read_bytes:")
     }
 
+    /// The bytes in its redo log, and in its log of transactions' outcomes.
+    pub fn log_sizes(&self) -> Result<[u64; 2]> {
+        let names = if self.is_plimsoll { ["log", "transaction"] } else { ["pg_wal", "pg_xact"] };
+        let size = |name| -> Result<u64> {
+            let entries = fs::read_dir(self.directory.path().join(name))?;
+            // A file may be recycled meanwhile.
+            Ok(entries.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum())
+        };
+        Ok([size(names[0])?, size(names[1])?])
+    }
+
     /// Its files, apart from the log.
     pub fn data_files(&self) -> Result<Vec<PathBuf>> {
         let (mut files, mut directories) = (Vec::new(), vec![self.directory.path().to_owned()]);

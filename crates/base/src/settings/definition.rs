@@ -231,7 +231,7 @@ impl Value {
     }
 }
 
-fn parse_bool(text: &str) -> Option<bool> {
+pub fn parse_bool(text: &str) -> Option<bool> {
     let text = text.to_ascii_lowercase();
     let abbreviates = |word: &str| !text.is_empty() && word.starts_with(&text);
     match text.as_str() {

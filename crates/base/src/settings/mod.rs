@@ -14,7 +14,7 @@ mod units;
 mod values;
 
 pub use checks::split_names;
-pub use definition::{Context, Definition, Key, Kind, Read, Value};
+pub use definition::{Context, Definition, Key, Kind, Read, Value, parse_bool};
 pub use table::{DEFINITIONS, setting};
 pub use units::Unit;
 pub use values::{Change, Scope, Settings, Shown, Source};

@@ -45,6 +45,8 @@ const TIMEOUT: Kind = Int { min: 0, max: MAX, unit: Unit::Milliseconds };
 const WORK_MEMORY: Kind = Int { min: 64, max: MAX, unit: Unit::Kilobytes };
 const LOG_CACHE: Kind = Int { min: 16, max: 131_072, unit: Unit::Pages };
 const FILE_SIZE: Kind = Int { min: -1, max: MAX, unit: Unit::Kilobytes };
+const SCALE: Kind = Real { min: 0.0, max: 100.0 };
+const AGE: Kind = count(0, 2_000_000_000);
 const COST: Kind = Real { min: 0.0, max: f64::MAX };
 const MESSAGE_LEVELS: Kind =
     Enum(&["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"]);
@@ -71,6 +73,11 @@ settings! {
         MAINTENANCE_WORK_MEM: Bytes = "maintenance_work_mem", User, WORK_MEMORY, "-1";
         /// The most that logical decoding holds before it spills. It spills sooner if memory is short.
         LOGICAL_DECODING_WORK_MEM: Bytes = "logical_decoding_work_mem", User, WORK_MEMORY, "64MB";
+        /// The most that each autovacuum worker holds at once. At -1, maintenance_work_mem.
+        AUTOVACUUM_WORK_MEM: Bytes = "autovacuum_work_mem", Sighup, WORK_MEMORY, "-1";
+        /// The most of the page cache that a large table's VACUUM or ANALYZE turns over. At 0, any.
+        VACUUM_BUFFER_USAGE_LIMIT: i64 = "vacuum_buffer_usage_limit", User,
+            Int { min: 0, max: 16_777_216, unit: Unit::Kilobytes }, "2MB";
         /// The most pages cached of a session's temporary tables. Fixed by its first such table.
         TEMP_BUFFERS: i64 = "temp_buffers", User,
             Int { min: 100, max: MAX / 2, unit: Unit::Pages }, "8MB";
@@ -146,6 +153,77 @@ settings! {
             Int { min: -1, max: MAX, unit: Unit::Megabytes }, "-1";
         /// Whether each transaction's commit time is recorded.
         TRACK_COMMIT_TIMESTAMP: bool = "track_commit_timestamp", Postmaster, Bool, "off";
+    }
+    "Statistics / Cumulative Query and Index Statistics" {
+        /// The use of tables and indexes is always counted.
+        TRACK_COUNTS: bool = "track_counts", Superuser, Bool, "on", only(&["on"]);
+    }
+    "Vacuuming / Automatic Vacuuming" {
+        /// Whether tables are vacuumed and analyzed as they change. Old ones are frozen regardless.
+        AUTOVACUUM: bool = "autovacuum", Sighup, Bool, "on";
+        /// The most tables that autovacuum works on at once.
+        AUTOVACUUM_MAX_WORKERS: i64 = "autovacuum_max_workers", Sighup, count(1, 262_143), "3";
+        /// The time between autovacuum's looks at every table.
+        AUTOVACUUM_NAPTIME: Time = "autovacuum_naptime", Sighup,
+            Int { min: 1, max: MAX / 1000, unit: Unit::Seconds }, "1min";
+        /// How many dead rows call for a vacuum, besides the table's share.
+        AUTOVACUUM_VACUUM_THRESHOLD: i64 = "autovacuum_vacuum_threshold", Sighup, count(0, MAX), "50";
+        /// The share of a table's rows that is added to that threshold.
+        AUTOVACUUM_VACUUM_SCALE_FACTOR: f64 = "autovacuum_vacuum_scale_factor", Sighup, SCALE, "0.2";
+        /// How many dead rows call for a vacuum however large the table. At -1, no number does.
+        AUTOVACUUM_VACUUM_MAX_THRESHOLD: i64 = "autovacuum_vacuum_max_threshold", Sighup,
+            count(-1, MAX), "100000000";
+        /// How many inserted rows call for a vacuum, besides the table's share. At -1, none do.
+        AUTOVACUUM_VACUUM_INSERT_THRESHOLD: i64 = "autovacuum_vacuum_insert_threshold", Sighup,
+            count(-1, MAX), "1000";
+        /// The share of a table's unfrozen rows that is added to that threshold.
+        AUTOVACUUM_VACUUM_INSERT_SCALE_FACTOR: f64 = "autovacuum_vacuum_insert_scale_factor", Sighup,
+            SCALE, "0.2";
+        /// How many changed rows call for ANALYZE, besides the table's share.
+        AUTOVACUUM_ANALYZE_THRESHOLD: i64 = "autovacuum_analyze_threshold", Sighup, count(0, MAX), "50";
+        /// The share of a table's rows that is added to that threshold.
+        AUTOVACUUM_ANALYZE_SCALE_FACTOR: f64 = "autovacuum_analyze_scale_factor", Sighup, SCALE, "0.1";
+        /// The age in transactions at which a table is frozen, so that their log can be cut.
+        AUTOVACUUM_FREEZE_MAX_AGE: i64 = "autovacuum_freeze_max_age", Postmaster,
+            count(100_000, 2_000_000_000), "200000000";
+        /// The same in multixacts.
+        AUTOVACUUM_MULTIXACT_FREEZE_MAX_AGE: i64 = "autovacuum_multixact_freeze_max_age", Postmaster,
+            count(10_000, 2_000_000_000), "400000000";
+        /// Autovacuum's pause for each cost limit. At -1, vacuum_cost_delay.
+        AUTOVACUUM_VACUUM_COST_DELAY: i64 = "autovacuum_vacuum_cost_delay", Sighup,
+            Int { min: -1, max: 100, unit: Unit::Milliseconds }, "2ms";
+        /// The cost limit that autovacuum's workers share. At -1, vacuum_cost_limit.
+        AUTOVACUUM_VACUUM_COST_LIMIT: i64 = "autovacuum_vacuum_cost_limit", Sighup,
+            count(1, 10_000), "-1";
+    }
+    "Vacuuming / Cost-Based Vacuum Delay" {
+        /// How long VACUUM and ANALYZE pause each time their cost reaches the limit.
+        VACUUM_COST_DELAY: i64 = "vacuum_cost_delay", User,
+            Int { min: 0, max: 100, unit: Unit::Milliseconds }, "0";
+        /// The cost that earns a pause.
+        VACUUM_COST_LIMIT: i64 = "vacuum_cost_limit", User, count(1, 10_000), "200";
+        /// The cost of a page that is found in the cache.
+        VACUUM_COST_PAGE_HIT: i64 = "vacuum_cost_page_hit", User, count(0, 10_000), "1";
+        /// The cost of a page that has to be read.
+        VACUUM_COST_PAGE_MISS: i64 = "vacuum_cost_page_miss", User, count(0, 10_000), "2";
+        /// The further cost of changing a page that was clean.
+        VACUUM_COST_PAGE_DIRTY: i64 = "vacuum_cost_page_dirty", User, count(0, 10_000), "20";
+    }
+    "Vacuuming / Default Behavior" {
+        /// Whether vacuum gives a table's empty last pages back.
+        VACUUM_TRUNCATE: bool = "vacuum_truncate", User, Bool, "on";
+    }
+    "Vacuuming / Freezing" {
+        /// The age in transactions at which vacuum must freeze a row, and may forget an outcome.
+        VACUUM_FREEZE_MIN_AGE: i64 = "vacuum_freeze_min_age", User, count(0, 1_000_000_000), "50000000";
+        /// The age in transactions at which a table's vacuum skips only frozen pages.
+        VACUUM_FREEZE_TABLE_AGE: i64 = "vacuum_freeze_table_age", User, AGE, "150000000";
+        /// The same in multixacts.
+        VACUUM_MULTIXACT_FREEZE_TABLE_AGE: i64 = "vacuum_multixact_freeze_table_age", User, AGE,
+            "150000000";
+        /// Vacuum takes finished members out of every multixact that it meets, however young.
+        VACUUM_MULTIXACT_FREEZE_MIN_AGE: i64 = "vacuum_multixact_freeze_min_age", User,
+            count(0, 1_000_000_000), "5000000", ignored;
     }
     "Lock Management" {
         /// How long a lock is waited for before the search for a deadlock.
@@ -227,6 +305,9 @@ settings! {
     "Reporting and Logging / What to Log" {
         /// Logs each spill file of at least this size as it is removed. At -1, none.
         LOG_TEMP_FILES: i64 = "log_temp_files", Superuser, FILE_SIZE, "-1";
+        /// Logs each autovacuum that takes at least this long. At -1, none.
+        LOG_AUTOVACUUM_MIN_DURATION: i64 = "log_autovacuum_min_duration", Sighup,
+            Int { min: -1, max: MAX, unit: Unit::Milliseconds }, "10min";
         /// The name under which the session appears in pg_stat_activity.
         APPLICATION_NAME: str = "application_name", User, Text, "",
             reported, check(checks::application_name);
@@ -246,8 +327,8 @@ settings! {
         ENABLE_HASHAGG: bool = "enable_hashagg", User, Bool, "on", shapes_plans;
         /// There are no bitmap scans.
         ENABLE_BITMAPSCAN: bool = "enable_bitmapscan", User, Bool, "on", ignored;
-        /// There are no index-only scans.
-        ENABLE_INDEXONLYSCAN: bool = "enable_indexonlyscan", User, Bool, "on", ignored;
+        /// If off, an index scan always fetches its rows from the table.
+        ENABLE_INDEXONLYSCAN: bool = "enable_indexonlyscan", User, Bool, "on", shapes_plans;
         /// Lets the planner choose merge joins.
         ENABLE_MERGEJOIN: bool = "enable_mergejoin", User, Bool, "on", shapes_plans;
         /// There are no incremental sorts.
@@ -268,6 +349,9 @@ settings! {
         CPU_TUPLE_COST: f64 = "cpu_tuple_cost", User, COST, "0.01", shapes_plans;
         /// The planner's price for an operator or a function call.
         CPU_OPERATOR_COST: f64 = "cpu_operator_cost", User, COST, "0.0025", shapes_plans;
+        /// The size from which an index gets a vacuum thread of its own.
+        MIN_PARALLEL_INDEX_SCAN_SIZE: i64 = "min_parallel_index_scan_size", User,
+            Int { min: 0, max: MAX / 3, unit: Unit::Pages }, "512kB";
         /// There are no parallel plans.
         PARALLEL_SETUP_COST: f64 = "parallel_setup_cost", User, COST, "1000", ignored;
         /// There are no parallel plans.

@@ -65,6 +65,11 @@ impl Unit {
         }
     }
 
+    /// A number of these units, from a text that may name another.
+    pub fn read(self, text: &str) -> Option<i64> {
+        self.parse(text).ok()
+    }
+
     pub(super) fn parse(self, text: &str) -> Result<i64, Malformed> {
         let (mut number, suffix) = split_number(text.trim()).ok_or(Malformed(None))?;
         if !suffix.is_empty() {

@@ -122,6 +122,9 @@ pub struct Size {
     pub pages: u32,
     /// `None` until first counted.
     pub rows: Option<u64>,
+    /// How many of a table's pages the visibility map marked so.
+    pub all_visible: u32,
+    pub all_frozen: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,6 +138,8 @@ pub struct Table {
     pub fillfactor: Option<u8>,
     #[serde(default)]
     pub replica_identity: super::ReplicaIdentity,
+    /// The names and values of `WITH (...)`, in the order given.
+    pub parameters: Vec<(String, String)>,
     /// Indexed by [`ColumnId`].
     pub columns: Vec<Column>,
     #[serde(skip)]
@@ -163,6 +168,7 @@ impl Table {
             file,
             fillfactor: None,
             replica_identity: Default::default(),
+            parameters: Vec::new(),
             columns,
             schema_name: "public".into(),
             indexes: Vec::new(),
@@ -191,11 +197,16 @@ impl Table {
         };
         let constraints = self.constraints.iter().chain(&self.referenced_by).map(of_constraint);
         let parts = self.columns.iter().map(of_column).chain(self.indexes.iter().map(of_index));
-        size_of::<Self>() + 2 * NAME + parts.chain(constraints).sum::<usize>()
+        let parameters = self.parameters.iter().map(|it| 2 * NAME + it.1.len());
+        size_of::<Self>() + 2 * NAME + parts.chain(parameters).chain(constraints).sum::<usize>()
     }
 
     pub fn is_temporary(&self) -> bool {
         self.file.is_temporary()
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|it| it.0 == name).map(|it| &*it.1)
     }
 
     pub fn column(&self, id: ColumnId) -> &Column {

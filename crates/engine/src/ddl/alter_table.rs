@@ -167,11 +167,11 @@ impl Editor<'_> {
                 self.objects.save(Constraint { timing, ..constraint.clone() })
             }
             AlterAction::SetOptions(list) => {
-                table.fillfactor = options::fillfactor(list)?.or(table.fillfactor);
+                super::parameters::set(&mut table, list)?;
                 self.objects.save(table)
             }
             AlterAction::ResetOptions(list) => {
-                table.fillfactor.take_if(|_| list.iter().any(|it| it.name == "fillfactor"));
+                super::parameters::reset(&mut table, list);
                 self.objects.save(table)
             }
             AlterAction::SetLogged(_) if table.is_temporary() => Err(error!(

@@ -5,9 +5,9 @@ use plimsoll_base::settings::setting;
 use plimsoll_base::{BlockNo, Result};
 use plimsoll_catalog::{ColumnId, Table, read_value, write_value};
 use plimsoll_executor::heap_of;
-use plimsoll_memory::Buffer;
+use plimsoll_memory::{Buffer, Grant};
 use plimsoll_spill::{Sorted, Sorter, Spool};
-use plimsoll_storage::{HeapScan, RowBatch};
+use plimsoll_storage::{HeapScan, Pace, Pacer, RowBatch};
 use plimsoll_types::row::{Cell, Layout};
 use plimsoll_types::{Datum, Type, key};
 
@@ -80,8 +80,16 @@ impl Sampler<'_> {
 }
 
 impl Editor<'_> {
-    /// Records statistics for `columns`, or for all if there are none. Returns the estimated rows.
-    pub(super) fn analyze(self, table: &Table, columns: &[ColumnId], verbose: bool) -> Result<u64> {
+    /// Records statistics for `columns`, or for all if there are none. Returns the estimated live and
+    /// dead rows.
+    pub(super) fn analyze(
+        self,
+        table: &Table,
+        columns: &[ColumnId],
+        pace: &Pace,
+        grant: &dyn Fn() -> Grant,
+        verbose: bool,
+    ) -> Result<(u64, u64)> {
         let (access, account) = (&self.backend.access, &self.backend.account);
         let default = self.backend.settings().get(setting::DEFAULT_STATISTICS_TARGET) as u16;
         let chosen =
@@ -94,7 +102,7 @@ impl Editor<'_> {
             table,
             layout: Layout::new(table.columns.iter().map(|column| column.ty)),
             subjects: subjects.collect(),
-            sorter: Sorter::new(account, self.backend.maintenance_grant(), access.spill_space()),
+            sorter: Sorter::new(account, grant(), access.spill_space()),
             key: Buffer::new(account),
             payload: Buffer::new(account),
             rows: 0,
@@ -108,60 +116,71 @@ impl Editor<'_> {
         // Seeded, so that the same rows give the same statistics and the same plans.
         let mut random = fastrand::Rng::with_seed(pages.into());
         let density =
-            self.visit_pages(table, pages, probed, |_| Ok(()))? as f64 / f64::from(probed);
+            self.visit_pages(table, pages, probed, pace, |_| Ok(()))?.0 as f64 / f64::from(probed);
         let share = f64::from(wanted) / (density.max(1.0) * f64::from(read));
-        let live = self.visit_pages(table, pages, read, |row| {
+        let (live, dead) = self.visit_pages(table, pages, read, pace, |row| {
             if random.f64() < share { sampler.add(row) } else { Ok(()) }
         })?;
-        let total = live * u64::from(pages) / u64::from(read.max(1));
+        let [total, total_dead] =
+            [live, dead].map(|it| it * u64::from(pages) / u64::from(read.max(1)));
         if verbose {
             self.inform(format!(
-                "\"{}\": scanned {read} of {pages} pages, containing {live} live rows; {} rows in \
-                 sample, {total} estimated total rows",
+                "\"{}\": scanned {read} of {pages} pages, containing {live} live rows and {dead} dead \
+                 rows; {} rows in sample, {total} estimated total rows",
                 table.name, sampler.rows
             ));
         }
         if sampler.rows > 0 {
             let mut sorted = sampler.sorter.finish()?;
             for subject in &sampler.subjects {
-                self.summarise(table, subject, &mut sorted, total)?;
+                self.summarise(table, subject, &mut sorted, total, grant())?;
             }
         }
-        Ok(total)
+        Ok((total, total_dead))
     }
 
-    /// Visits the live rows of one page from each of `count` equal stretches, and counts them.
+    /// Visits the live rows of one page from each of `count` equal stretches, and counts them and the
+    /// dead ones.
     fn visit_pages(
         self,
         table: &Table,
         pages: u32,
         count: u32,
+        pace: &Pace,
         mut visit: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<u64> {
+    ) -> Result<(u64, u64)> {
         let access = &self.backend.access;
         let snapshot = access.txn().latest_snapshot()?;
-        let mut scan = HeapScan::new(access, &heap_of(table), &snapshot)?;
+        let mut scan = HeapScan::to_sample(access, &heap_of(table), pace.ring)?;
+        let mut pacer = Pacer::new(access, pace);
         let mut batch = RowBatch::new(access.account());
         let mut random = fastrand::Rng::with_seed(count.into());
         let start =
             |stretch: u32| (u64::from(stretch) * u64::from(pages) / u64::from(count)) as u32;
         let mut live = 0;
         for stretch in 0..count {
+            pacer.step(access, false)?;
             scan.seek(BlockNo(random.u32(start(stretch)..start(stretch + 1))));
             if scan.next_page(access, &snapshot, &mut batch)? {
                 live += batch.rows.len() as u64;
                 batch.rows.iter().try_for_each(|row| visit(batch.bytes(row)))?;
             }
         }
-        Ok(live)
+        Ok((live, scan.dead_rows()))
     }
 
     /// Reads one column's part of the sort, and saves what it shows.
-    fn summarise(self, table: &Table, it: &Subject, sorted: &mut Sorted, total: u64) -> Result<()> {
+    fn summarise(
+        self,
+        table: &Table,
+        it: &Subject,
+        sorted: &mut Sorted,
+        total: u64,
+        grant: Grant,
+    ) -> Result<()> {
         let (access, account) = (&self.backend.access, &self.backend.account);
         let _charge = account.charge(usize::from(it.tally.target) * 3 * (MAX_VALUE + 64))?;
-        let mut values =
-            Spool::new(account, self.backend.maintenance_grant(), access.spill_space());
+        let mut values = Spool::new(account, grant, access.spill_space());
         let mut summary = Summary::new(it.tally, account);
         let mut previous = Buffer::new(account);
         for _ in 0..it.tally.sorted {

@@ -36,6 +36,7 @@ mod lookup;
 mod namespace;
 mod naming;
 mod options;
+pub(crate) mod parameters;
 mod rename;
 mod replica;
 mod rows;
@@ -63,6 +64,7 @@ pub(crate) use lookup::{
     Found, find_relation, find_schema, lock_oid, no_schema, not_for, path_schemas, searched_schemas,
 };
 pub(crate) use temporary::Temporaries;
+pub(crate) use vacuum::{Automatic, ages, maintain_automatically, most_ages};
 
 use crate::{Backend, Tag};
 

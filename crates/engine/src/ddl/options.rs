@@ -19,7 +19,7 @@ const OTHER_PARAMETERS: [&str; 10] = [
     "security_invoker",
 ];
 
-fn refuse(option: &NamedOption<'_>) -> Error {
+pub(super) fn refuse(option: &NamedOption<'_>) -> Error {
     let name = option.name;
     if name == "fillfactor" || OTHER_PARAMETERS.iter().any(|known| name.starts_with(known)) {
         Error::unsupported(format_args!("the parameter \"{name}\" here"))
@@ -31,47 +31,6 @@ fn refuse(option: &NamedOption<'_>) -> Error {
 /// For a `WITH (...)` of which nothing is supported.
 pub(super) fn none(options: &[NamedOption<'_>]) -> Result<()> {
     options.first().map_or(Ok(()), |option| Err(refuse(option)))
-}
-
-/// Reads a table's `WITH (...)`.
-pub(super) fn fillfactor(options: &[NamedOption<'_>]) -> Result<Option<u8>> {
-    let mut found = None;
-    for option in options {
-        if option.name == "oids" {
-            if option.boolean()? {
-                return Err(error!(
-                    FEATURE_NOT_SUPPORTED,
-                    "tables declared WITH OIDS are not supported"
-                ));
-            }
-            continue;
-        }
-        if option.name != "fillfactor" || option.namespace.is_some() {
-            return Err(refuse(option));
-        }
-        let text = option.text().unwrap_or("true");
-        let number = text.trim().parse::<f64>().ok().filter(|it| it.is_finite());
-        let percent = number.map(f64::round_ties_even).ok_or_else(|| {
-            error!(
-                INVALID_PARAMETER_VALUE,
-                "invalid value for integer option \"fillfactor\": {text}"
-            )
-        })?;
-        if !(10.0..=100.0).contains(&percent) {
-            return Err(error!(
-                INVALID_PARAMETER_VALUE,
-                "value {text} out of bounds for option \"fillfactor\""
-            )
-            .detail("Valid values are between \"10\" and \"100\"."));
-        }
-        if found.replace(percent as u8).is_some() {
-            return Err(error!(
-                INVALID_PARAMETER_VALUE,
-                "parameter \"fillfactor\" specified more than once"
-            ));
-        }
-    }
-    Ok(found)
 }
 
 /// Reads COLLATE. Only collations in code point order exist.

@@ -63,10 +63,21 @@ impl Editor<'_> {
     /// Gives `new` a file of its own, has `fill` fill it, saves it and rebuilds its indexes.
     pub(super) fn replace_file(
         self,
+        new: Table,
+        fill: impl FnOnce(&Table) -> Result<()>,
+    ) -> Result<()> {
+        self.replace_file_keeping(new, false, fill)
+    }
+
+    /// The same, where the new rows may still lack the columns that have `missing` values.
+    pub(super) fn replace_file_keeping(
+        self,
         mut new: Table,
+        missing: bool,
         fill: impl FnOnce(&Table) -> Result<()>,
     ) -> Result<()> {
         let access = &self.backend.access;
+        access.count_new_file(new.oid, 0, 0)?;
         self.objects.set_horizon(new.oid, access.oldest_for_new_table())?;
         let old_file = new.file;
         new.file = self.create_heap(new.is_temporary())?;
@@ -74,7 +85,10 @@ impl Editor<'_> {
         access.txn().advance_command()?;
         self.note_new_pages(new.oid, new.oid);
         access.drop_file(old_file)?;
-        new.columns.iter_mut().for_each(|column| column.missing = MissingValue::Null);
+        new.columns
+            .iter_mut()
+            .filter(|_| !missing)
+            .for_each(|column| column.missing = MissingValue::Null);
         self.objects.save(new.clone())?;
         self.objects.set_size(new.oid, Size::default())?;
         new.indexes.iter().try_for_each(|index| self.rebuild_index(&new, index))

@@ -13,7 +13,7 @@ use plimsoll_txn::lock::LockMode;
 
 use super::column::{check_column_name, push_column};
 use super::lookup::not_for;
-use super::{Editor, options, rename};
+use super::{Editor, rename};
 use crate::Tag;
 
 /// A column for each result of a query, under the names given for the first few.
@@ -42,19 +42,19 @@ impl Editor<'_> {
                 "ON COMMIT can only be used on temporary tables"
             ));
         }
-        let fillfactor = options::fillfactor(new.options)?;
         let access = &self.backend.access;
         let oid = self.objects.next_relation_oid()?;
         self.lock(oid, LockMode::AccessExclusive)?;
         self.objects.set_horizon(oid, access.oldest_for_new_table())?;
         new.on_commit.map_or(Ok(()), |action| self.backend.temporaries.at_commit(oid, action))?;
-        Ok(Some(Table {
+        let mut table = Table {
             schema: schema.oid,
             schema_name: schema.name.clone(),
             owner: self.backend.role,
-            fillfactor,
             ..Table::new(oid, new.name.name, self.create_heap(schema.is_temporary())?, Vec::new())
-        }))
+        };
+        super::parameters::set(&mut table, new.options)?;
+        Ok(Some(table))
     }
 
     pub(super) fn create_table(self, create: &CreateTable<'_>) -> Result<()> {

@@ -100,7 +100,7 @@ fn each_class(
                 ..it
             },
             Relation::Sequence(sequence) => {
-                let size = Size { pages: 1, rows: Some(1) };
+                let size = Size { pages: 1, rows: Some(1), ..Size::default() };
                 Class { kind: b'S', file: sequence.file.0, size, width: 3, ..it }
             }
             Relation::View(view) => Class { width: view.columns.len(), ..it },
@@ -117,8 +117,10 @@ fn checks(table: &Table) -> i16 {
 }
 
 fn options<'a>(arena: &'a Arena, table: Option<&Table>) -> Result<Datum<'a>> {
-    let Some(percent) = table.and_then(|table| table.fillfactor) else { return Ok(NULL) };
-    array::build(arena, Type::TEXT, [Datum::text(&format!("fillfactor={percent}"))].into_iter())
+    let Some(table) = table.filter(|it| !it.parameters.is_empty()) else { return Ok(NULL) };
+    let texts: Vec<_> =
+        table.parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    array::build(arena, Type::TEXT, texts.iter().map(|text| Datum::text(text)))
 }
 
 catalog!(PG_CLASS = "pg_class"(1259), each_class[scope], |it, backend, arena| {
@@ -133,8 +135,8 @@ catalog!(PG_CLASS = "pg_class"(1259), each_class[scope], |it, backend, arena| {
     reltablespace: OID = 0,
     relpages: INT4 = it.size.pages,
     reltuples: FLOAT4 = it.size.rows.map_or(-1.0, |rows| f64::from(rows as f32)),
-    relallvisible: INT4 = 0,
-    relallfrozen: INT4 = 0,
+    relallvisible: INT4 = it.size.all_visible,
+    relallfrozen: INT4 = it.size.all_frozen,
     reltoastrelid: OID = 0,
     relhasindex: BOOL = it.table.is_some_and(|table| !table.indexes.is_empty()),
     relisshared: BOOL = false,

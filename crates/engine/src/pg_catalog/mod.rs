@@ -67,6 +67,7 @@ mod sizes;
 mod statistics;
 mod system;
 mod types;
+mod usage;
 mod views;
 
 use plimsoll_base::{Oid, Result};
@@ -103,6 +104,13 @@ pub(crate) static TABLES: &[VirtualTable] = &[
     dependencies::PG_DEPEND,
     sizes::PG_STATIO_USER_INDEXES,
     sizes::PG_STATIO_USER_TABLES,
+    usage::PG_STAT_ALL_INDEXES,
+    usage::PG_STAT_ALL_TABLES,
+    usage::PG_STAT_PROGRESS_VACUUM,
+    usage::PG_STAT_SYS_INDEXES,
+    usage::PG_STAT_SYS_TABLES,
+    usage::PG_STAT_USER_INDEXES,
+    usage::PG_STAT_USER_TABLES,
     statistics::PG_STATS,
     system::PG_AM,
     system::PG_COLLATION,

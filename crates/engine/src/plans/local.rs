@@ -80,6 +80,7 @@ impl SessionPlans {
         let methods = Methods {
             seqscan: settings.get(setting::ENABLE_SEQSCAN),
             indexscan: settings.get(setting::ENABLE_INDEXSCAN),
+            indexonlyscan: settings.get(setting::ENABLE_INDEXONLYSCAN),
             hashjoin: settings.get(setting::ENABLE_HASHJOIN),
             nestloop: settings.get(setting::ENABLE_NESTLOOP),
             sort: settings.get(setting::ENABLE_SORT),

@@ -64,6 +64,7 @@ pub(crate) static FUNCTIONS: &[Function] = &[
 ];
 
 fn reset_relation(backend: &Backend, relation: &Relation) {
+    backend.shared.storage.counts().reset(relation.oid());
     if let Some(file) = buffers::file_of(relation) {
         backend.shared.storage.pool().stats().reset_file(file);
     }

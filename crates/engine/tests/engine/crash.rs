@@ -77,6 +77,7 @@ fn teller(engine: &Engine, disk: &SimVfs, seed: u64, first_id: u64) -> Ledger {
         let done = match random.u8(..20) {
             0 => client.rows("vacuum").map(drop),
             1 => client.rows("vacuum (freeze) accounts").map(drop),
+            5 if random.bool() => client.rows("vacuum full accounts").map(drop),
             2 => client.rows("checkpoint").map(drop),
             3 => client.rows("drop index if exists by_balance; create index by_balance on accounts (balance)").map(drop),
             4 => client.rows("select sum(balance) from accounts").map(|sum| assert_eq!(sum, ["0"], "seed {seed}")),

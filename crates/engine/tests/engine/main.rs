@@ -17,3 +17,4 @@ mod schema;
 mod server;
 mod support;
 mod transactions;
+mod vacuum;

@@ -9,6 +9,7 @@ use plimsoll_plan::{self as plan, Expr, KeyBound, KeyMatch};
 use plimsoll_storage::{Order, TreeScan};
 use plimsoll_types::{Datum, key};
 
+use super::index_only::EntryReader;
 use crate::eval::elements;
 use crate::frame::{Frame, KEPT};
 use crate::machine::Machine;
@@ -62,6 +63,8 @@ impl End {
 pub(super) struct IndexScan {
     scan: TreeScan,
     rows: Rows,
+    /// Present for an index-only scan.
+    entries: Option<EntryReader>,
     first: End,
     last: End,
     /// The keys of a list's elements, and those still to be scanned, last first.
@@ -76,10 +79,17 @@ pub(super) struct IndexScan {
 impl IndexScan {
     pub fn new(node: &plan::IndexScan, frame: &mut Frame) -> Result<Self> {
         let rows = Rows::new(&node.scan.table, frame)?;
+        let entries = node.only.then(|| EntryReader::new(node, frame)).transpose()?;
         let account = frame.account();
+        let mut scan = TreeScan::new(account);
+        // The map of a table that was never vacuumed is not worth a look.
+        if node.only && node.scan.table.size.all_visible > 0 {
+            scan.spare_the_heap();
+        }
         Ok(Self {
-            scan: TreeScan::new(account),
+            scan,
             rows,
+            entries,
             first: End::new(account),
             last: End::new(account),
             element_keys: Buffer::new(account),
@@ -119,11 +129,19 @@ impl IndexScan {
                 .fill(m.frame(), |heap, batch| self.scan.next_row(access, heap, snapshot, batch))?;
             self.open = found;
             if found {
-                self.rows.load_for_filter(&node.scan, 0, m.frame())?;
+                match self.entries.as_ref().and_then(|it| Some((it, self.scan.entry()?))) {
+                    Some((reader, entry)) => reader.load(index, entry, m.frame())?,
+                    None => self.rows.load_for_filter(&node.scan, 0, m.frame())?,
+                }
                 return Ok(true);
             }
             m.waiter.poll()?;
         }
+    }
+
+    /// How often an index-only scan has had to visit the table.
+    pub fn heap_fetches(&self) -> Option<u64> {
+        self.entries.as_ref().map(|_| self.scan.heap_fetches)
     }
 
     /// Evaluates the conditions, and says whether any row can match.

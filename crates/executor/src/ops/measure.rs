@@ -86,6 +86,9 @@ impl Runner {
             actual.rows += u64::from(found);
             actual.buffers.add(&before, &buffers(m));
             actual.usage.merge(usage);
+            if let State::IndexScan(scan) = &self.state {
+                actual.heap_fetches = scan.heap_fetches();
+            }
         }
         Ok(found)
     }

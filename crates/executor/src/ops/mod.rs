@@ -9,6 +9,7 @@ mod batch;
 mod cte;
 mod expand;
 mod hash_join;
+mod index_only;
 mod index_scan;
 mod measure;
 mod merge_join;

@@ -78,6 +78,8 @@ pub struct Actual {
     pub rows: u64,
     /// Rows that its filter rejected.
     pub removed: u64,
+    /// For an index-only scan: how many entries it had to follow to the table.
+    pub heap_fetches: Option<u64>,
     /// Until each start's first row, and in all. Both include the nodes below.
     pub startup: Duration,
     pub total: Duration,

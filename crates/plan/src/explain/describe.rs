@@ -81,7 +81,8 @@ impl Explainer<'_, '_> {
                 let (index, backward) =
                     (&table.indexes[it.index].name, if it.backward { " Backward" } else { "" });
                 format!(
-                    "Index Scan{backward} using {} {}",
+                    "Index{} Scan{backward} using {} {}",
+                    if it.only { " Only" } else { "" },
                     quote_identifier(index),
                     self.on_table(table, &it.scan.alias)
                 )

@@ -29,7 +29,10 @@ pub(super) fn identity(plan: &Plan, node: &Node, verbose: bool) -> Vec<(&'static
         NodeKind::IndexScan(it) => {
             let direction = ("Scan Direction", if it.backward { "Backward" } else { "Forward" });
             let index = ("Index Name", &*it.scan.table.indexes[it.index].name);
-            ("Index Scan", [vec![direction, index], relation(&it.scan)].concat())
+            (
+                if it.only { "Index Only Scan" } else { "Index Scan" },
+                [vec![direction, index], relation(&it.scan)].concat(),
+            )
         }
         NodeKind::VirtualScan { name, alias, .. } => {
             ("Catalog Scan", vec![("Relation Name", &**name), ("Alias", alias)])

@@ -143,6 +143,7 @@ impl<'p> Explainer<'p, '_> {
         let actual = self.actuals.map(|actuals| Actual {
             removed: merged.iter().map(|it| actuals.of(it).removed).sum(),
             usage: actuals.of(node).usage,
+            heap_fetches: actuals.of(node).heap_fetches,
             ..actuals.of(merged[0])
         });
         let bytes: usize = details.iter().map(|(_, detail)| detail.bytes()).sum();
@@ -184,6 +185,7 @@ impl<'p> Explainer<'p, '_> {
                     estimated: input,
                     actual: child.actual.zip(usage).map(|(it, usage)| Actual {
                         removed: 0,
+                        heap_fetches: None,
                         usage,
                         ..it
                     }),

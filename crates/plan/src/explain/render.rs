@@ -169,6 +169,9 @@ impl Renderer {
             let removed = per_start(actual.removed, actual);
             self.line(indent, format_args!("Rows Removed by Filter: {removed:.0}"))?;
         }
+        if let Some(fetches) = actual.heap_fetches {
+            self.line(indent, format_args!("Heap Fetches: {fetches}"))?;
+        }
         let Usage { memory, disk, buckets, batches, holding } = actual.usage;
         let (place, size) = space(actual.usage);
         let mut text = match holding {
@@ -249,6 +252,9 @@ impl Renderer {
         let mut all = Properties::new();
         if step.details.iter().any(|detail| detail.0 == "Filter") {
             all.push(number("Rows Removed by Filter", per_start(actual.removed, actual).round()));
+        }
+        if let Some(fetches) = actual.heap_fetches {
+            all.push(number("Heap Fetches", fetches));
         }
         let (usage, (place, size)) = (actual.usage, space(actual.usage));
         match usage.holding {

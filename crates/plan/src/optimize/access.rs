@@ -233,7 +233,9 @@ impl Optimizer<'_, '_> {
             let direction = path.direction(index, scan, &keys, wanted.order);
             let narrows =
                 predicate.is_some() || path.probes().any(|it| it.kind != ProbeKind::NotNull);
-            if !narrows && (direction.is_none() || wanted.order.is_empty()) {
+            let may_replace_table = (scan.table.size.all_visible > 0 || !self.methods.seqscan)
+                && self.is_index_only(scan, position);
+            if !narrows && (direction.is_none() || wanted.order.is_empty()) && !may_replace_table {
                 continue;
             }
             path.backward = direction == Some(true);
@@ -282,7 +284,8 @@ impl Optimizer<'_, '_> {
         let runs = descents.min(size.pages);
         let packed = runs * prices.random_page + fetched / size.rows * size.pages * prices.seq_page;
         let leaves = |entries: f64| entries / ENTRIES_PER_PAGE * prices.random_page;
-        let reads = scattered + clustering * (packed - scattered).min(0.0) + leaves(fetched);
+        let of_table = scattered + clustering * (packed - scattered).min(0.0);
+        let reads = of_table * self.share_fetched(scan, path.index, size.pages) + leaves(fetched);
         let most_reads = if cached < 1.0 {
             f64::MAX
         } else {
@@ -405,6 +408,7 @@ impl Optimizer<'_, '_> {
                     range,
                     backward,
                     single,
+                    only: false,
                     conditions: used,
                     key_columns,
                 };

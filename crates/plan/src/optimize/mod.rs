@@ -7,6 +7,7 @@
 
 mod access;
 mod catalog;
+mod covering;
 mod fold;
 mod group;
 mod imply;

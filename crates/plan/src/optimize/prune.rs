@@ -196,7 +196,9 @@ impl Pass<'_, '_, '_> {
                 let bounds =
                     it.range.iter_mut().flat_map(|it| it.lower.iter_mut().chain(&mut it.upper));
                 self.exprs(bounds.map(|bound| &mut bound.value))?;
-                self.scan(&mut it.scan)
+                let filled = self.scan(&mut it.scan);
+                it.only = self.optimizer.covers(&it.scan, it.index, |_| true);
+                filled
             }
             NodeKind::VirtualScan { columns, lookup, .. } => {
                 self.exprs(lookup.iter_mut().map(|it| &mut it.condition))?;

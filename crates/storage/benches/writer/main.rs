@@ -158,7 +158,7 @@ fn main() -> Result<()> {
     let bank = Bank::create(directory.path())?;
     let asleep = bank::tuning(WriterSettings { max_pages: 0, ..WriterSettings::default() });
     bank.storage.tune(asleep);
-    let _daemons = bank.storage.start_daemons()?;
+    let _daemons = bank.storage.start_daemons(|_| ())?;
     println!(
         "| policy | paced: cleaner_pct | writes a transaction | flat out: TPS | cleaner_pct | writes a transaction |"
     );

@@ -20,7 +20,7 @@ pub(crate) const HEADER: usize = 32;
 /// Where the fields that change begin.
 pub(super) const XMAX: usize = 12;
 pub(super) const CMAX: usize = 20;
-pub(super) const FLAGS: usize = 30;
+pub(crate) const FLAGS: usize = 30;
 /// Dead slots count too, so this bounds what they can take from a page.
 pub(super) const MAX_SLOTS: usize = 291;
 

@@ -9,6 +9,7 @@ use super::header::{FLAGS, Header, flag, index_of, row_id};
 use super::space::{Purpose, room};
 use super::{Heap, MAX_ROW, RowBatch};
 use crate::access::Access;
+use crate::counts::Changes;
 use crate::edit::{Action, Edit};
 use crate::page::{self, Kind, Slotted};
 
@@ -39,9 +40,11 @@ impl Access {
         check_size(row)?;
         self.storage.log.check_room()?;
         let xid = self.txn().xid_for_write()?;
+        self.expect_changes(heap.table)?;
         let mut page = self.page_with_room(heap, heap.room_wanted(row.len()), Purpose::Insert)?;
         self.report_write(Target::whole(heap.table))?;
         self.rows.inserted.add(1);
+        self.counter.change(heap.table, Changes { inserted: 1, ..Changes::NONE });
         let id = next_id(&page);
         let mut edit = edit(&mut page);
         edit.put(index_of(id), &[&Header::new(xid, snapshot.command(), id, 0).to_bytes(), row]);
@@ -63,6 +66,9 @@ impl Access {
             Some(heap.room_wanted(batch.rows.get(next)?.len as usize))
         };
         self.rows.inserted.add(batch.rows.len() as u64);
+        self.expect_changes(heap.table)?;
+        let inserted = batch.rows.len() as i64;
+        self.counter.change(heap.table, Changes { inserted, ..Changes::NONE });
         let flags = if frozen { flag::FROZEN } else { 0 };
         let mut next = 0;
         while let Some(first) = wanted(batch, next) {
@@ -98,6 +104,8 @@ impl Access {
         drop(edit);
         drop(page);
         self.txn().locks().wake_transaction_waiters();
+        self.expect_changes(heap.table)?;
+        self.counter.change(heap.table, Changes { deleted: 1, ..Changes::NONE });
         Ok(())
     }
 }

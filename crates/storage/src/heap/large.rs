@@ -23,8 +23,9 @@ use super::header::{FLAGS, HEADER, Header, XMAX, flag, index_of};
 use super::insert::{edit, next_id};
 use super::prune::expect_garbage;
 use super::space::{Purpose, footprint, room};
-use super::{Fate, Heap, Survey};
+use super::{Fate, Heap, Mark, Survey};
 use crate::access::Access;
+use crate::counts::Changes;
 use crate::edit::{Action, Edit};
 use crate::page::Slotted;
 
@@ -201,6 +202,34 @@ impl Access {
         }
     }
 
+    /// Stores for a row of `to` a value of a row of `from`, as it is and a page at a time.
+    pub(super) fn copy_large(
+        &self,
+        from: &Heap,
+        to: &Heap,
+        value: LargeValue,
+        snapshot: &Snapshot,
+    ) -> Result<LargeValue> {
+        let (to, maker) = (to.large(), self.txn().xid_for_write()?);
+        self.pages(to.file).files().get_or_create(to.file, Fork::Main)?;
+        let (mut source, mut ends) = (Unpacker::new(self, from, value), None);
+        loop {
+            self.waiter().poll()?;
+            while source.stored.len() < super::MAX_ROW && source.next.is_some() {
+                source.gather(source.stored.len() + 1)?;
+            }
+            if let Some((first, _)) = ends.filter(|_| source.stored.is_empty()) {
+                return Ok(LargeValue { first, maker, len: value.len });
+            }
+            let (id, taken) = self.add_chunk(&to, &source.stored, maker, snapshot)?;
+            source.stored.drain(..taken);
+            match &mut ends {
+                None => ends = Some((id, id)),
+                Some((_, last)) => self.link_chunk(&to, std::mem::replace(last, id), id)?,
+            }
+        }
+    }
+
     /// Stores as much of `bytes` as fits on a page, and says where and how much.
     fn add_chunk(
         &self,
@@ -210,6 +239,8 @@ impl Access {
         snapshot: &Snapshot,
     ) -> Result<(RowId, usize)> {
         self.storage.log.check_room()?;
+        self.expect_changes(heap.table)?;
+        self.counter.change(heap.table, Changes { chunks_added: 1, ..Changes::NONE });
         let overhead = footprint(RowId::LEN);
         let wanted = overhead + bytes.len().min(SMALLEST_PIECE);
         let mut page = self.page_with_room(heap, wanted, Purpose::Insert)?;
@@ -263,7 +294,16 @@ impl Access {
 
     /// Deletes a value of a row that this command has deleted, or updated to do without it.
     pub fn delete_large(&self, heap: &Heap, value: LargeValue, snapshot: &Snapshot) -> Result<()> {
-        let xid = self.txn().xid_for_write()?;
+        self.end_large(heap, value, self.txn().xid_for_write()?, snapshot)
+    }
+
+    pub(super) fn end_large(
+        &self,
+        heap: &Heap,
+        value: LargeValue,
+        xid: Xid,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
         // Holding the row keeps everyone else from its values, so any earlier deleter aborted.
         self.change_chunks(heap, value, |edit, id, mut header| {
             header.set_holders(
@@ -297,12 +337,15 @@ impl Access {
         mut change: impl FnMut(&mut Edit<'_, '_>, RowId, Header) -> Result<()>,
     ) -> Result<()> {
         let (heap, mut next) = (heap.large(), Some(value.first));
+        self.expect_changes(heap.table)?;
         for _ in 0..=value.most_chunks() {
             let Some(id) = next else { return Ok(()) };
             self.waiter().poll()?;
             self.storage.log.check_room()?;
             let mut page = self.pages(heap.file).write(heap.page(id.block))?;
             let (header, following, _) = value.chunk(&page, id)?;
+            self.limit_mark(&heap, &mut page, Mark::None)?;
+            self.counter.change(heap.table, Changes { chunks_deleted: 1, ..Changes::NONE });
             let mut edit = Edit::new(&mut page);
             change(&mut edit, id, header)?;
             self.log(Action::LargeValue, heap.table, &mut [&mut edit])?;

@@ -10,7 +10,7 @@ use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 use plimsoll_txn::{Member, Members, RowLock, Snapshot, Standing};
 
 use super::header::{Header, XMAX, flag, index_of};
-use super::{Heap, Outcome, RowBatch};
+use super::{Heap, Mark, Outcome, RowBatch};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
 use crate::page::Slotted;
@@ -90,11 +90,11 @@ impl Access {
     /// Waits until nobody else's hold on a version conflicts with the request, and then lets
     /// `proceed` have it, still at the head of the queue.
     #[inline]
-    pub(super) fn contend<T>(
-        &self,
+    pub(super) fn contend<'s, T>(
+        &'s self,
         heap: &Heap,
         request: Request,
-        proceed: impl FnOnce(Cleared<'_>) -> Result<T>,
+        proceed: impl FnOnce(Cleared<'s>) -> Result<T>,
     ) -> Result<Result<T, Refusal>> {
         let txn = self.txn();
         let mut turn = None;
@@ -160,12 +160,12 @@ impl Access {
     }
 
     /// Puts `xid`'s lock on a cleared version, and returns who has replaced it by what, if anyone.
-    fn stamp(
-        &self,
+    fn stamp<'s>(
+        &'s self,
         heap: &Heap,
         request: Request,
         xid: Xid,
-        cleared: &mut Cleared<'_>,
+        cleared: &mut Cleared<'s>,
     ) -> Result<Option<(Xid, RowId)>> {
         let txn = self.txn();
         if !cleared
@@ -173,6 +173,7 @@ impl Access {
             .iter()
             .any(|holder| holder.lock >= request.lock && txn.is_mine(holder.xid))
         {
+            self.limit_mark(heap, &mut cleared.page, Mark::Visible)?;
             cleared.join(xid, request.lock, false);
             cleared.header.set_holders(request.id, &cleared.holders, txn)?;
             let mut edit = Edit::new(&mut cleared.page);
@@ -187,8 +188,8 @@ impl Access {
     }
 
     /// Puts a key-share lock on the versions from `next` on.
-    fn lock_successors(
-        &self,
+    fn lock_successors<'s>(
+        &'s self,
         heap: &Heap,
         first: Request,
         xid: Xid,
@@ -196,7 +197,7 @@ impl Access {
     ) -> Result<Option<Refusal>> {
         while let Some((maker, id)) = next {
             let request = Request { id, maker: Some(maker), ..first };
-            let stamp = |mut cleared: Cleared<'_>| match cleared.header.has(flag::XMIN_ABORTED) {
+            let stamp = |mut cleared: Cleared<'s>| match cleared.header.has(flag::XMIN_ABORTED) {
                 true => Ok(None),
                 false => self.stamp(heap, request, xid, &mut cleared),
             };

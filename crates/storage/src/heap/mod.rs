@@ -9,13 +9,16 @@
 //! - H3: a hint is set only under the exclusive latch, and "committed" only once that is durable.
 //! - H4: ids in a header change only by logged steps, so what vacuum sees is what a crash leaves.
 
+mod clean;
 mod header;
 mod insert;
 mod large;
 mod lock;
+mod map;
 mod modify;
 mod prune;
 mod read;
+mod rewrite;
 mod scan;
 mod serializable;
 mod space;
@@ -24,12 +27,15 @@ mod visibility;
 use plimsoll_base::{BlockNo, CommandId, FileId, Oid, RowId};
 use plimsoll_memory::{Account, Buffer, ChargedVec};
 
-pub(crate) use header::{Chain, HEADER, Header, flag, index_of, row_id};
+pub(crate) use clean::{Cleaning, DeadSlots};
+pub(crate) use header::{Chain, FLAGS as HEADER_FLAGS, HEADER, Header, flag, index_of, row_id};
 pub use large::{LargeValue, ValuesOf};
 pub use lock::LockOptions;
+pub use map::MarkedPages;
+pub(crate) use map::{MapReader, Mark};
 pub use modify::{Change, NewVersion};
-pub(crate) use prune::Freeze;
 pub(crate) use read::Found;
+pub use rewrite::{MoveValues, Rewritten};
 pub use scan::HeapScan;
 pub(crate) use scan::{Pass, Survey};
 pub(crate) use space::room;

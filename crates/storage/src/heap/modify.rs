@@ -9,8 +9,9 @@ use super::insert::{self, check_size, next_id};
 use super::lock::{Cleared, Request};
 use super::prune::expect_garbage;
 use super::space::{Purpose, footprint, room};
-use super::{Heap, Outcome};
+use super::{Heap, Mark, Outcome};
 use crate::access::Access;
+use crate::counts::Changes;
 use crate::edit::{Action, Edit};
 
 /// What an update changes, as far as storage cares.
@@ -40,19 +41,21 @@ impl Access {
     /// Takes the version at `id` for a change, waiting for other holders, and passes it on with a
     /// header that says so.
     #[inline]
-    fn change<T>(
-        &self,
+    fn change<'s, T>(
+        &'s self,
         heap: &Heap,
         id: RowId,
         lock: RowLock,
         snapshot: &Snapshot,
-        proceed: impl FnOnce(Cleared<'_>, Xid) -> Result<T>,
+        proceed: impl FnOnce(Cleared<'s>, Xid) -> Result<T>,
     ) -> Result<Outcome<T>> {
         self.storage.log.check_room()?;
         let xid = self.txn().xid_for_write()?;
+        self.expect_changes(heap.table)?;
         let attempt =
             self.contend(heap, Request { id, lock, wait: true, maker: None }, |mut cleared| {
                 self.report_write(Target::row(heap.table, id))?;
+                self.limit_mark(heap, &mut cleared.page, Mark::None)?;
                 cleared.join(xid, lock, true);
                 cleared.header.set_holders(id, &cleared.holders, self.txn())?;
                 cleared.header.flags &= !flag::HAS_CHAINED;
@@ -68,6 +71,7 @@ impl Access {
             let mut edit = Edit::new(&mut old.page);
             supersede(&mut edit, id, old.header, xid);
             self.rows.deleted.add(1);
+            self.counter.change(heap.table, Changes { deleted: 1, ..Changes::NONE });
             self.log(Action::Delete, heap.table, &mut [&mut edit]).map(drop)
         })
     }
@@ -86,7 +90,7 @@ impl Access {
         self.change(heap, id, lock, snapshot, |Cleared { mut page, mut header, holders }, xid| {
             self.rows.updated.add(1);
             if room(&page) < footprint(row.len()) && self.is_worth_pruning(&page) {
-                self.prune(heap, &mut page, None)?;
+                self.prune(heap, &mut page)?;
             }
             let mut other = (room(&page) < footprint(row.len()))
                 .then(|| {
@@ -98,6 +102,8 @@ impl Access {
                 })
                 .transpose()?;
             let chained = other.is_none() && !change.indexed;
+            let (hot, moved) = (chained.into(), other.is_some().into());
+            self.counter.change(heap.table, Changes { updated: 1, hot, moved, ..Changes::NONE });
             let new_id = next_id(other.as_ref().unwrap_or(&page));
             let mut new = Header::new(
                 xid,

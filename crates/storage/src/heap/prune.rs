@@ -1,33 +1,89 @@
-//! Cleaning one page: removing versions that nobody can see, and freezing those that all can.
+//! Pruning one page: removing versions that nobody can see.
 
 use plimsoll_base::codec::Field;
 use plimsoll_base::{Result, Xid};
 use plimsoll_buffer::{Page, ReadPage, WritePage};
-use plimsoll_txn::{Members, Oldest, Standing};
 use smallvec::SmallVec;
 
 use super::Heap;
-use super::header::{Chain, Header, MAX_SLOTS, XMAX, flag, row_id};
+use super::header::{Chain, Header, XMAX, flag};
 use super::visibility::Fate;
 use crate::access::Access;
+use crate::counts::Count;
 use crate::edit::{Action, Edit};
 use crate::page::{LARGE_FIELD, Slotted, State};
+use crate::slots::{Bulk, SlotSet};
 
-/// What vacuum asks of a page beyond pruning, and what it learns.
-pub(crate) struct Freeze {
-    /// No transaction with a lower number may be mentioned afterwards. Behind the horizon.
-    pub(crate) before: u64,
-    /// The oldest ids that remain.
-    pub(crate) oldest: Oldest,
-    pub(crate) live: u64,
-    pub(crate) removed: u64,
-    /// Deleted, but not yet for every snapshot.
-    pub(crate) kept_dead: u64,
+/// Is shown each version that stays, by its slot, and may change its xmax.
+pub(super) type Survivors<'a> = &'a mut dyn FnMut(usize, &mut Header, Fate) -> Result<()>;
+
+/// What pruning will do to a page.
+#[derive(Default)]
+pub(super) struct Pruning {
+    /// Roots of which nothing stays, and those among them that were found so earlier.
+    pub(super) dead: SlotSet,
+    retired: SlotSet,
+    /// Chained versions that go.
+    lost: SlotSet,
+    /// Roots that will stand for a later version.
+    redirects: SmallVec<[(u16, u16); 16]>,
+    rewrites: SmallVec<[(usize, Header); 4]>,
+    /// How many versions go.
+    pub(super) removed: u64,
+    deleter: Option<u64>,
 }
 
-enum Step {
-    Retire(usize, State, usize),
-    Rewrite(usize, Header),
+impl Pruning {
+    #[inline]
+    fn keep(
+        &mut self,
+        (index, header, fate): (usize, Header, Fate),
+        is_newest: bool,
+        survivors: &mut Option<Survivors<'_>>,
+    ) -> Result<()> {
+        if let Fate::Deleting(xid) | Fate::Deleted(xid) | Fate::Inserting(xid) = fate {
+            self.deleter = Some(self.deleter.unwrap_or(u64::MAX).min(xid.number()));
+        }
+        let mut new = header;
+        if is_newest {
+            // Any successor was stillborn (H1).
+            new.flags &= !flag::HAS_CHAINED;
+        }
+        if let Some(survivors) = survivors {
+            survivors(index, &mut new, fate)?;
+        }
+        if (new.flags, new.xmax) != (header.flags, header.xmax) {
+            self.rewrites.push((index, new));
+        }
+        Ok(())
+    }
+
+    /// Whether it would leave the page as it is.
+    pub(super) fn is_empty(&self) -> bool {
+        self.removed == 0
+            && self.redirects.is_empty()
+            && self.rewrites.is_empty()
+            && self.dead == self.retired
+    }
+
+    /// Leaves the page as planned, with the dead roots in `freed` unused.
+    pub(super) fn apply(&self, edit: &mut Edit<'_, '_>, freed: &SlotSet) {
+        for (index, header) in &self.rewrites {
+            edit.patch_item(*index, XMAX, &header.to_bytes()[XMAX..]);
+        }
+        for &(root, first) in &self.redirects {
+            edit.retire(root.into(), State::Redirect, first.into());
+        }
+        edit.bulk(Bulk::Retire(State::Dead), &self.dead.without(&self.retired).without(freed));
+        edit.bulk(Bulk::Retire(State::Unused), &self.lost);
+        edit.bulk(Bulk::Retire(State::Unused), freed);
+        edit.patch_header(LARGE_FIELD, &self.deleter.unwrap_or(0).to_le_bytes());
+    }
+
+    /// What is left to do for a page that does not change.
+    pub(super) fn hint(&self, page: &mut WritePage<'_>) {
+        self.deleter.unwrap_or(0).set(page.hint(), LARGE_FIELD);
+    }
 }
 
 /// The number of the oldest transaction whose end may leave garbage on the page, or zero.
@@ -54,136 +110,89 @@ impl Access {
     pub(super) fn try_prune(&self, heap: &Heap, page: ReadPage<'_>) -> Result<()> {
         let pin = page.unlatch();
         match self.storage.log.check_room().ok().and_then(|()| pin.try_write()) {
-            Some(mut page) => self.prune(heap, &mut page, None),
+            Some(mut page) => self.prune(heap, &mut page),
             None => Ok(()),
         }
     }
 
     /// Frees the dead versions on a page. A dead chain's root stays, as a dead slot (H2).
-    pub(crate) fn prune(
-        &self,
-        heap: &Heap,
-        page: &mut WritePage<'_>,
-        mut freeze: Option<&mut Freeze>,
-    ) -> Result<()> {
-        let (txn, block) = (self.txn(), page.id().block);
-        let mut steps = SmallVec::<[Step; 16]>::new();
-        let mut reached = [false; MAX_SLOTS];
-        let mut deleter = u64::MAX;
-        let mut fates = SmallVec::<[(usize, Header, Fate); 16]>::new();
-        for root in 0..page.count() {
-            // Most rows are whole chains of one settled version.
-            let settled = |header: Header| {
-                header.xmax == 0
-                    && header.has(flag::FROZEN | flag::XMIN_COMMITTED)
-                    && !header.has(flag::CHAINED | flag::XMIN_ABORTED)
-            };
-            if freeze.is_none() && Header::at(&**page, root).is_some_and(settled) {
-                continue;
-            }
-            // Newest first, until one is dead: all before it are too.
-            let chain = Chain::from(&**page, root);
-            fates.clear();
-            for (index, header) in chain.versions(&**page).rev() {
-                match header.fate(txn)? {
-                    // Its maker may have aborted since a later version was looked at.
-                    Fate::Stillborn => fates.clear(),
-                    Fate::Dead(_) => break,
-                    fate => fates.push((index, header, fate)),
-                }
-            }
-            for (position, &(index, header, fate)) in fates.iter().enumerate() {
-                reached[index] = true;
-                if let Fate::Deleting(xid) | Fate::Deleted(xid) | Fate::Inserting(xid) = fate {
-                    deleter = deleter.min(xid.number());
-                }
-                let mut new = header;
-                if position == 0 {
-                    // Any successor was stillborn (H1).
-                    new.flags &= !flag::HAS_CHAINED;
-                }
-                if let Some(freeze) = &mut freeze {
-                    self.freeze(row_id(block, index), &mut new, fate, freeze)?;
-                }
-                if (new.flags, new.xmax) != (header.flags, header.xmax) {
-                    steps.push(Step::Rewrite(index, new));
-                }
-            }
-            let slot = page.slot(root);
-            match fates.last() {
-                _ if chain.0.is_empty() => {}
-                None => steps.push(Step::Retire(root, State::Dead, 0)),
-                Some(&(first, ..))
-                    if first == root || (slot.state == State::Redirect && slot.offset == first) => {
-                }
-                Some(&(first, ..)) => steps.push(Step::Retire(root, State::Redirect, first)),
-            }
-        }
-        // What no chain kept is dead, or was cut off from its chain when its maker aborted.
-        let chained =
-            |index| Header::at(&**page, index).is_some_and(|header| header.has(flag::CHAINED));
-        let lost = (0..page.count()).filter(|&index| !reached[index] && chained(index));
-        steps.extend(lost.map(|index| Step::Retire(index, State::Unused, 0)));
-
-        let deleter = if deleter == u64::MAX { 0 } else { deleter };
-        if steps.is_empty() {
-            deleter.set(page.hint(), LARGE_FIELD);
+    pub(super) fn prune(&self, heap: &Heap, page: &mut WritePage<'_>) -> Result<()> {
+        let plan = self.plan_pruning(page, None)?;
+        if plan.is_empty() {
+            plan.hint(page);
             return Ok(());
         }
-        let mut edit = Edit::new(page);
-        for step in steps {
-            match step {
-                Step::Rewrite(index, header) => {
-                    edit.patch_item(index, XMAX, &header.to_bytes()[XMAX..])
-                }
-                Step::Retire(index, state, redirect) => {
-                    if let Some(freeze) = &mut freeze {
-                        freeze.removed += u64::from(edit.slot(index).state == State::Live);
-                    }
-                    edit.retire(index, state, redirect);
-                }
-            }
+        if heap.file == heap.file.owner() {
+            // A dead slot is as much work for vacuum as the version that it was.
+            let roots = plan.dead.without(&plan.retired).len();
+            self.counter.add(heap.table, Count::Dead, roots as i64 - plan.removed as i64);
         }
-        edit.patch_header(LARGE_FIELD, &deleter.to_le_bytes());
+        let mut edit = Edit::new(page);
+        plan.apply(&mut edit, &SlotSet::default());
         self.log(Action::Prune, heap.table, &mut [&mut edit]).map(drop)
     }
 
-    /// Takes from a surviving version's header the ids that no longer matter (H4).
-    fn freeze(
+    pub(super) fn plan_pruning(
         &self,
-        id: plimsoll_base::RowId,
-        header: &mut Header,
-        fate: Fate,
-        freeze: &mut Freeze,
-    ) -> Result<()> {
-        let txn = self.txn();
-        match fate {
-            Fate::Deleted(_) => freeze.kept_dead += 1,
-            Fate::Live | Fate::Deleting(_) => freeze.live += 1,
-            _ => {}
-        }
-        if header.xmin.number() < freeze.before {
-            header.flags |= flag::FROZEN;
-        } else if !header.has(flag::FROZEN) {
-            freeze.oldest.xid = freeze.oldest.xid.min(header.xmin.number());
-        }
-        let holders = header.holders(txn)?;
-        let mut kept = Members::new();
-        for holder in &holders {
-            match txn.standing(holder.xid)? {
-                Standing::Aborted => {}
-                Standing::Committed if !holder.changed => {}
-                _ => kept.push(*holder),
+        page: &Page,
+        mut survivors: Option<Survivors<'_>>,
+    ) -> Result<Pruning> {
+        let (txn, mut plan) = (self.txn(), Pruning::default());
+        let (mut chained, mut reached) = (SlotSet::default(), SlotSet::default());
+        let mut fates = SmallVec::<[(usize, Header, Fate); 16]>::new();
+        // Neighbours were often written by the same transactions.
+        let mut last = None;
+        for root in 0..page.count() {
+            let slot = page.slot(root);
+            match (slot.state, Header::at(page, root)) {
+                (_, Some(header)) if header.has(flag::CHAINED) => chained.insert(root),
+                (_, Some(header)) if !header.has(flag::HAS_CHAINED) => {
+                    let writers = (header.xmin, header.xmax, header.flags);
+                    let fate = match last {
+                        Some((known, fate)) if known == writers => fate,
+                        _ => last.insert((writers, header.fate(txn)?)).1,
+                    };
+                    if let Fate::Stillborn | Fate::Dead(_) = fate {
+                        plan.dead.insert(root);
+                        plan.removed += 1;
+                    } else if survivors.is_some() || fate != Fate::Live {
+                        plan.keep((root, header, fate), true, &mut survivors)?;
+                    }
+                }
+                (State::Unused, _) => {}
+                (State::Dead, _) => {
+                    plan.dead.insert(root);
+                    plan.retired.insert(root);
+                }
+                _ => {
+                    // Newest first, until one is dead: all before it are too.
+                    fates.clear();
+                    for (index, header) in Chain::from(page, root).versions(page).rev() {
+                        match header.fate(txn)? {
+                            // Its maker may have aborted since a later version was looked at.
+                            Fate::Stillborn => fates.clear(),
+                            Fate::Dead(_) => break,
+                            fate => fates.push((index, header, fate)),
+                        }
+                    }
+                    for (position, &version) in fates.iter().enumerate() {
+                        reached.insert(version.0);
+                        plan.keep(version, position == 0, &mut survivors)?;
+                    }
+                    let holds_a_version = slot.state == State::Live;
+                    let start = if holds_a_version { root } else { slot.offset };
+                    match fates.last() {
+                        Some(&(first, ..)) if first == start => continue,
+                        Some(&(first, ..)) => plan.redirects.push((root as u16, first as u16)),
+                        None => plan.dead.insert(root),
+                    }
+                    plan.removed += u64::from(holds_a_version);
+                }
             }
         }
-        if kept.len() < holders.len() {
-            header.set_holders(id, &kept, txn)?;
-        }
-        freeze.oldest.xid =
-            kept.iter().map(|holder| holder.xid.number()).fold(freeze.oldest.xid, u64::min);
-        if header.has(flag::XMAX_MULTI) {
-            freeze.oldest.multixact = freeze.oldest.multixact.min(header.xmax);
-        }
-        Ok(())
+        // What no chain kept is dead, or was cut off from its chain when its maker aborted.
+        plan.lost = chained.without(&reached);
+        plan.removed += plan.lost.len() as u64;
+        Ok(plan)
     }
 }

@@ -9,9 +9,10 @@ use plimsoll_txn::ssi::Target;
 use super::header::{Chain, Header, MAX_SLOTS, row_id};
 use super::read::expect_heap;
 use super::visibility::{Fate, Hints, Sight};
-use super::{Heap, RowBatch, RowRef};
+use super::{Heap, Mark, RowBatch, RowRef};
 use crate::access::Access;
-use crate::page::Slotted;
+use crate::counts::Count;
+use crate::page::{Slotted, State};
 
 /// One pass over the pages that a table had when it began.
 pub(crate) struct Pass {
@@ -33,6 +34,13 @@ impl Pass {
             ring: access.pages(heap.file).ring(context, end),
             in_order: true,
         })
+    }
+
+    /// A vacuum's pass, through a ring of at most `ring` pages.
+    pub(crate) fn to_vacuum(access: &Access, heap: &Heap, ring: usize) -> Result<Self> {
+        let mut pass = Self::new(access, heap, Context::Vacuum)?;
+        pass.ring = access.pages(heap.file).ring_of(Context::Vacuum, pass.end, ring);
+        Ok(pass)
     }
 
     pub(crate) fn blocks(&self) -> u32 {
@@ -83,18 +91,33 @@ impl Pass {
 }
 
 /// Reads the rows that a snapshot sees, a page at a time. Pages added later hold none.
-pub struct HeapScan(Pass);
+pub struct HeapScan {
+    pass: Pass,
+    /// For a sample: the versions and slots met so far that await a vacuum.
+    dead: Option<u64>,
+}
 
 impl HeapScan {
     pub fn new(access: &Access, heap: &Heap, _taken_before: &Snapshot) -> Result<Self> {
         // First, so that a page added after the count is added by someone who sees the lock.
         access.txn().serializable().lock(Target::whole(heap.table))?;
-        Pass::new(access, heap, Context::BulkRead).map(Self)
+        access.count_scan(heap.table);
+        Ok(Self { pass: Pass::new(access, heap, Context::BulkRead)?, dead: None })
+    }
+
+    /// A scan for ANALYZE, which no statistic or predicate lock records.
+    pub fn to_sample(access: &Access, heap: &Heap, ring: usize) -> Result<Self> {
+        Ok(Self { pass: Pass::to_vacuum(access, heap, ring)?, dead: Some(0) })
+    }
+
+    /// How many dead rows a sample has passed.
+    pub fn dead_rows(&self) -> u64 {
+        self.dead.unwrap_or(0)
     }
 
     /// Goes on from `block`.
     pub fn seek(&mut self, block: BlockNo) {
-        self.0.seek(block);
+        self.pass.seek(block);
     }
 
     /// Replaces `out` by the next page's visible rows, which may be none. False at the end.
@@ -104,13 +127,14 @@ impl HeapScan {
         snapshot: &Snapshot,
         out: &mut RowBatch,
     ) -> Result<bool> {
-        let Some(page) = self.0.next_for(access, out)? else { return Ok(false) };
-        let (heap, block) = (&self.0.heap, page.id().block);
-        let (mut hints, reported) = (Hints::default(), access.reports_reads(heap));
+        let Some(page) = self.pass.next_for(access, out)? else { return Ok(false) };
+        let (heap, block) = (&self.pass.heap, page.id().block);
+        let (mut hints, all_visible) = (Hints::default(), Mark::of(&page) != Mark::None);
+        let reported = self.dead.is_none() && access.reports_reads(heap);
         for index in 0..page.count() {
             let Some(header) = Header::at(&*page, index) else { continue };
-            let visible =
-                header.sight(index, access.txn(), snapshot, &mut hints)? == Sight::Visible;
+            let visible = all_visible
+                || header.sight(index, access.txn(), snapshot, &mut hints)? == Sight::Visible;
             if reported {
                 access.report_read(&header, visible, snapshot)?;
             }
@@ -118,7 +142,18 @@ impl HeapScan {
                 out.copy(&page, block, index, &header)?;
             }
         }
-        access.rows.scanned.add(out.rows.len() as u64);
+        if let Some(dead) = &mut self.dead {
+            for index in (0..page.count()).filter(|_| !all_visible) {
+                let fate = Header::at(&*page, index).map(|it| it.fate(access.txn())).transpose()?;
+                *dead += u64::from(
+                    page.slot(index).state == State::Dead
+                        || matches!(fate, Some(Fate::Stillborn | Fate::Deleted(_) | Fate::Dead(_))),
+                );
+            }
+        } else {
+            access.rows.scanned.add(out.rows.len() as u64);
+            access.counter.add(heap.table, Count::Read, out.rows.len() as i64);
+        }
         if page.free() < PAGE_SIZE / 10 && access.is_worth_pruning(&page) {
             access.try_prune(heap, page)?;
         } else {

@@ -1,17 +1,18 @@
 //! Finding a page with room.
 //!
 //! The free-space map has a byte for each heap page, in units of 32 bytes. Vacuum writes it, and
-//! whoever finds it wrong corrects it. It is advice, so it is not logged.
+//! whoever finds it wrong corrects it. It is advice, so it is not logged. A tree has one too, in
+//! which only free pages have room.
 
 use std::sync::Arc;
 
 use plimsoll_base::sync::{Ordering, yield_now};
-use plimsoll_base::{BlockNo, Fork, PAGE_SIZE, PageId, Result};
+use plimsoll_base::{BlockNo, FileId, Fork, PAGE_SIZE, PageId, Result};
 use plimsoll_buffer::{DataFile, HEADER as PAGE_HEADER, Page, WritePage};
 
-use super::Heap;
 use super::header::{HEADER, MAX_SLOTS};
 use super::read::expect_heap;
+use super::{Heap, Mark};
 use crate::access::Access;
 use crate::page::{self, CAPACITY, SLOT, Slotted};
 
@@ -56,26 +57,22 @@ impl Heap {
         // A page with only a few dead slots is as good as empty.
         (footprint(len) + kept).min(footprint(len).max(CAPACITY - 8 * UNIT))
     }
+}
 
-    fn map_entry(&self, block: BlockNo) -> (PageId, usize) {
-        let id =
-            PageId { file: self.file, fork: Fork::FreeSpace, block: BlockNo(block.0 / ENTRIES) };
-        (id, PAGE_HEADER + (block.0 % ENTRIES) as usize)
-    }
+fn map_entry(file: FileId, block: BlockNo) -> (PageId, usize) {
+    let id = PageId { file, fork: Fork::FreeSpace, block: BlockNo(block.0 / ENTRIES) };
+    (id, PAGE_HEADER + (block.0 % ENTRIES) as usize)
 }
 
 impl Access {
-    fn heap_file(&self, heap: &Heap) -> Result<Arc<DataFile>> {
-        self.pages(heap.file).files().get(heap.file, Fork::Main)
+    pub(crate) fn main_file(&self, file: FileId) -> Result<Arc<DataFile>> {
+        self.pages(file).files().get(file, Fork::Main)
     }
 
     /// Notes in the map that `block` has `room`.
-    pub(crate) fn record_room(&self, heap: &Heap, block: BlockNo, room: usize) -> Result<()> {
-        let (id, place) = heap.map_entry(block);
-        self.pages(heap.file)
-            .files()
-            .get_or_create(heap.file, Fork::FreeSpace)?
-            .extend_to(id.block)?;
+    pub(crate) fn record_room(&self, file: FileId, block: BlockNo, room: usize) -> Result<()> {
+        let (id, place) = map_entry(file, block);
+        self.pages(file).files().get_or_create(file, Fork::FreeSpace)?.extend_to(id.block)?;
         let (mut page, units) = (self.pages(id.file).write(id)?, (room / UNIT) as u8);
         if page[place] != units {
             page.change()[place] = units;
@@ -84,25 +81,25 @@ impl Access {
     }
 
     /// Makes searches start again from the first page.
-    pub(crate) fn rewind_room_search(&self, heap: &Heap) -> Result<()> {
-        self.heap_file(heap)?.room_hint.store(0, Ordering::Relaxed);
+    pub(crate) fn rewind_room_search(&self, file: FileId) -> Result<()> {
+        self.main_file(file)?.room_hint.store(0, Ordering::Relaxed);
         Ok(())
     }
 
     /// The first block in `blocks` that the map says has `wanted` bytes.
-    fn search_map(
+    pub(crate) fn search_map(
         &self,
-        heap: &Heap,
+        file: FileId,
         blocks: std::ops::Range<u32>,
         wanted: usize,
     ) -> Result<Option<BlockNo>> {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let map = self.pages(heap.file).files().get_or_create(heap.file, Fork::FreeSpace)?;
+        let map = self.pages(file).files().get_or_create(file, Fork::FreeSpace)?;
         let (mut next, end) = (blocks.start, blocks.end.min(map.blocks().saturating_mul(ENTRIES)));
         while next < end {
-            let (id, place) = heap.map_entry(BlockNo(next));
+            let (id, place) = map_entry(file, BlockNo(next));
             let page = self.pages(id.file).read(id)?;
             let entries = &page[place..PAGE_SIZE.min(place + (end - next) as usize)];
             if let Some(found) =
@@ -143,9 +140,13 @@ impl Access {
         let Some(mut page) = page else { return Ok(Err(None)) };
         expect_heap(&page, heap, block)?;
         if room(&page) < wanted && self.is_worth_pruning(&page) {
-            self.prune(heap, &mut page, None)?;
+            self.prune(heap, &mut page)?;
         }
-        Ok(if room(&page) >= wanted { Ok(page) } else { Err(Some(room(&page))) })
+        if room(&page) < wanted {
+            return Ok(Err(Some(room(&page))));
+        }
+        self.limit_mark(heap, &mut page, Mark::None)?;
+        Ok(Ok(page))
     }
 
     /// A latched page with `wanted` bytes of room, which may be blank.
@@ -156,6 +157,10 @@ impl Access {
         wanted: usize,
         purpose: Purpose,
     ) -> Result<WritePage<'_>> {
+        let cuts = self.storage.truncations.load(Ordering::Relaxed);
+        if self.truncations_seen.replace(cuts) != cuts {
+            self.targets.iter().for_each(|target| target.set(None));
+        }
         // A table and its large values are written by turns, so they must not share a place.
         let is_large = heap.file != heap.file.owner();
         let target =
@@ -179,7 +184,7 @@ impl Access {
         wanted: usize,
         purpose: Purpose,
     ) -> Result<WritePage<'s>> {
-        let file = self.heap_file(heap)?;
+        let file = self.main_file(heap.file)?;
         let (start, blocks) = (file.room_hint.load(Ordering::Relaxed), file.blocks());
         let found = |page: WritePage<'s>| {
             // A long row has passed pages that would do for short ones.
@@ -195,10 +200,12 @@ impl Access {
         };
         let last = blocks.checked_sub(1).map(BlockNo);
         let mut from = start;
-        while let Some(block) = self.search_map(heap, from..blocks.saturating_sub(1), wanted)? {
+        while let Some(block) =
+            self.search_map(heap.file, from..blocks.saturating_sub(1), wanted)?
+        {
             match self.try_page(heap, block, wanted, purpose)? {
                 Ok(page) => return Ok(found(page)),
-                Err(Some(room)) => self.record_room(heap, block, room)?,
+                Err(Some(room)) => self.record_room(heap.file, block, room)?,
                 Err(None) => {}
             }
             from = block.0 + 1;

@@ -1,4 +1,4 @@
-//! Adding and removing entries.
+//! Adding entries.
 
 use plimsoll_base::{Result, RowId};
 use plimsoll_buffer::WritePage;
@@ -94,7 +94,9 @@ impl Access {
         mut child: Option<WritePage<'s>>,
     ) -> Result<()> {
         if page.free() < entry.size() && page.level() == 0 {
-            self.remove_where(tree, &mut page, |state, _| state == State::Dead)?;
+            let dead = (FIRST..page.count()).filter(|&index| page.slot(index).state == State::Dead);
+            let dead = dead.collect();
+            self.remove_slots(tree, &mut page, &dead)?;
         }
         let index = page.lower_bound(entry.sorted);
         if page.free() < entry.size() {
@@ -109,37 +111,5 @@ impl Access {
             }
         }
         .map(drop)
-    }
-
-    fn remove_where(
-        &self,
-        tree: &Tree,
-        leaf: &mut WritePage<'_>,
-        unwanted: impl Fn(State, RowId) -> bool,
-    ) -> Result<()> {
-        let mut edit = Edit::new(leaf);
-        for index in (FIRST..edit.count()).rev() {
-            if unwanted(edit.slot(index).state, edit.entry(index).key_and_row().1) {
-                edit.remove(index);
-            }
-        }
-        if edit.is_empty() {
-            Ok(())
-        } else {
-            self.log(Action::Index, tree.index, &mut [&mut edit]).map(drop)
-        }
-    }
-
-    /// Removes the entries of `dead` rows. Going rightwards, it misses none that a split moves.
-    pub(crate) fn remove_entries(&self, tree: &Tree, dead: &dyn Fn(RowId) -> bool) -> Result<()> {
-        let mut leaf = self.find_to_write(tree, &[], 0)?;
-        loop {
-            self.remove_where(tree, &mut leaf, |_, row| dead(row))?;
-            let Some(right) = leaf.high_key().map(|_| leaf.right()) else { return Ok(()) };
-            drop(leaf);
-            self.waiter().poll()?;
-            self.storage.log.check_room()?;
-            leaf = self.write_node(tree, right, 0)?;
-        }
     }
 }

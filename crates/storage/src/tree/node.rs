@@ -56,6 +56,12 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    #[inline]
+    pub(super) fn from_item(item: &'a [u8]) -> Self {
+        let (sorted, rest) = item[2..].split_at(u16::get(item, 0).into());
+        Self { sorted, rest }
+    }
+
     pub(super) fn size(self) -> usize {
         OVERHEAD + self.sorted.len() + self.rest.len()
     }
@@ -83,9 +89,7 @@ impl<'a> Entry<'a> {
 pub(crate) trait Node: Slotted {
     #[inline]
     fn entry(&self, index: usize) -> Entry<'_> {
-        let item = self.item(index);
-        let (sorted, rest) = item[2..].split_at(u16::get(item, 0).into());
-        Entry { sorted, rest }
+        Entry::from_item(self.item(index))
     }
 
     /// Zero for a leaf.

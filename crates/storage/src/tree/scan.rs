@@ -1,19 +1,19 @@
 //! Reading the rows in a range of keys, a leaf at a time.
 
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 
-use plimsoll_base::{BlockNo, Lsn, Result, RowId};
-use plimsoll_buffer::page_lsn;
+use plimsoll_base::{BlockNo, Lsn, Oid, Result, RowId};
+use plimsoll_buffer::{Page, page_lsn};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_txn::ssi::Target;
 use plimsoll_txn::{Isolation, Snapshot};
 
 use super::Tree;
-use super::node::{FIRST, Node, compare};
+use super::node::{Entry, FIRST, Node, compare};
 use super::search::Seek;
 use super::unique::mark_dead;
 use crate::access::Access;
-use crate::heap::{Found, Heap, RowBatch};
+use crate::heap::{Found, Heap, MapReader, Mark, RowBatch};
 use crate::page::{Slotted, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,20 @@ pub enum Order {
     Single,
 }
 
+/// An entry that the last leaf had in the range.
+struct Candidate {
+    root: RowId,
+    slot: u16,
+    /// Where its copy is, if that can stand for its row. Otherwise empty.
+    item: Range<u16>,
+}
+
 pub struct TreeScan {
+    index: Oid,
+    /// The scan has been started, and not yet counted.
+    is_new: bool,
+    /// The caller wants no more of a row than its entry has.
+    index_only: bool,
     /// Present while there are leaves to read.
     unread: Option<Tree>,
     order: Order,
@@ -35,8 +48,13 @@ pub struct TreeScan {
     bounded: bool,
     /// The lowest bound of the leaf just found.
     floor: Vec<u8>,
-    /// The rows that the last leaf named, with their slots there; the next is last.
-    rows: Vec<(RowId, u16)>,
+    /// What the last leaf named; the next is last.
+    rows: Vec<Candidate>,
+    items: Vec<u8>,
+    /// The item that stands for the row just found.
+    current: Range<u16>,
+    /// How many entries have been followed to the heap, over all starts.
+    pub heap_fetches: u64,
     /// That leaf, as it was then.
     leaf: Option<(Tree, BlockNo, Lsn)>,
     /// For the arrays above. What a leaf adds to them is bounded, and charged after its latch.
@@ -65,6 +83,9 @@ fn assign(to: &mut Vec<u8>, bytes: &[u8]) {
 impl TreeScan {
     pub fn new(account: &Account) -> Self {
         Self {
+            index: Oid::NONE,
+            is_new: false,
+            index_only: false,
             unread: None,
             order: Order::Forward,
             low: Vec::new(),
@@ -72,9 +93,24 @@ impl TreeScan {
             bounded: false,
             floor: Vec::new(),
             rows: Vec::new(),
+            items: Vec::new(),
+            current: 0..0,
+            heap_fetches: 0,
             leaf: None,
             charge: Charge::new(account),
         }
+    }
+
+    /// Lets [`entry`](Self::entry) stand for the rows on all-visible pages.
+    pub fn spare_the_heap(&mut self) {
+        self.index_only = true;
+    }
+
+    /// The key and the included columns of the row just found, if its page was not visited.
+    #[inline]
+    pub fn entry(&self) -> Option<(&[u8], &[u8])> {
+        let item = &self.items[self.current.start.into()..self.current.end.into()];
+        (!item.is_empty()).then(|| Entry::from_item(item)).map(|it| (it.key_and_row().0, it.rest))
     }
 
     /// Starts over. A bound is a prefix of keys: it includes or excludes all that begin with it.
@@ -103,7 +139,7 @@ impl TreeScan {
             Bound::Unbounded => false,
         };
         self.unread = (!empty).then_some(tree);
-        self.order = order;
+        (self.index, self.order, self.is_new) = (tree.index, order, true);
         self.rows.clear();
         Ok(())
     }
@@ -111,7 +147,8 @@ impl TreeScan {
     #[inline]
     fn pay(&mut self, more: usize) -> Result<()> {
         let keys = self.low.capacity() + self.high.capacity() + self.floor.capacity();
-        let bytes = more + keys + self.rows.capacity() * size_of::<(RowId, u16)>();
+        let bytes =
+            more + keys + self.items.capacity() + self.rows.capacity() * size_of::<Candidate>();
         if bytes > self.charge.bytes() { self.charge.resize(bytes) } else { Ok(()) }
     }
 
@@ -124,13 +161,25 @@ impl TreeScan {
         out: &mut RowBatch,
     ) -> Result<bool> {
         out.clear();
+        self.current = 0..0;
+        if std::mem::take(&mut self.is_new) {
+            access.count_scan(self.index);
+        }
         loop {
-            while let Some((root, slot)) = self.rows.pop() {
-                match access.fetch_chain(heap, root, snapshot, out)? {
+            while let Some(Candidate { root, slot, item }) = self.rows.pop() {
+                self.current = item;
+                let fetches = self.current.is_empty();
+                let found = match fetches {
+                    true => access.fetch_chain(heap, root, snapshot, out)?,
+                    false => Found::Visible,
+                };
+                access.counter.count_entry(self.index, fetches && found == Found::Visible);
+                self.heap_fetches += u64::from(fetches);
+                match found {
                     Found::Invisible => {}
                     Found::Dead => self.mark_dead(access, slot)?,
                     Found::Visible => {
-                        access.rows.fetched.add(1);
+                        access.rows.fetched.add(fetches.into());
                         if self.order == Order::Single && !may_see_a_key_twice(access) {
                             self.unread = None;
                             self.rows.clear();
@@ -141,14 +190,14 @@ impl TreeScan {
             }
             let Some(tree) = self.unread.take() else { return Ok(false) };
             access.waiter().poll()?;
-            self.read_leaf(access, tree)?;
+            self.read_leaf(access, tree, heap)?;
             self.pay(0)?;
         }
     }
 
     /// Takes the rows from the next leaf, and narrows the range to what lies beyond it (I5).
     #[inline]
-    fn read_leaf(&mut self, access: &Access, tree: Tree) -> Result<()> {
+    fn read_leaf(&mut self, access: &Access, tree: Tree, heap: &Heap) -> Result<()> {
         let forward = self.order == Order::Forward;
         let seek = match (forward, self.bounded) {
             (true, _) => Seek::At(&self.low),
@@ -170,7 +219,11 @@ impl TreeScan {
             _ => leaf.lower_bound(&self.low),
         };
         let wanted = (start..end).filter(|&index| leaf.slot(index).state != State::Dead);
-        let rows = wanted.map(|index| (leaf.entry(index).key_and_row().1, index as u16));
+        let rows = wanted.map(|index| Candidate {
+            root: leaf.entry(index).key_and_row().1,
+            slot: index as u16,
+            item: 0..0,
+        });
         if forward {
             self.rows.extend(rows.rev());
             if let Some(next) =
@@ -184,6 +237,24 @@ impl TreeScan {
             if compare(&self.floor, &self.low).is_gt() {
                 std::mem::swap(&mut self.high, &mut self.floor);
                 (self.bounded, self.unread) = (true, Some(tree));
+            }
+        }
+        // A serializable reader must lock each row and see who has changed it.
+        if self.index_only && !access.txn().serializable().tracks(heap.table) {
+            self.copy_visible(&leaf, MapReader::new(access, heap))?;
+        }
+        Ok(())
+    }
+
+    /// Copies the entries whose pages are all visible. This is done under the leaf's latch: later,
+    /// vacuum might have removed a dead row's entry and then marked its page.
+    fn copy_visible(&mut self, leaf: &Page, mut map: MapReader<'_>) -> Result<()> {
+        self.items.clear();
+        for row in &mut self.rows {
+            if map.mark(row.root.block)? != Mark::None {
+                let start = self.items.len() as u16;
+                self.items.extend_from_slice(leaf.item(row.slot.into()));
+                row.item = start..self.items.len() as u16;
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! From the root down to the page for a key, one latch at a time.
 
 use plimsoll_base::{BlockNo, Error, Result, SqlState};
-use plimsoll_buffer::{Page, ReadPage, WritePage};
+use plimsoll_buffer::{Page, Pin, ReadPage, WritePage};
 
 use super::node::{FIRST, Node, compare};
 use super::{ROOT, Tree};
@@ -49,7 +49,43 @@ impl Tree {
     }
 }
 
+/// Where a page that was latched pointed.
+#[derive(Clone, Copy)]
+struct Link {
+    block: BlockNo,
+    level: u16,
+    /// The deletions so far that could have been of that block.
+    deletions: u32,
+}
+
 impl Access {
+    /// Only under the latch of the page that points there.
+    #[inline]
+    fn link(&self, tree: &Tree, block: BlockNo, level: u16) -> Link {
+        Link { block, level, deletions: self.storage.deletions.count(tree.page(block)) }
+    }
+
+    /// The page that `link` leads to, latched by `latch`, unless it may have been deleted (I7).
+    #[inline]
+    fn follow<'s, P: std::ops::Deref<Target = Page>>(
+        &'s self,
+        tree: &Tree,
+        link: Link,
+        latch: impl FnOnce(Pin<'s>) -> Result<P>,
+    ) -> Result<Option<P>> {
+        let id = tree.page(link.block);
+        let is_stale = || self.storage.deletions.count(id) != link.deletions;
+        let pin = self.pages(tree.file).pin(id)?;
+        if is_stale() {
+            return Ok(None);
+        }
+        let page = latch(pin)?;
+        match tree.expect(&page, link.block, Some(link.level)) {
+            Err(_) if is_stale() => Ok(None),
+            checked => checked.map(|()| Some(page)),
+        }
+    }
+
     #[inline]
     pub(crate) fn read_node(
         &self,
@@ -97,8 +133,15 @@ impl Access {
         while page.level() > 0 || seek.passes(&page).is_some() {
             let (block, level, bound) = Self::step(&page, seek);
             bound.map(&mut crossed);
+            let link = self.link(tree, block, level);
             drop(page);
-            page = self.read_node(tree, block, Some(level))?;
+            page = match self.follow(tree, link, Pin::read)? {
+                Some(page) => page,
+                None => {
+                    crossed(&[]);
+                    self.read_node(tree, ROOT, None)?
+                }
+            };
         }
         Ok(page)
     }
@@ -123,19 +166,23 @@ impl Access {
                     break root;
                 }
                 let (block, next_level, _) = Self::step(&above, seek);
+                let link = self.link(tree, block, next_level);
                 drop(above);
                 if next_level == level {
-                    break self.write_node(tree, block, level)?;
+                    let Some(page) = self.follow(tree, link, Pin::write)? else { continue 'again };
+                    break page;
                 }
-                above = self.read_node(tree, block, Some(next_level))?;
+                let Some(page) = self.follow(tree, link, Pin::read)? else { continue 'again };
+                above = page;
             };
             while !page.is_half_split() {
                 if seek.passes(&page).is_none() {
                     return Ok(page);
                 }
-                let right = page.right();
+                let link = self.link(tree, page.right(), level);
                 drop(page);
-                page = self.write_node(tree, right, level)?;
+                let Some(right) = self.follow(tree, link, Pin::write)? else { continue 'again };
+                page = right;
             }
             self.finish_split(tree, page)?;
         }

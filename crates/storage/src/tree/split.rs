@@ -68,7 +68,7 @@ impl Access {
         entry: Entry<'_>,
         mut child: Option<WritePage<'s>>,
     ) -> Result<()> {
-        let new_node = || self.extend(tree.file, false)?.write();
+        let new_node = || self.new_node(tree);
         let mut new_left = (page.id().block == ROOT).then(new_node).transpose()?;
         let mut right = new_node()?;
         let (level, right_block) = (page.level(), right.id().block);

@@ -114,7 +114,7 @@ fn a_hot_row_stays_on_its_page_without_vacuum() {
 }
 
 #[test]
-fn vacuum_frees_space_for_new_rows_in_as_many_passes_as_its_grant_needs() {
+fn vacuum_frees_space_for_new_rows() {
     let rig = Rig::new();
     let session = rig.session();
     let mut sizes = Vec::new();
@@ -122,7 +122,7 @@ fn vacuum_frees_space_for_new_rows_in_as_many_passes_as_its_grant_needs() {
         (0..10_000).for_each(|key| _ = session.insert(key * 7 + 1, 0).unwrap());
         session.abort();
         let report = session.vacuum().unwrap();
-        assert_eq!((report.live_rows, report.index_scans), (0, 2));
+        assert_eq!((report.live_rows, report.index_scans), (0, 1));
         sizes.push(report.pages);
     }
     assert_eq!(sizes[0], sizes[1]);
@@ -189,7 +189,7 @@ fn frozen_rows_outlive_the_logs_that_spoke_of_them() {
     session.add(1, 1).unwrap();
     session.abort();
     assert_eq!(session.0.txn().outcome(first).unwrap(), Some(Status::Committed));
-    assert_eq!(session.vacuum().unwrap().oldest, session.0.oldest_for_new_table());
+    assert_eq!(session.vacuum().unwrap().oldest, Some(session.0.oldest_for_new_table()));
     assert_eq!(session.0.txn().outcome(first).unwrap(), None);
     assert_eq!(session.rows(&session.snapshot().unwrap()).unwrap(), [(1, 10)]);
 }

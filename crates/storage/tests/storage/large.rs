@@ -60,8 +60,13 @@ impl Session {
     }
 
     fn sweep(&self) -> Result<()> {
-        let report = self.0.vacuum(&HEAP, &[], VacuumOptions { freeze: true }, self.grant())?;
-        self.0.truncate_logs(report.oldest)
+        let mut oldest = self.0.oldest_for_new_table();
+        // These sessions take no lock that would keep them from pages being cut.
+        let options = VacuumOptions { truncate: false, ..VacuumOptions::default() };
+        for heap in [HEAP].into_iter().chain(self.0.large_values(&HEAP)?) {
+            oldest = oldest.min(self.0.vacuum(&heap, &[], &options, self.grant())?.oldest.unwrap());
+        }
+        self.0.truncate_logs(oldest)
     }
 
     fn faults(&self) -> Result<Vec<String>> {

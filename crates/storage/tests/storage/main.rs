@@ -6,3 +6,4 @@ mod histories;
 mod large;
 mod rig;
 mod tree;
+mod vacuum;

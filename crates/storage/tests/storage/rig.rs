@@ -222,8 +222,10 @@ impl Session {
     }
 
     pub fn vacuum(&self) -> Result<VacuumReport> {
-        let report = self.0.vacuum(&HEAP, &[TREE], VacuumOptions { freeze: true }, self.grant())?;
-        self.0.truncate_logs(report.oldest)?;
+        // Sessions here take no lock that would keep them from pages being cut.
+        let options = VacuumOptions { truncate: false, ..VacuumOptions::default() };
+        let report = self.0.vacuum(&HEAP, &[TREE], &options, self.grant())?;
+        self.0.truncate_logs(report.oldest.unwrap())?;
         Ok(report)
     }
 

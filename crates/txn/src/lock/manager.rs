@@ -303,6 +303,11 @@ impl LockManager {
         Xid::from_bits(self.slot_of(session)?.transaction.load(Ordering::Relaxed))
     }
 
+    /// Whether anybody is queueing for `tag`.
+    pub fn is_awaited(&self, tag: LockTag) -> bool {
+        self.partition(tag).get(&tag).is_some_and(|lock| !lock.queue.is_empty())
+    }
+
     /// Those who hold what `session` waits for, and those ahead of it who want a conflicting mode.
     pub fn blockers(&self, session: SessionId) -> Vec<SessionId> {
         let blockers = self.slot_of(session).and_then(|slot| {

@@ -124,12 +124,15 @@ impl Editor<'_> {
         let scan = Arc::new(BuildScan::new(access, &heap_of(table), snapshot)?);
         let built = self.sort_and_fill(plan_index(self.planner, table, index)?, scan, progress)?;
         (index.file, index.unsafe_before) = (built.file, built.unsafe_before);
-        let size = Size { pages: access.blocks(built.file)?, rows: Some(built.entries) };
+        let size = Size {
+            pages: access.blocks(built.file)?,
+            rows: Some(built.entries),
+            ..Size::default()
+        };
         self.objects.set_size(index.oid, size)?;
         // An empty table is about to be filled, and must not be planned for as known to be empty.
         if built.live_rows > 0 {
-            let size = Size { pages: access.blocks(table.file)?, rows: Some(built.live_rows) };
-            self.objects.set_size(table.oid, size)?;
+            self.objects.set_size(table.oid, self.measure(table, built.live_rows)?)?;
         }
         Ok(())
     }
