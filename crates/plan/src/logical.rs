@@ -205,13 +205,18 @@ impl Rel {
 
     /// Visits the outermost node of each expression in the tree.
     pub fn each_expr(&mut self, visit: &mut dyn FnMut(&mut Expr)) {
+        self.each_own_expr(visit);
+        self.children_mut().into_iter().for_each(|child| child.each_expr(visit));
+    }
+
+    /// The same for its root alone.
+    pub fn each_own_expr(&mut self, visit: &mut dyn FnMut(&mut Expr)) {
         match self {
             Self::Values { cells, .. } => cells.iter_mut().for_each(&mut *visit),
             Self::Over(_, step) => step.each_expr(visit),
             Self::Join(join) => visit(&mut join.condition),
             _ => {}
         }
-        self.children_mut().into_iter().for_each(|child| child.each_expr(visit));
     }
 
     /// Adds the slots that the tree reads, in expressions or as keys and columns.
@@ -224,6 +229,11 @@ impl Rel {
                 Self::Over(_, step) => match &**step {
                     Step::Sort(keys) => read.extend(keys.iter().map(|key| key.slot)),
                     Step::Aggregate { keys, .. } | Step::Repeat { keys, .. } => read.extend(keys),
+                    Step::Window { partition, order, .. } => {
+                        read.extend(
+                            partition.iter().copied().chain(order.iter().map(|key| key.slot)),
+                        );
+                    }
                     Step::With(ctes) => read.extend(ctes.iter().flat_map(|cte| &cte.columns)),
                     Step::Modify { action: Action::Update { old, .. }, .. } => {
                         read.extend(old.scan.slots())

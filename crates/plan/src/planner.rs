@@ -215,6 +215,7 @@ impl Planner<'_> {
         let mut binder = Binder::new(*self, Parameters::None);
         let slots = table.map_or(Ok(Vec::new()), |table| binder.row_slots(table))?;
         let expr = bind(&mut binder, table.map(|table| (table, &slots[..])))?;
+        let volatility = binder.settled_volatility(&expr)?;
         let mut stored = StoredExpr { relations: binder.facts.mentions, ..Default::default() };
         stored.relations.sort_unstable();
         stored.relations.dedup();
@@ -224,8 +225,7 @@ impl Planner<'_> {
                 stored.columns.push(column);
             }
         });
-        let mut bound =
-            RowExpr { volatility: expr.volatility(), expr, slots: binder.work.slots, stored };
+        let mut bound = RowExpr { volatility, expr, slots: binder.work.slots, stored };
         bound.stored.sql = self.deparse(&bound, table, Style::Stored)?;
         Ok(bound)
     }

@@ -165,15 +165,10 @@ impl Binder<'_> {
 
     fn set_call(&mut self, call: Resolved, at: u32) -> Result<Expr> {
         match self.level().clause {
-            Clause::Select | Clause::GroupBy | Clause::InsertRow => {}
+            Clause::Select | Clause::GroupBy | Clause::WindowDefinition | Clause::InsertRow => {}
             Clause::FromFunction => {
                 let message = "set-returning functions must appear at top level of FROM";
                 return Err(not_allowed(message, at));
-            }
-            Clause::Update | Clause::WindowDefinition => {
-                let clause = self.level().clause.name();
-                let feature = format_args!("a set-returning function in {clause}");
-                return Err(Error::unsupported(feature).at(at));
             }
             other => {
                 let message =
@@ -207,9 +202,7 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let Resolved { function, args, ty } = resolved;
         if args.is_empty() && !call.star {
-            let message =
-                format!("{}(*) must be used to call a parameterless aggregate function", call.name);
-            return Err(fail(SqlState::WRONG_OBJECT_TYPE, message, at));
+            return Err(needs_star(&call.name, at));
         }
         let args = args.into_iter().map(|arg| self.typed(arg)).collect::<Result<Vec<_>>>()?;
         let mut order = Vec::new();
@@ -247,7 +240,8 @@ impl Binder<'_> {
         let level = self.aggregate_level(&mut new, at)?;
         self.last_aggregate = at;
         let earlier = self.levels[level].aggregates.iter().find(|it| same_aggregate(&it.0, &new));
-        if let Some((earlier, _)) = earlier {
+        let is_volatile = |arg: &Expr| arg.volatility() == Volatility::Volatile;
+        if let Some((earlier, _)) = earlier.filter(|_| !new.args.iter().any(is_volatile)) {
             return Ok(Expr::slot(earlier.output, ty).at(at));
         }
         new.output = self.work.new_slot(ty)?;
@@ -317,6 +311,11 @@ pub(super) fn no_such_function(name: &ast::Name<'_>, given: &[Type]) -> Error {
         "No function matches the given name and argument types. You might need to add explicit \
          type casts.",
     )
+}
+
+pub(super) fn needs_star(name: &ast::Name<'_>, at: u32) -> Error {
+    let message = format!("{name}(*) must be used to call a parameterless aggregate function");
+    fail(SqlState::WRONG_OBJECT_TYPE, message, at)
 }
 
 pub(super) fn refuse_aggregate_syntax(call: &ast::Call<'_>, at: u32) -> Result<()> {

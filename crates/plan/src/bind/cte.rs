@@ -38,12 +38,23 @@ pub(super) struct CteName {
     work_table: Option<(Vec<Slot>, usize)>,
 }
 
+impl CteName {
+    /// Whether its rows can change while a statement runs.
+    fn varies(&self) -> bool {
+        matches!(self.state, State::Ready { correlated: true } | State::RecursiveTerm)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     /// Later in a list that is not recursive, so the name does not mean it yet.
     Hidden,
     /// Later in a recursive list.
     Ahead,
+    /// The same, and an earlier one has just referred to it.
+    Wanted,
+    /// Put aside until a later one is bound.
+    Waiting,
     /// Being bound, in a form that cannot recurse.
     NotUnion,
     Modifying,
@@ -74,13 +85,13 @@ impl Binder<'_> {
     fn place_ctes(
         &mut self,
         with: &ast::With<'_>,
-        mut ctes: Vec<CteQuery>,
+        ctes: Vec<(usize, CteQuery)>,
         mut rel: Rel,
     ) -> Result<Rel> {
         let mut kept: Vec<CteQuery> = Vec::new();
         // Later ones first, because they may refer to earlier ones.
-        for (index, written) in with.ctes.iter().enumerate().rev() {
-            let (Some(cte), name) = (ctes.pop(), &mut self.level().ctes[index]) else { break };
+        for (index, cte) in ctes.into_iter().rev() {
+            let (written, name) = (&with.ctes[index], &mut self.level().ctes[index]);
             let (uses, correlated) =
                 (name.uses.len(), name.state == State::Ready { correlated: true });
             let may_inline = name.may_inline && cte.id.0 < MAX_INLINED;
@@ -120,8 +131,9 @@ impl Binder<'_> {
         copy
     }
 
+    /// Gives each CTE with its place in the list, after those that it refers to.
     #[inline(never)]
-    fn with_list(&mut self, with: &ast::With<'_>) -> Result<Vec<CteQuery>> {
+    fn with_list(&mut self, with: &ast::With<'_>) -> Result<Vec<(usize, CteQuery)>> {
         self.count_range_items(with.ctes.len())?;
         for cte in with.ctes {
             if self.level().ctes.iter().any(|earlier| earlier.name == cte.name.text) {
@@ -144,7 +156,25 @@ impl Binder<'_> {
                 work_table: None,
             });
         }
-        (0..).zip(with.ctes).map(|(index, cte)| self.cte(index, cte, with.recursive)).collect()
+        let (mut bound, mut waiting) = (Vec::new(), Vec::from_iter((0..with.ctes.len()).rev()));
+        while let Some(index) = waiting.pop() {
+            if matches!(self.level().ctes[index].state, State::Ready { .. } | State::NoRows) {
+                continue;
+            }
+            let outcome = self.cte(index, &with.ctes[index], with.recursive);
+            let names = &mut self.level().ctes;
+            // It needs a later one, so that is bound first and then it is tried again.
+            match (outcome, names.iter().position(|name| name.state == State::Wanted)) {
+                (Err(_), Some(wanted)) => {
+                    (names[index].state, names[wanted].state) = (State::Waiting, State::Ahead);
+                    names[index].uses.clear();
+                    waiting.extend([index, wanted]);
+                    self.count_range_items(1)?;
+                }
+                (outcome, _) => bound.push((index, outcome?)),
+            }
+        }
+        Ok(bound)
     }
 
     fn cte(&mut self, index: usize, cte: &ast::Cte<'_>, recursive: bool) -> Result<CteQuery> {
@@ -221,9 +251,15 @@ impl Binder<'_> {
                 (name.state, name.tracked) = (State::RecursiveTerm, seen.len() - own);
                 name.columns = seen;
                 let id = name.id;
+                let scans = this.correlated_scans;
                 let mut step = this.branch(right)?;
                 let uses = std::mem::take(&mut this.levels[level].ctes[index].uses);
                 if !uses.is_empty() {
+                    // From outside, the rounds are one query, unless it could have read one that varies.
+                    let mut outer = this.levels.iter().flat_map(|level| &level.ctes);
+                    if !outer.any(|other| other.id != id && other.varies()) {
+                        this.correlated_scans = scans;
+                    }
                     let first = Query::new(Rel::Unit, initial.columns[..own].to_vec());
                     let overall = this.common_columns("UNION", &first, &step, !all)?;
                     check_recursion(cte, query, &uses, &step.rel, id, this.last_aggregate)?;
@@ -275,11 +311,15 @@ impl Binder<'_> {
         let invalid = |message: String| Err(fail(SqlState::INVALID_RECURSION, message, at));
         match cte.state {
             State::Ready { correlated } => self.correlated_scans += usize::from(correlated),
-            State::RecursiveTerm => {}
-            State::Hidden | State::Ahead => {
-                return Err(
-                    Error::unsupported("referring to a later item of WITH RECURSIVE").at(pos)
-                );
+            // It has other rows in each round.
+            State::RecursiveTerm => self.correlated_scans += 1,
+            State::Hidden | State::Ahead | State::Wanted => {
+                cte.state = State::Wanted;
+                return Err(Error::internal("a WITH query is needed before it is bound"));
+            }
+            State::Waiting => {
+                let message = "mutual recursion between WITH items is not implemented";
+                return Err(not_allowed(message, at));
             }
             State::NotUnion => {
                 return invalid(format!(

@@ -14,9 +14,10 @@ use super::{
     written::{Verb, Written},
 };
 use crate::{
-    Action, Expr, OldRow, Op, Scan, SetList, Spelling, SubqueryKind, SystemColumn, Target,
+    Action, Assignment, Expr, OldRow, Op, Scan, SetList, Spelling, SubqueryKind, SystemColumn,
+    Target,
     logical::{Rel, Step},
-    walk::NOWHERE,
+    walk::{NOWHERE, SlotSet},
 };
 
 /// The engine's function from a cursor and a table to the row that the cursor is on.
@@ -277,11 +278,19 @@ impl Binder<'_> {
             let row = row_item(table, name, target.row.iter().copied().enumerate());
             this.as_named(written, Item { system: returned.clone(), ..row })
         };
+        // What RETURNING reads besides the rows.
+        let mut marks = Vec::new();
+        let nothing = self.work.assign(Expr::null(Type::BOOL), &mut marks)?;
+        let no_system = self.system_slots()?;
+        marks.extend(
+            no_system.iter().map(|&(it, slot)| Assignment { slot, value: Expr::null(it.ty()) }),
+        );
         let absent = |mut item: Item| {
             item.columns
                 .iter_mut()
                 .for_each(|it| it.value = Expr::null(it.value.ty).with_typmod(it.value.typmod));
-            Item { system: Vec::new(), ..item }
+            let system = if written.is_view() { Vec::new() } else { no_system.clone() };
+            Item { system, present: Some(nothing), nullable: true, ..item }
         };
         let old_item = |this: &mut Self, name| match &old {
             Some(scan) => {
@@ -307,6 +316,10 @@ impl Binder<'_> {
                 Expr::constant(Value::text("DELETE"), Type::TEXT),
             ];
             let deleted = self.operator("=", deleted, NOWHERE)?;
+            let stays = [deleted.clone(), Expr::null(Type::BOOL), Expr::boolean(true)];
+            new.present =
+                Some(self.work.assign(Expr::new(Op::Case, stays, Type::BOOL), &mut marks)?);
+            new.nullable = true;
             for column in &mut new.columns {
                 let (ty, typmod) = (column.value.ty, column.value.typmod);
                 let args = [deleted.clone(), Expr::null(ty), column.value.take()];
@@ -332,7 +345,10 @@ impl Binder<'_> {
             }
         }
         let entries = self.within(Clause::Returning, |this| this.entries(returning.items))?;
-        let rel = rel.then(Step::Modify { target, action, returned });
+        let mut read = SlotSet::default();
+        entries.iter().for_each(|entry| entry.value.add_slots(&mut read));
+        marks.retain(|it| read.contains(&it.slot));
+        let rel = rel.then(Step::Modify { target, action, returned }).project(marks);
         self.finish(rel, Outputs { entries, ..Default::default() }, None)
     }
 }

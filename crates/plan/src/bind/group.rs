@@ -92,7 +92,10 @@ impl Binder<'_> {
     }
 
     /// Applies the set-returning calls that `keys` read, and leaves the others for later.
-    fn expand_keys(&mut self, rel: Rel, keys: &[Expr]) -> Rel {
+    pub(super) fn expand_keys(&mut self, rel: Rel, keys: &[Expr]) -> Rel {
+        if self.level().set_calls.is_empty() {
+            return rel;
+        }
         let mut read = SlotSet::default();
         keys.iter().for_each(|key| key.add_slots(&mut read));
         let (mut early, mut late) = (Vec::new(), Vec::new());

@@ -289,7 +289,7 @@ impl Binder<'_> {
                 columns.push(output);
             }
         }
-        if expand_early || !distinct.is_empty() {
+        if expand_early || !distinct.is_empty() && order.is_empty() {
             rel = self.expand(rel);
         }
         rel = rel.project(early);

@@ -81,16 +81,10 @@ impl Binder<'_> {
             Purpose::IndexPredicate => Clause::IndexPredicate,
         };
         let value = self.expr(expr)?;
-        let mut mutable = |message| {
-            // What a constant rules out does not count.
-            let mut folded = self.work.copy(&value)?;
-            if folded.volatility() != Volatility::Immutable {
-                crate::optimize::fold(&mut self.work, &mut folded)?;
-            }
-            match folded.volatility() {
-                Volatility::Immutable => Ok(()),
-                _ => Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message)),
-            }
+        let volatility = self.settled_volatility(&value)?;
+        let mutable = |message| match volatility {
+            Volatility::Immutable => Ok(()),
+            _ => Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message)),
         };
         match purpose {
             Purpose::Generated(_) => {
@@ -130,6 +124,16 @@ impl Binder<'_> {
             Purpose::IndexPredicate => self.require(value, Type::BOOL, "WHERE"),
             Purpose::IndexKey => self.typed(value),
         }
+    }
+
+    /// The volatility of what is left of `value` once its constants are computed.
+    pub(crate) fn settled_volatility(&mut self, value: &Expr) -> Result<Volatility> {
+        if value.volatility() != Volatility::Stable {
+            return Ok(value.volatility());
+        }
+        let mut folded = self.work.copy(value)?;
+        let folding = crate::optimize::fold(&mut self.work, &mut folded);
+        Ok(folding.map_or(Volatility::Stable, |()| folded.volatility()))
     }
 
     /// What a column gets when it is given no value. Generated columns are computed later.

@@ -2,7 +2,7 @@
 
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_syntax::ast::{self, FrameBound, FrameExclusion, FrameUnit};
-use plimsoll_types::{Coercion, Type};
+use plimsoll_types::{Coercion, Type, Value};
 
 use super::{
     Binder, Clause,
@@ -11,7 +11,7 @@ use super::{
     fail, not_allowed,
 };
 use crate::{
-    Direction, Expr, FrameEdge, FrameOffset, Slot, SortKey, WindowCall, WindowFrame,
+    Direction, Expr, FrameEdge, FrameOffset, Op, Slot, SortKey, Spelling, WindowCall, WindowFrame,
     WindowFunction as F,
     logical::{Rel, Step},
     walk::same_lists,
@@ -89,6 +89,10 @@ impl PendingWindow {
     }
 }
 
+fn unknown(text: &str) -> Expr {
+    Expr::constant(Value::text(text), Type::UNKNOWN)
+}
+
 fn windowing(message: impl Into<String>, at: u32) -> Error {
     fail(SqlState::WINDOWING_ERROR, message, at)
 }
@@ -147,8 +151,10 @@ impl Binder<'_> {
                 if unit == FrameUnit::Groups && spec.order.is_empty() {
                     return Err(windowing("GROUPS mode requires an ORDER BY clause", at));
                 }
-                let (start, end) =
-                    (this.edge(start, unit, &spec, at)?, this.edge(end, unit, &spec, at)?);
+                let (start, end) = (
+                    this.edge(start, false, unit, &spec, at)?,
+                    this.edge(end, true, unit, &spec, at)?,
+                );
                 spec.frame = Some(WindowFrame { unit, start, end, exclude });
             }
             Ok(spec)
@@ -158,6 +164,7 @@ impl Binder<'_> {
     fn edge(
         &mut self,
         bound: FrameBound<'_>,
+        is_end: bool,
         unit: FrameUnit,
         spec: &WindowSpec,
         at: u32,
@@ -180,7 +187,8 @@ impl Binder<'_> {
         }
         let offset = match (unit, &spec.order[..]) {
             (FrameUnit::Range, [key]) => {
-                self.range_offset(key, amount, preceding != spec.directions[0].descending)?
+                let descending = spec.directions[0].descending;
+                self.range_offset(key, amount, preceding != descending, is_end != descending)?
             }
             (FrameUnit::Range, _) => {
                 let message =
@@ -192,7 +200,14 @@ impl Binder<'_> {
         Ok(if preceding { FrameEdge::Preceding(offset) } else { FrameEdge::Following(offset) })
     }
 
-    fn range_offset(&mut self, key: &Expr, amount: Expr, subtract: bool) -> Result<FrameOffset> {
+    /// `is_upper` says that the edge has the greatest value in the frame.
+    fn range_offset(
+        &mut self,
+        key: &Expr,
+        amount: Expr,
+        subtract: bool,
+        is_upper: bool,
+    ) -> Result<FrameOffset> {
         let at = amount.start();
         let refused = format!(
             "RANGE with offset PRECEDING/FOLLOWING is not supported for column type {}",
@@ -212,11 +227,31 @@ impl Binder<'_> {
             return Err(not_allowed(format!("{refused} and offset type {}", amount.ty), at)
                 .hint("Cast the offset value to an appropriate type."));
         }
-        let amount = self.implicit(amount, step)?;
+        let is_open = amount.ty == Type::UNKNOWN && key.ty.is_integer();
+        let mut amount = self.implicit(amount, if is_open { key.ty } else { step })?;
+        amount = self.implicit(amount, step)?;
+        if key.ty == Type::TIME {
+            // Whole days mean nothing to a time of day.
+            let args = vec![unknown("day"), self.copy(&amount)?];
+            let days = self.resolve(&ast::Name::system("date_trunc", at), args)?;
+            amount = self.operator("-", vec![amount, days.into_call(Spelling::Plain, at)], at)?;
+        }
         let key = self.copy(key)?;
         let key = self.implicit(key, wide)?;
         let operands = vec![self.copy(&key)?, self.copy(&amount)?];
-        let edge = self.operator(if subtract { "-" } else { "+" }, operands, at)?;
+        let mut edge = self.operator(if subtract { "-" } else { "+" }, operands, at)?;
+        if !step.is_integer() {
+            // An infinite step back from infinity has no value, and bounds nothing.
+            let infinity = |positive| unknown(if positive { "infinity" } else { "-infinity" });
+            let operands = [
+                vec![self.copy(&amount)?, infinity(true)],
+                vec![self.copy(&key)?, infinity(subtract)],
+            ];
+            let tests = operands.into_iter().map(|operands| self.operator("=", operands, at));
+            let undefined = Expr::and(tests.collect::<Result<_>>()?);
+            let unbounded = self.implicit(infinity(is_upper), wide)?;
+            edge = Expr::new(Op::Case, [undefined, unbounded, edge], wide);
+        }
         Ok(FrameOffset { amount, range: Some((key, edge)) })
     }
 
@@ -229,6 +264,9 @@ impl Binder<'_> {
         at: u32,
     ) -> Result<Expr> {
         let (function, args, ty) = self.window_function(&call.name, args)?;
+        if matches!(function, F::Aggregate(_)) && args.is_empty() && !call.star {
+            return Err(super::call::needs_star(&call.name, at));
+        }
         let refusal = match function {
             _ if call.distinct => Some("DISTINCT is not implemented for window functions"),
             _ if !call.order_by.is_empty() => {
@@ -331,6 +369,8 @@ impl Binder<'_> {
             }
         }
         for (spec, calls) in groups {
+            rel = self.expand_keys(rel, &spec.partition);
+            rel = self.expand_keys(rel, &spec.order);
             let mut computed = Vec::new();
             let mut slots = |keys: Vec<Expr>| -> Result<Vec<Slot>> {
                 keys.into_iter().map(|key| self.place(key, &mut computed)).collect()

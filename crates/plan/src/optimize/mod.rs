@@ -31,7 +31,7 @@ use crate::{
     Cte, Expr, Methods, Node, NodeKind, Slot, Subquery, SubqueryKind,
     cost::{Model, Stream},
     estimate::Estimator,
-    logical::{InnerQuery, Rel},
+    logical::{InnerQuery, Rel, Step},
     walk::SlotSet,
     workspace::Workspace,
 };
@@ -89,22 +89,35 @@ pub(crate) fn optimize(
 
 impl Optimizer<'_, '_> {
     fn plan(&mut self, mut rel: Rel, outputs: &[Slot], limit: Option<f64>) -> Result<Node> {
+        self.read.extend(outputs);
         self.fold_tree(&mut rel)?;
         self.rewrite(&mut rel)?;
-        self.read.extend(outputs);
-        rel.add_read(&mut self.read);
         rewrite::reduce_outer_joins(&mut rel, &Default::default());
         Ok(self.lower(rel, Vec::new(), Wanted { order: &[], limit })?.node)
     }
 
+    /// Leaves alone the values that nothing reads: they will be dropped, and so must not fail.
     fn fold_tree(&mut self, rel: &mut Rel) -> Result<()> {
-        let mut result = Ok(());
-        rel.each_expr(&mut |expr| {
-            if result.is_ok() {
-                result = fold(self.work, expr);
+        rel.add_read(&mut self.read);
+        let mut waiting = vec![rel];
+        while let Some(rel) = waiting.pop() {
+            let mut result = Ok(());
+            if let Rel::Over(_, step) = rel
+                && let Step::Project(assignments) = &mut **step
+            {
+                let mut read = assignments.iter_mut().filter(|it| self.read.contains(&it.slot));
+                result = read.try_for_each(|it| fold(self.work, &mut it.value));
+            } else {
+                rel.each_own_expr(&mut |expr| {
+                    if result.is_ok() {
+                        result = fold(self.work, expr);
+                    }
+                });
             }
-        });
-        result
+            result?;
+            waiting.extend(rel.children_mut().into_iter().rev());
+        }
+        Ok(())
     }
 
     fn subquery(&mut self, inner: InnerQuery, pruner: &mut Pruner) -> Result<Subquery> {

@@ -63,6 +63,16 @@ impl Pass<'_, '_, '_> {
         self.state.read.contains_key(&slot)
     }
 
+    /// Whether it must be evaluated even if nobody reads its value.
+    fn has_effects(&self, expr: &Expr) -> bool {
+        let inner = &self.optimizer.work.subqueries;
+        let is_impure = |it: &Expr| match it.op {
+            Op::Subquery(id) => inner[id.0 as usize].as_ref().is_some_and(|it| !it.pure),
+            _ => it.own_volatility() == Volatility::Volatile,
+        };
+        expr.find(&is_impure).is_some()
+    }
+
     fn read_before(&self, slots: &[Slot], time: usize) -> Vec<Slot> {
         slots
             .iter()
@@ -217,7 +227,7 @@ impl Pass<'_, '_, '_> {
             NodeKind::Project { input, assignments } => {
                 let mut kept = Vec::new();
                 for mut it in assignments.drain(..).rev() {
-                    if self.is_read(it.slot) || it.value.volatility() == Volatility::Volatile {
+                    if self.is_read(it.slot) || self.has_effects(&it.value) {
                         self.expr(&mut it.value)?;
                         kept.push(it);
                     }
@@ -314,6 +324,9 @@ impl Pass<'_, '_, '_> {
                 [&it.carry[..], &it.copies, &[it.number, it.present]].concat()
             }
             NodeKind::Aggregate(it) => {
+                it.calls.retain_mut(|call| {
+                    self.is_read(call.output) || call.exprs_mut().any(|it| self.has_effects(it))
+                });
                 self.exprs(it.calls.iter_mut().flat_map(|call| call.direct_mut()))?;
                 let above = self.now();
                 self.slots(it.keys.iter().copied());
@@ -323,6 +336,9 @@ impl Pass<'_, '_, '_> {
                 it.carry.iter().copied().chain(it.calls.iter().map(|call| call.output)).collect()
             }
             NodeKind::Window(it) => {
+                it.calls.retain_mut(|call| {
+                    self.is_read(call.output) || call.exprs_mut().any(|it| self.has_effects(it))
+                });
                 self.slots(it.partition.iter().copied().chain(it.order.iter().map(|key| key.slot)));
                 self.exprs(it.calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
                 it.carry = self.carried(&mut it.input)?;

@@ -67,6 +67,7 @@ impl Optimizer<'_, '_> {
         }
         let mut rel = input.filter(Expr::all_of(kept));
         for (kind, mut right, mut condition) in joins {
+            condition.add_slots(&mut self.read);
             self.fold_tree(&mut right)?;
             fold(self.work, &mut condition)?;
             self.rewrite(&mut right)?;
@@ -176,7 +177,10 @@ fn deciding_filter(rel: &mut Rel) -> Option<(&mut Rel, &mut Expr)> {
     let Rel::Over(input, step) = rel else { return None };
     match &mut **step {
         Step::Filter(condition) => Some((input, condition)),
-        Step::Project(_) | Step::Sort(_) => deciding_filter(input),
+        Step::Project(_) | Step::Sort(_) | Step::Unique(_) | Step::Window { .. } => {
+            deciding_filter(input)
+        }
+        Step::Aggregate { keys, .. } if !keys.is_empty() => deciding_filter(input),
         Step::Limit { count: Some(count), offset: None, .. } => {
             count.unlabelled().as_const().filter(|it| it.datum().int() > 0)?;
             deciding_filter(input)
