@@ -101,7 +101,7 @@ impl Generator<'_> {
             _ => {
                 let excluded = table.relation().aliased("", "excluded").columns;
                 let scope = [&target.columns[..], &excluded].concat();
-                let mut set = self.assignments(&writable(table)[1..], &scope);
+                let mut set = self.assignments(&writable(table)[1..], &scope, true);
                 if self.chance(30) {
                     set += &format!(" WHERE {}", self.condition(&scope));
                 }
@@ -126,7 +126,8 @@ impl Generator<'_> {
         }
     }
 
-    fn assignments(&mut self, columns: &[&Column], scope: &[Operand]) -> String {
+    /// With `may_select`, several columns may be set from one subquery.
+    fn assignments(&mut self, columns: &[&Column], scope: &[Operand], may_select: bool) -> String {
         let mut columns = columns.to_vec();
         self.rng.shuffle(&mut columns);
         columns.truncate(self.rng.usize(1..=2));
@@ -135,7 +136,8 @@ impl Generator<'_> {
         }
         if columns.len() == 2 && self.chance(25) {
             let values = self.list(2, |this, index| this.new_value(columns[index], scope));
-            return format!("({}) = ({}{values})", names(&columns), self.one_of("|SELECT "));
+            let select = if may_select { self.one_of("|SELECT ") } else { "" };
+            return format!("({}) = ({select}{values})", names(&columns));
         }
         self.list(columns.len(), |this, index| {
             let column = columns[index];
@@ -171,7 +173,8 @@ impl Generator<'_> {
         if conditions.is_empty() || self.chance(25) {
             conditions.push(self.condition(&scope));
         }
-        let (set, conditions) = (self.assignments(&columns, &scope), conditions.join(" AND "));
+        let (set, conditions) =
+            (self.assignments(&columns, &scope, true), conditions.join(" AND "));
         (format!("UPDATE {} SET {set}{from} WHERE {conditions}", target.sql), others)
     }
 
@@ -219,7 +222,11 @@ impl Generator<'_> {
                 choice if choice < 3 || free.is_empty() => {
                     (format!(" AND t.id % 5 = {}", self.values.u8(..5)), "DELETE".into())
                 }
-                _ => (String::new(), format!("UPDATE SET {}", self.assignments(&free, scope))),
+                // PostgreSQL mixes up the subqueries of two clauses.
+                _ => (
+                    String::new(),
+                    format!("UPDATE SET {}", self.assignments(&free, scope, index == 0)),
+                ),
             };
             sql += &format!(" WHEN {when}{test}");
             if index + 1 < count || self.chance(30) {

@@ -167,7 +167,11 @@ impl Generator<'_> {
                 15..22 => {
                     let plain = table.columns.iter().filter(|it| !it.generated && !it.refers);
                     let scope: Vec<_> = plain.map(Column::operand).collect();
-                    let value = self.storable(column.ty, &scope);
+                    // PostgreSQL fails here on constant strings, for want of their collation.
+                    let mut values =
+                        std::iter::repeat_with(|| self.storable(column.ty, &scope)).take(9);
+                    let is_safe = |it: &String| !it.contains("::text") && !it.contains("char");
+                    let value = values.find(is_safe).unwrap_or("NULL".into());
                     part += &format!(" GENERATED ALWAYS AS ({value}) STORED");
                     column.generated = true;
                 }

@@ -57,6 +57,16 @@ fn large_work_is_charged_and_released() {
     audit("a sort", &|client| {
         assert_eq!(client.run("select a, length(b) from t order by b offset 99999"), "52685|300");
     });
+    audit("grouping sets and a median", &|client| {
+        let sql = "select count(*) from (select percentile_disc(0.5) within group (order by b) m \
+                   from t where a < 15000 group by rollup (a % 2)) s where m > ''";
+        assert_eq!(client.run(sql), "3");
+    });
+    audit("a sliding frame", &|client| {
+        let sql = "select count(m) from (select max(b) over (rows between current row and \
+                   unbounded following) m from t where a < 15000) s";
+        assert_eq!(client.run(sql), "15000");
+    });
     audit("an index build", &|client| _ = client.run("create index on t (b)"));
     audit("a held cursor", &|client| {
         let moved = client.transcript(

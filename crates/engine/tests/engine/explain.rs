@@ -80,3 +80,42 @@ fn methods_memory_and_disk_follow_work_mem() {
     assert!((300..1100).contains(&number(client, JOIN, "Plans,1,Disk Usage")));
     assert!(number(client, JOIN, "Temp Read Blocks") > 30);
 }
+
+#[test]
+fn every_format_shows_the_same_properties() {
+    let database = Database::new();
+    let mut client = loaded(&database);
+    client.run("set enable_sort = off");
+    let mut explain = |format: &str| {
+        let options = format!("generic_plan, settings, costs off, format {format}");
+        client.run(&format!("explain ({options}) select from t where n < $1"))
+    };
+    assert_eq!(
+        explain("yaml").lines().map(str::trim_end).collect::<Vec<_>>(),
+        [
+            "- Plan:",
+            "    Node Type: \"Seq Scan\"",
+            "    Relation Name: \"t\"",
+            "    Alias: \"t\"",
+            "    Filter: \"(n < $1)\"",
+            "  Settings:",
+            "    enable_sort: \"off\"",
+        ]
+    );
+    let xml = explain("xml");
+    assert!(xml.contains("\n      <Filter>(n &lt; $1)</Filter>\n    </Plan>\n"), "{xml}");
+    assert!(xml.contains("<enable_sort>off</enable_sort>"), "{xml}");
+    let text = client.run("explain (settings) select");
+    assert!(text.contains("Settings: enable_sort = 'off'"), "{text}");
+}
+
+#[test]
+fn log_records_are_counted() {
+    let database = Database::new();
+    let mut client = loaded(&database);
+    let json =
+        client.run("explain (analyze, wal, format json) insert into t select 1 from t limit 7");
+    let mut figure = |path| client.run(&format!("select $${json}$$::json #>> '{{0,Plan,{path}}}'"));
+    assert!(figure("WAL Records").parse::<u64>().unwrap() >= 7);
+    assert_eq!(figure("Plans,0,WAL Records"), "0");
+}

@@ -38,6 +38,20 @@ fn indexes_are_used_without_statistics() {
         client,
         &[
             ("select c from t where id = 1", "Index Scan using t_pkey on t"),
+            ("with w as (table t) select c from w where id = 1", "Index Scan using t_pkey on t"),
+            (
+                "with w as (table t) select c from w order by id limit 1",
+                "Limit / Index Scan using t_pkey on t",
+            ),
+            (
+                "with w as not materialized (table t)
+                 select b.c from w a join w b on b.id = a.k where a.id = 1",
+                "Nested Loop / Index Scan using t_pkey on t / Index Scan using t_pkey on t",
+            ),
+            (
+                "select c from t where id = 1 and c in (select c from t u where u.id = t.k)",
+                "Nested Loop Semi Join / Index Scan using t_pkey on t / Index Scan using t_pkey on t u",
+            ),
             ("select c from t where id = 5000000000 and k = 1", "Index Scan using t_pkey on t"),
             (
                 "select sum(k) from t where id between 1 and 100",

@@ -279,8 +279,12 @@ impl Binder<'_> {
                 && !value.has_subquery()
                 && !value.reads(|_| true);
             let is_key = is_key || is_sorted_constant;
-            let slot = self.place(value, if is_key { &mut early } else { &mut late })?;
+            let mut slot = self.place(value, if is_key { &mut early } else { &mut late })?;
             slots.push(slot);
+            // The query around this one tells columns apart by their slots.
+            if name.is_some() && slots[..index].contains(&slot) {
+                slot = self.work.assign(self.work.read(slot), &mut late)?;
+            }
             if let Some(name) = name {
                 self.work.spend(2 * size_of::<Output>() + name.len())?;
                 let mut output =
