@@ -5,6 +5,7 @@
 mod bench;
 mod clients;
 mod diff;
+mod dump;
 mod harness;
 mod isolation;
 mod soak;
@@ -40,6 +41,8 @@ enum Task {
     Clients,
     /// Compare the answers to random statements with PostgreSQL's
     Diff(diff::Options),
+    /// Move a schema and its rows to PostgreSQL and back with pg_dump
+    Dump,
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
     Isolation(isolation::Options),
     /// Run a random mix of memory-hungry loads under small limits
@@ -54,6 +57,7 @@ fn main() -> Result<()> {
         Task::Isolation(options) => {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
+        Task::Dump => dump::run(&Harness::new(binary, Profile::Debug)?),
         Task::Soak(options) => soak::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),
     }

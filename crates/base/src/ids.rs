@@ -124,8 +124,9 @@ impl fmt::Display for SessionId {
 pub struct FileId(pub u32);
 
 impl FileId {
-    /// The largest that fits in a packed [`PageId`], beside the two bits below.
-    pub const MAX: Self = Self(Self::LARGE_VALUES - 1);
+    /// The largest that fits in a packed [`PageId`], beside the three bits below.
+    pub const MAX: Self = Self(Self::UNLOGGED - 1);
+    const UNLOGGED: u32 = 1 << 27;
     const LARGE_VALUES: u32 = 1 << 28;
     const TEMPORARY: u32 = 1 << 29;
 
@@ -148,6 +149,27 @@ impl FileId {
     #[inline]
     pub fn is_temporary(self) -> bool {
         self.0 & Self::TEMPORARY != 0
+    }
+
+    /// The same number, for a shared file whose changes are not logged.
+    pub fn unlogged(self) -> Self {
+        Self(self.0 | Self::UNLOGGED)
+    }
+
+    #[inline]
+    pub fn is_unlogged(self) -> bool {
+        self.0 & Self::UNLOGGED != 0
+    }
+
+    /// Whether it is neither temporary nor unlogged.
+    #[inline]
+    pub fn is_logged(self) -> bool {
+        self.0 & (Self::TEMPORARY | Self::UNLOGGED) == 0
+    }
+
+    /// The same number, for a file that is as temporary or as unlogged as `other`.
+    pub fn like(self, other: Self) -> Self {
+        Self(self.0 | other.0 & (Self::TEMPORARY | Self::UNLOGGED))
     }
 
     #[inline]

@@ -32,7 +32,9 @@ impl Pool {
     fn write_copies(&self, first: PageId, copies: &mut [Page], writer: Writer<'_>) -> Result<()> {
         // After copying: a page changed by a thread that then failed must not be written.
         self.health.check()?;
-        if let (Some(log), Some(newest)) = (&self.log, copies.iter().map(seal::page_lsn).max()) {
+        if let (Some(log), Some(newest)) = (&self.log, copies.iter().map(seal::page_lsn).max())
+            && first.file.is_logged()
+        {
             log.flush_through(newest)?;
         }
         for (tag, copy) in (first.to_bits()..).zip(&mut *copies) {

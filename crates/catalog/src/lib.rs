@@ -11,6 +11,7 @@ mod key;
 mod load;
 mod object;
 mod objects;
+mod renumber;
 mod schema;
 mod session;
 mod statistics;

@@ -110,10 +110,7 @@ impl Object {
             Self::Relation(Relation::Sequence(sequence)) => {
                 oids.extend(sequence.owned_by.map(|owner| owner.table));
             }
-            Self::Relation(Relation::View(view)) => {
-                oids.extend(view.sources.iter().map(|source| source.relation));
-                oids.extend(view.types.names.iter().map(|it| it.2));
-            }
+            Self::Relation(Relation::View(_)) => {}
             Self::Constraint(constraint) => {
                 oids.push(constraint.table);
                 match &constraint.kind {
@@ -124,6 +121,7 @@ impl Object {
             }
         }
         if let Self::Relation(relation) = self {
+            oids.extend(relation.definition().into_iter().flat_map(View::dependencies));
             let columns = relation.columns().unwrap_or_default().iter().filter(|it| !it.dropped);
             oids.extend(columns.filter_map(|it| it.ty.definition()));
         }

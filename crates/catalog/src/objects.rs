@@ -207,6 +207,17 @@ impl<'a> Objects<'a> {
         Ok(())
     }
 
+    /// The tables and sequences, of all databases, whose changes are not logged.
+    pub fn unlogged(self) -> Result<ChargedVec<Oid>> {
+        let mut oids = ChargedVec::new(self.access.account());
+        self.store()?.each(&Key::objects(), |_, stored| match Object::decode(stored)? {
+            Object::Relation(Relation::Index(_)) => Ok(()),
+            it if it.file().is_some_and(FileId::is_unlogged) => oids.push(it.oid()),
+            _ => Ok(()),
+        })?;
+        Ok(oids)
+    }
+
     /// The objects that list `oid` among their [`Object::dependencies`], oldest first.
     pub fn dependents(self, oid: Oid) -> Result<ChargedVec<Oid>> {
         let mut oids = ChargedVec::new(self.access.account());

@@ -196,6 +196,14 @@ impl Backend {
         // Closing and DROP DATABASE both look for sessions, and may have looked a moment ago.
         shared.check_open()?;
         backend.check_database_exists()?;
+        if database.is_closed {
+            let message =
+                format!("database \"{}\" is not currently accepting connections", database.name);
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
+        }
+        for (name, value) in &database.settings {
+            backend.set(name, Some(value), plimsoll_base::settings::Scope::Client)?;
+        }
         backend.start_with_settings(&startup.settings)?;
         Ok(backend)
     }

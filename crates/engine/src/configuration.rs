@@ -158,6 +158,18 @@ impl Backend {
         self.charge_settings()
     }
 
+    /// Fails unless a session could be given this value. Returns the setting's proper name.
+    pub fn check_setting(&self, name: &str, text: Option<&str>) -> Result<String> {
+        let _room = self.account.charge(2 * (name.len() + text.map_or(0, str::len)))?;
+        let mut settings = self.configuration.settings.borrow_mut();
+        let mut change = settings.prepare(name, text, Scope::Session)?;
+        check_with_types(&self.locals, &mut change)?;
+        Ok(settings
+            .definition(name)
+            .filter(|_| !name.contains('.'))
+            .map_or_else(|| name.to_lowercase(), |it| it.name.into()))
+    }
+
     /// Takes up the server's settings, if they have been reloaded.
     #[inline]
     pub fn follow_reloads(&self) {

@@ -66,6 +66,7 @@ impl Engine {
     /// Creates the directory if need be, and recovers it after a crash.
     pub fn open(vfs: Arc<dyn Vfs>, dir: &Path, options: &Options) -> Result<Self> {
         let shared = Shared::open(vfs, dir, options)?;
+        ddl::empty_unlogged(&shared)?;
         let watched = shared.clone();
         let daemons = shared.storage.start_daemons(move |end| watched.launch_autovacuum(end))?;
         let daemons = Mutex::new(Some(daemons));

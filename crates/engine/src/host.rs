@@ -180,6 +180,7 @@ impl Schema for BinderSchema<'_> {
         let all = [
             pg_catalog::FUNCTIONS,
             pg_catalog::input::FUNCTIONS,
+            pg_catalog::HELPERS,
             pg_catalog::INQUIRIES,
             pg_catalog::PRIVILEGES.as_flattened(),
             activity::FUNCTIONS,

@@ -30,7 +30,7 @@ pub use execution::Execution;
 pub use host::Host;
 pub use indexing::{check_index, complete_index, fill_index, sample_entries, sort_entries};
 pub use maintenance::{
-    check_large_values, evaluate, rewrite_table, validate_check, validate_foreign_key,
+    check_large_values, copy_frozen, evaluate, rewrite_table, validate_check, validate_foreign_key,
     validate_not_null,
 };
 pub use stored::{heap_of, tree_of};

@@ -91,6 +91,21 @@ pub fn rewrite_table(
     new: &Table,
     changes: &[(ColumnId, &RowExpr)],
 ) -> Result<u64> {
+    copy_rows(host, old, new, changes, false)
+}
+
+/// The same without changes, to a file that was just created, as rows that every snapshot sees.
+pub fn copy_frozen(host: &dyn Host, old: &Table, new: &Table) -> Result<u64> {
+    copy_rows(host, old, new, &[], true)
+}
+
+fn copy_rows(
+    host: &dyn Host,
+    old: &Table,
+    new: &Table,
+    changes: &[(ColumnId, &RowExpr)],
+    frozen: bool,
+) -> Result<u64> {
     const BATCH_BYTES: usize = 60 * 1024;
     let widths = changes.iter().map(|(_, change)| change.slots.len());
     let first_new = widths.fold(old.columns.len(), usize::max) as u32;
@@ -121,13 +136,13 @@ pub fn rewrite_table(
             batch.rows.push(RowRef { start, len, ..RowRef::default() })?;
             count += 1;
             if batch.data.len() + batch.rows.len() * size_of::<RowRef>() >= BATCH_BYTES {
-                m.access.insert_many(&heap, &mut batch, m.snapshot, false)?;
+                m.access.insert_many(&heap, &mut batch, m.snapshot, frozen)?;
                 batch.clear();
             }
             Ok(())
         })?;
         if !batch.rows.is_empty() {
-            m.access.insert_many(&heap, &mut batch, m.snapshot, false)?;
+            m.access.insert_many(&heap, &mut batch, m.snapshot, frozen)?;
         }
         Ok(count)
     })

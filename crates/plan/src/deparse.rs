@@ -15,6 +15,9 @@ use crate::{Expr, Op, Planner, Slot, Spelling, Style, SubqueryId, Test};
 /// The spelling of the call that finds a cursor's row.
 pub(crate) const CURRENT_OF: &str = "CURRENT OF";
 
+/// Stands for a line break until the text is whole. No value's text has one.
+const BREAK: char = '\0';
+
 impl Expr {
     pub(crate) fn is_cursor_row(&self) -> bool {
         matches!(self.op, Op::Call(_, Spelling::Keyword(CURRENT_OF)))
@@ -44,6 +47,8 @@ pub(crate) struct Printer<'a> {
     pub names: HashMap<Slot, String>,
     /// The subqueries that were mentioned, in order. Each is printed by its place here.
     pub subqueries: Vec<SubqueryId>,
+    /// How deep the lines of a CASE are indented, if they are broken.
+    indent: Option<usize>,
     /// The names and the text being built, of which several copies exist at a time.
     charge: Charge,
 }
@@ -51,7 +56,7 @@ pub(crate) struct Printer<'a> {
 impl<'a> Printer<'a> {
     pub fn new(planner: Planner<'a>, style: Style) -> Self {
         let charge = Charge::new(planner.account);
-        Self { planner, style, names: HashMap::new(), subqueries: Vec::new(), charge }
+        Self { planner, style, names: HashMap::new(), subqueries: Vec::new(), indent: None, charge }
     }
 
     pub fn name_columns(
@@ -78,11 +83,21 @@ impl<'a> Printer<'a> {
         self.print(expr)
     }
 
+    /// The same as the catalog's functions print it, with each CASE over several lines.
+    pub fn definition(&mut self, expr: &Expr) -> Result<String> {
+        self.indent = (self.style != Style::Stored).then_some(0);
+        Ok(self.whole(expr)?.replace(&format!(" {BREAK}"), "\n").replace(BREAK, "\n"))
+    }
+
     pub fn index_key(&mut self, key: &Expr) -> Result<String> {
         let text = self.print(key)?;
         let is_call = matches!(
             key.op,
-            Op::Call(_, Spelling::Plain) | Op::Coalesce | Op::NullIf(_) | Op::Greatest | Op::Least
+            Op::Call(_, Spelling::Plain | Spelling::Standard)
+                | Op::Coalesce
+                | Op::NullIf(_)
+                | Op::Greatest
+                | Op::Least
         ) || matches!(key.op, Op::Call(_, Spelling::Form)) && !text.starts_with('(');
         Ok(if key.as_slot().is_some() || is_call && !key.is_compound() {
             text
@@ -176,6 +191,11 @@ impl<'a> Printer<'a> {
                 format!("({} COLLATE {})", self.operand(expr, 0)?, quote_identifier(name))
             }
             Op::Call(_, Spelling::Keyword(keyword)) => (*keyword).to_owned(),
+            Op::Call(function, Spelling::Standard)
+                if let Some(text) = self.standard(function.name, expr)? =>
+            {
+                text
+            }
             Op::Call(function, _) => match (function.name, args) {
                 ("extract", [Expr { op: Op::Const(field), .. }, source])
                     if field.datum().bytes().iter().all(u8::is_ascii_lowercase)
@@ -191,6 +211,14 @@ impl<'a> Printer<'a> {
             Op::Least => format!("LEAST({})", self.list(args)?),
             Op::Row(_) => format!("ROW({})", self.list(args)?),
             Op::Array if args.is_empty() => format!("ARRAY[]::{}", self.type_of(expr)?),
+            // What an IN list beside a `varchar` becomes.
+            Op::Array if self.indent.is_some() && args.iter().all(is_varchar_as_text) => {
+                let list = self.list(args.iter().map(|arg| &arg.args[0]))?;
+                match self.style {
+                    Style::Pretty => format!("ARRAY[{list}]::text[]"),
+                    _ => format!("(ARRAY[{list}])::text[]"),
+                }
+            }
             Op::Array => format!("ARRAY[{}]", self.list(args)?),
             Op::Case => self.case(None, args)?,
             Op::Let(slot) => {
@@ -205,6 +233,28 @@ impl<'a> Printer<'a> {
             Op::Subquery(id) => self.subquery(*id, args)?,
             _ => self.list(args)?,
         })
+    }
+
+    /// A call in the standard's syntax, if that has a form for it.
+    fn standard(&mut self, name: &str, call: &Expr) -> Result<Option<String>> {
+        let side = ["btrim", "ltrim", "rtrim"].iter().position(|&it| it == name);
+        if side.is_none() && !matches!(name, "timezone" | "position" | "substring") {
+            return Ok(None);
+        }
+        let args = (0..call.args.len()).map(|index| self.operand(call, index));
+        let args = args.collect::<Result<Vec<_>>>()?;
+        let side = side.map(|at| ["BOTH", "LEADING", "TRAILING"][at]);
+        Ok(Some(match (name, side, &args[..]) {
+            (_, Some(side), [text]) => format!("TRIM({side} FROM {text})"),
+            (_, Some(side), [text, set]) => format!("TRIM({side} {set} FROM {text})"),
+            ("timezone", _, [zone, time]) => format!("({time} AT TIME ZONE {zone})"),
+            ("position", _, [text, part]) => format!("POSITION(({part}) IN ({text}))"),
+            ("substring", _, [text, from]) => format!("SUBSTRING({text} FROM {from})"),
+            ("substring", _, [text, from, count]) if call.args[1].ty == Type::INT4 => {
+                format!("SUBSTRING({text} FROM {from} FOR {count})")
+            }
+            _ => format!("{}({})", quote_identifier(name), args.join(", ")),
+        }))
     }
 
     fn subquery(&mut self, id: SubqueryId, args: &[Expr]) -> Result<String> {
@@ -289,15 +339,21 @@ impl<'a> Printer<'a> {
             branches.iter().all(|[condition, _]| reads(condition))
         };
         let operand = operand.filter(|&slot| tests_operand(slot));
-        let mut text = String::from("CASE");
+        let outer = self.indent;
+        self.indent = outer.map(|depth| depth + 4);
+        let line = |indent: Option<usize>| indent.map(|depth| format!("{BREAK}{:depth$}", ""));
+        let gap = line(self.indent).unwrap_or_else(|| " ".into());
+        let mut text = line(outer).unwrap_or_default() + "CASE";
         if let Some(slot) = operand {
             text += &format!(" {}", self.slot(slot)?);
         }
         for [condition, result] in branches {
             let condition = if operand.is_some() { &condition.args[1] } else { condition };
-            text += &format!(" WHEN {} THEN {}", self.print(condition)?, self.print(result)?);
+            text += &format!("{gap}WHEN {} THEN {}", self.print(condition)?, self.print(result)?);
         }
-        Ok(format!("{text} ELSE {} END", self.list(otherwise)?))
+        text += &format!("{gap}ELSE {}", self.list(otherwise)?);
+        self.indent = outer;
+        Ok(text + line(outer).as_deref().unwrap_or(" ") + "END")
     }
 
     fn subscripts(&mut self, expr: &Expr) -> Result<String> {
@@ -348,6 +404,10 @@ impl Printer<'_> {
         }
         Ok(text)
     }
+}
+
+fn is_varchar_as_text(expr: &Expr) -> bool {
+    expr.is_cast().is_some() && (expr.args[0].ty, expr.ty) == (Type::VARCHAR, Type::TEXT)
 }
 
 impl Test {

@@ -95,6 +95,8 @@ pub enum Spelling {
     Plain,
     /// Without parentheses, like `CURRENT_DATE`. For a relabelling, the name after COLLATE.
     Keyword(&'static str),
+    /// In the standard's own syntax, like `TRIM(BOTH FROM s)`.
+    Standard,
     ExplicitCast,
     ImplicitCast,
     /// In a syntax of its own. The last argument is the text, with holes for the others.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Result};
-use plimsoll_catalog::{ColumnId, Relation, StoredExpr, Table, View};
+use plimsoll_catalog::{ColumnId, Relation, StoredExpr, Table, View, Wording};
 use plimsoll_memory::{Account, Arena};
 use plimsoll_syntax::ast;
 use plimsoll_types::{Datum, Type, Typmod, Volatility};
@@ -11,7 +11,7 @@ use plimsoll_types::{Datum, Type, Typmod, Volatility};
 use crate::{
     Command, Expr, ForeignKey, KeyColumns, KeyQuery, Methods, Plan, Schema, Slot, Source,
     TableLock, Target,
-    bind::{Binder, Query, Writes},
+    bind::{Binder, Facts, Query, Writes, literal_value},
     deparse::Printer,
     keys::key_statement,
     optimize::{Optimized, lift, optimize},
@@ -118,6 +118,44 @@ impl Planner<'_> {
         Binder::new(*self, Parameters::None).require_updatable(view)
     }
 
+    /// Which of a view's columns can be written. `None` if not even its rows can be deleted.
+    pub fn writable_columns(&self, view: &Arc<View>) -> Result<Option<Vec<bool>>> {
+        Binder::new(*self, Parameters::None).writable_columns(view)
+    }
+
+    /// What the pieces of a new view's text mean. [`view`](Self::view) has accepted its query.
+    pub fn wording(&self, text: &str) -> Result<Wording> {
+        let arena = Arena::new(self.account);
+        let (query, mut binder) =
+            (parse_query(text, &arena)?, Binder::new(*self, Parameters::None));
+        binder.record_sources();
+        let results = binder.query(query)?.columns.into_iter().map(|it| it.column.name).collect();
+        let Facts { notes, types, .. } = binder.facts;
+        let mut wording = Wording { results, ..notes.finish(text, query) };
+        let named = |(ty, _, bytes): &(Type, String, Vec<u8>)| match *ty {
+            Type::REGCLASS => Some(literal_value(*ty, bytes).oid()),
+            ty => ty.definition(),
+        };
+        wording.needs.extend(types.literals.iter().filter_map(named));
+        Ok(wording)
+    }
+
+    /// Plans the insertion of a view's rows into a table that has its columns.
+    pub fn fill_from(&self, table: &Arc<Table>, view: &View) -> Result<Plan> {
+        let arena = Arena::new(self.account);
+        let mut binder = Binder::new(*self, Parameters::None);
+        let query = binder.fill_from(table, view, parse_query(&view.query, &arena)?)?;
+        finish(binder, Command::Insert, query, false)
+    }
+
+    /// Plans a statement that may change a materialized view.
+    pub fn refresh(&self, statement: &ast::Statement<'_>) -> Result<Plan> {
+        let mut binder = Binder::new(*self, Parameters::None);
+        binder.refreshes = true;
+        let (command, query, returns_rows) = binder.statement(statement)?;
+        finish(binder, command, query, returns_rows)
+    }
+
     /// Plans the insertion of a query's rows into a table that was made for them.
     pub fn fill(
         &self,
@@ -182,6 +220,7 @@ impl Planner<'_> {
     /// Binds all that a write to the table must keep.
     pub fn table(&self, table: &Arc<Table>) -> Result<TablePlan> {
         let mut binder = Binder::new(*self, Parameters::None);
+        binder.keeps_all_keys = true;
         let target = binder.target(table, Writes { new_rows: true, old_rows: true })?;
         Ok(TablePlan { target, slots: binder.work.slots })
     }
@@ -236,11 +275,18 @@ impl Planner<'_> {
         if let Some(table) = table {
             printer.name_columns(table, bound.columns(), None);
         }
-        printer.whole(&bound.expr)
+        printer.definition(&bound.expr)
     }
 
     pub fn type_name(&self, name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
         Binder::new(*self, Parameters::None).resolve_type(name)
+    }
+}
+
+fn parse_query<'a>(text: &'a str, arena: &'a Arena) -> Result<&'a ast::Query<'a>> {
+    match plimsoll_syntax::parse(text, arena, &mut Vec::new())? {
+        [ast::Parsed { statement: ast::Statement::Query(query), .. }] => Ok(query),
+        _ => Err(Error::corrupt("a view does not hold a query")),
     }
 }
 

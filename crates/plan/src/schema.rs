@@ -70,6 +70,8 @@ pub struct Methods {
     pub nestloop: bool,
     pub sort: bool,
     pub hashagg: bool,
+    /// Changes check and act on foreign keys, as they do unless the session is a replica.
+    pub foreign_keys: bool,
     pub prices: Prices,
 }
 
@@ -84,6 +86,7 @@ impl Default for Methods {
             sort: true,
             hashagg: true,
             mergejoin: true,
+            foreign_keys: true,
             prices: Prices::default(),
         }
     }

@@ -203,7 +203,17 @@ impl Access {
         self.create_file(false)
     }
 
+    /// As [`create_heap`](Self::create_heap), for a heap that does not survive a crash.
+    pub fn create_unlogged_heap(&self) -> Result<FileId> {
+        self.create_file_like(FileId::MAX.unlogged())
+    }
+
     pub(crate) fn create_file(&self, temporary: bool) -> Result<FileId> {
+        self.create_file_like(if temporary { FileId::MAX.temporary() } else { FileId::MAX })
+    }
+
+    /// Makes a file that is as temporary or as unlogged as `model`.
+    pub(crate) fn create_file_like(&self, model: FileId) -> Result<FileId> {
         self.storage.log.check_room()?;
         let number = self.storage.txns().take_number(Counter::File)?;
         let file = FileId(
@@ -212,7 +222,7 @@ impl Access {
                 .filter(|&id| id <= FileId::MAX.0)
                 .ok_or_else(|| exhausted("file"))?,
         );
-        let file = if temporary { file.temporary() } else { file };
+        let (file, temporary) = (file.like(model), model.is_temporary());
         self.note(file, true)?;
         if temporary {
             self.temporaries.borrow_mut().push(file)?;

@@ -110,7 +110,7 @@ impl Storage {
             stats => stats.requested += 1,
         }
         let backlog = self.backlog();
-        if backlog == 0 {
+        if backlog == 0 && !self.unlogged.is_closing() {
             self.health().check()?;
             let redo = self.control.lock().redo;
             // A slot may have moved or gone since.

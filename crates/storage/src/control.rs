@@ -18,6 +18,8 @@ const MAGIC: &[u8] = b"plimsoll";
 pub(crate) struct Control {
     /// Until the catalog's first rows are durable, the directory holds nothing worth keeping.
     pub(crate) initialised: bool,
+    /// The database is closed, and its unlogged files hold all their changes.
+    pub(crate) settled: bool,
     pub(crate) layout: Layout,
     /// Where the last complete checkpoint began.
     pub(crate) redo: Lsn,
@@ -28,7 +30,8 @@ pub(crate) struct Control {
 
 impl Control {
     fn encode(&self) -> Vec<u8> {
-        let mut sector = [MAGIC, &[FORMAT_VERSION, self.initialised.into()]].concat();
+        let mut sector =
+            [MAGIC, &[FORMAT_VERSION, self.initialised.into(), self.settled.into()]].concat();
         let fields = [
             self.layout.segment_size,
             self.layout.salt,
@@ -66,6 +69,7 @@ impl Control {
         }
         let mut control = Self {
             initialised: fields.field::<u8>()? != 0,
+            settled: fields.field::<u8>()? != 0,
             layout: Layout { segment_size: fields.field()?, salt: fields.field()? },
             redo: Lsn(fields.field()?),
             oldest: Oldest { xid: fields.field()?, multixact: fields.field()? },

@@ -167,12 +167,12 @@ impl Access {
         relation: Oid,
         edits: &mut [&mut Edit<'_, '_>],
     ) -> Result<Lsn> {
-        if edits.first().is_some_and(|edit| edit.page.id().file.is_temporary()) {
+        if edits.first().is_some_and(|edit| !edit.page.id().file.is_logged()) {
             // The position still serves to tell that a page has changed.
             for page in edits.iter_mut().map(|edit| edit.page.change()) {
                 set_page_lsn(page, page_lsn(page).advanced(1));
             }
-            return Ok(Lsn::ZERO);
+            return self.storage.note_unlogged(edits[0].page.id().file).map(|()| Lsn::ZERO);
         }
         let log = &self.storage.log;
         let mut start = [action as u8, edits.len() as u8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];

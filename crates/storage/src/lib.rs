@@ -24,6 +24,7 @@ mod sequence;
 mod slots;
 mod storage;
 mod tree;
+mod unlogged;
 mod vacuum;
 
 pub use plimsoll_buffer as buffer;

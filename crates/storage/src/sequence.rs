@@ -34,7 +34,15 @@ fn decode(page: &Page, file: FileId) -> Result<(i64, bool)> {
 
 impl Access {
     pub fn create_sequence(&self, start: i64) -> Result<FileId> {
-        let file = self.create_file(false)?;
+        self.start_sequence(self.create_file(false)?, start)
+    }
+
+    /// The same, for one that does not survive a crash.
+    pub fn create_unlogged_sequence(&self, start: i64) -> Result<FileId> {
+        self.start_sequence(self.create_unlogged_heap()?, start)
+    }
+
+    fn start_sequence(&self, file: FileId, start: i64) -> Result<FileId> {
         self.pages(file).files().get(file, Fork::Main)?.extend_to(BLOCK)?;
         let mut page = self.pages(file).write_unread(file.page(BLOCK))?;
         let mut edit = Edit::afresh(&mut page, Kind::Sequence);

@@ -22,6 +22,7 @@ use crate::counts::RelationCounts;
 use crate::daemons::Tuning;
 use crate::edit;
 use crate::tree::Deletions;
+use crate::unlogged::Unlogged;
 
 const PAGES: &str = "pages";
 const LOG: &str = "log";
@@ -66,6 +67,7 @@ pub struct Storage {
     pub(crate) deletions: Deletions,
     /// How often a table has been shortened. That takes a lock which orders this.
     pub(crate) truncations: AtomicU64,
+    pub(crate) unlogged: Unlogged,
 }
 
 pub(crate) struct Tenancy {
@@ -115,6 +117,7 @@ fn find_or_create(vfs: &dyn Vfs, dir: &Path, config: &Config) -> Result<Control>
     }
     let control = Control {
         initialised: false,
+        settled: false,
         layout: Layout { segment_size: config.wal_segment_size, salt: clock::timestamp() as u64 },
         redo: Lsn::ZERO,
         counts: Counts::INITIAL,
@@ -183,9 +186,10 @@ impl Storage {
             log,
             txns,
             control: Mutex::new(control),
-
+            unlogged: Unlogged::new(&control),
             tenancy: Mutex::new(Tenancy { sessions: 0, closed: false, lock: Some(lock) }),
         };
+        storage.record_settled()?;
         storage.recover(control.redo, &fixed)?;
         Ok(Arc::new(storage))
     }
@@ -280,7 +284,9 @@ impl Storage {
         if alone && lock.is_none() {
             return Ok(());
         }
+        self.unlogged.begin_closing();
         self.checkpoint(if alone { Occasion::Closing } else { Occasion::Asked })?;
+        self.record_settled()?;
         self.pool.files().settle_all()?;
         if self.is_initialised() {
             self.counts.save(&*self.vfs, &self.dir);

@@ -22,3 +22,9 @@ pub use quote::{
     MAX_IDENTIFIER, parse_name, quote_identifier, quote_literal, split_identifiers,
     truncate_identifier,
 };
+
+/// Where the first token at or after `at` stands in `text`. At the end, the range is empty.
+pub fn next_token(text: &str, at: usize) -> std::ops::Range<usize> {
+    let token = lexer::scan(text.as_bytes(), at);
+    token.start..token.end
+}

@@ -265,9 +265,9 @@ settings! {
         IDLE_SESSION_TIMEOUT: Time = "idle_session_timeout", User, TIMEOUT, "0";
         /// How bytea values are written as text.
         BYTEA_OUTPUT: str = "bytea_output", User, Enum(&["escape", "hex"]), "hex";
-        /// Foreign keys are always enforced.
+        /// As `replica`, changes neither check nor act on foreign keys.
         SESSION_REPLICATION_ROLE: str = "session_replication_role", Superuser,
-            Enum(&["origin", "replica", "local"]), "origin", only(&["origin", "local"]);
+            Enum(&["origin", "replica", "local"]), "origin";
         /// Every table is a heap.
         DEFAULT_TABLE_ACCESS_METHOD: str = "default_table_access_method", User, Text, "heap",
             only(&["heap"]);

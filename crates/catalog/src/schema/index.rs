@@ -59,6 +59,8 @@ pub struct Index {
     pub unique: bool,
     pub primary: bool,
     pub nulls_not_distinct: bool,
+    /// The names and values from `WITH (...)`. They are only kept for dumps.
+    pub parameters: Vec<(String, String)>,
     /// When uniqueness is checked: its constraint's timing.
     pub timing: Timing,
     /// Snapshots whose xmin is at most this must not scan the index.

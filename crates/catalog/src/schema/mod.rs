@@ -22,7 +22,7 @@ pub use replica::ReplicaIdentity;
 pub use sequence::{Sequence, SequenceOwner};
 pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
 pub use user_type::{TypeUses, UserType};
-pub use view::{CheckOption, View, ViewSource};
+pub use view::{CheckOption, Mark, Materialized, Meaning, View, ViewSource, Wording};
 
 /// The ids that PostgreSQL gives to the objects that every installation has.
 pub mod oids {
@@ -176,9 +176,19 @@ impl Relation {
         }
     }
 
+    /// The query of a view or a materialized view.
+    pub fn definition(&self) -> Option<&View> {
+        match self {
+            Self::Table(table) => table.materialized.as_ref().map(|it| &it.view),
+            Self::View(view) => Some(view),
+            Self::Index(_) | Self::Sequence(_) => None,
+        }
+    }
+
     /// What messages call it.
     pub fn noun(&self) -> &'static str {
         match self {
+            Self::Table(table) if table.is_materialized() => "materialized view",
             Self::Table(_) => "table",
             Self::Index(_) => "index",
             Self::Sequence(_) => "sequence",

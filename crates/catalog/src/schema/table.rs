@@ -88,8 +88,16 @@ pub struct Column {
     /// Names the default in `pg_attrdef`.
     pub default_oid: Oid,
     pub identity: Option<Identity>,
-    /// `GENERATED ALWAYS AS (default) STORED`.
+    /// `GENERATED ALWAYS AS (default)`.
     pub generated: bool,
+    /// It was declared VIRTUAL, and has that kind's restrictions. It is stored all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_virtual: bool,
+    /// The codes of `SET STORAGE` and `SET COMPRESSION`. They are only kept for dumps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub storage: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compression: Option<u8>,
     pub missing: MissingValue,
     /// From `SET STATISTICS`.
     pub statistics_target: Option<u16>,
@@ -109,6 +117,9 @@ impl Column {
             default_oid: Oid::NONE,
             identity: None,
             generated: false,
+            is_virtual: false,
+            storage: None,
+            compression: None,
             missing: MissingValue::Null,
             statistics_target: None,
             dropped: false,
@@ -142,6 +153,11 @@ pub struct Table {
     pub parameters: Vec<(String, String)>,
     /// Indexed by [`ColumnId`].
     pub columns: Vec<Column>,
+    pub materialized: Option<Box<super::Materialized>>,
+    /// The index that `CLUSTER ON` named. It may have been dropped since.
+    pub clustered: Option<Oid>,
+    /// `DISABLE TRIGGER ALL`: changes of its rows neither check nor act on foreign keys.
+    pub ignores_keys: bool,
     #[serde(skip)]
     pub schema_name: String,
     /// Oldest first.
@@ -170,6 +186,9 @@ impl Table {
             replica_identity: Default::default(),
             parameters: Vec::new(),
             columns,
+            materialized: None,
+            clustered: None,
+            ignores_keys: false,
             schema_name: "public".into(),
             indexes: Vec::new(),
             constraints: Vec::new(),
@@ -197,8 +216,13 @@ impl Table {
         };
         let constraints = self.constraints.iter().chain(&self.referenced_by).map(of_constraint);
         let parts = self.columns.iter().map(of_column).chain(self.indexes.iter().map(of_index));
+        let query = self.materialized.as_ref().map_or(0, |it| 4 * it.view.query.len());
         let parameters = self.parameters.iter().map(|it| 2 * NAME + it.1.len());
-        size_of::<Self>() + 2 * NAME + parts.chain(parameters).chain(constraints).sum::<usize>()
+        size_of::<Self>() + 2 * NAME + query + parts.chain(parameters).chain(constraints).sum::<usize>()
+    }
+
+    pub fn is_materialized(&self) -> bool {
+        self.materialized.is_some()
     }
 
     pub fn is_temporary(&self) -> bool {

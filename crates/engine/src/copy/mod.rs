@@ -54,7 +54,9 @@ pub(crate) fn start(backend: &Backend, copy: &CopyStatement<'_>, arena: &Arena) 
 fn open_table(backend: &Backend, name: &Name<'_>, from: bool) -> Result<std::sync::Arc<Table>> {
     let mode = if from { LockMode::RowExclusive } else { LockMode::AccessShare };
     let noun = match open_relation(backend, name, mode, true)? {
-        Found::Stored(Relation::Table(table)) => return Ok(table),
+        Found::Stored(Relation::Table(table)) if !(from && table.is_materialized()) => {
+            return Ok(table);
+        }
         Found::Stored(relation) => relation.noun(),
         Found::Virtual(table) if table.is_view => "view",
         Found::Virtual(_) => {

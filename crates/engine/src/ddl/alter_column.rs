@@ -1,6 +1,6 @@
 //! ALTER TABLE ... ALTER COLUMN.
 
-use plimsoll_base::{Error, Result};
+use plimsoll_base::Result;
 use plimsoll_catalog::{Column, ColumnId, ConstraintKind, KeySource, StoredExpr, Table};
 use plimsoll_plan::{Purpose, RowExpr};
 use plimsoll_syntax::ast::{ColumnChange, Expr, ExprKind, Ident, SequenceOption};
@@ -14,6 +14,7 @@ use super::index::{check_key_type, operator_class, require_immutable};
 use super::lookup::column_to;
 use super::sequence::Changes;
 use super::{Editor, foreign_key, options};
+use crate::pg_catalog::default_storage;
 
 /// Whether every stored value of the old type is, unchanged, one of the new.
 fn is_widening(old: &Column, new: &Column) -> bool {
@@ -22,6 +23,35 @@ fn is_widening(old: &Column, new: &Column) -> bool {
         new.typmod.is_none() || (!old.typmod.is_none() && old.typmod.0 <= new.typmod.0)
     } else {
         old.ty == new.ty && (new.typmod == old.typmod || new.typmod == Typmod::NONE)
+    }
+}
+
+fn storage_code(name: &str, ty: Type) -> Result<Option<u8>> {
+    let code = match &*name.to_ascii_lowercase() {
+        "default" => return Ok(None),
+        "plain" => b'p',
+        "external" => b'e',
+        "extended" => b'x',
+        "main" => b'm',
+        _ => return Err(error!(INVALID_PARAMETER_VALUE, "invalid storage type \"{name}\"")),
+    };
+    if code != b'p' && default_storage(ty) == b'p' {
+        return Err(error!(
+            FEATURE_NOT_SUPPORTED,
+            "column data type {ty} can only have storage PLAIN"
+        ));
+    }
+    Ok(Some(code))
+}
+
+fn compression_code(name: &str, ty: Type) -> Result<Option<u8>> {
+    match name {
+        "default" => Ok(None),
+        _ if default_storage(ty) == b'p' => {
+            Err(error!(FEATURE_NOT_SUPPORTED, "column data type {ty} does not support compression"))
+        }
+        "pglz" | "lz4" => Ok(name.bytes().next()),
+        _ => Err(error!(INVALID_PARAMETER_VALUE, "invalid compression method \"{name}\"")),
     }
 }
 
@@ -62,7 +92,13 @@ impl Editor<'_> {
             ColumnChange::Type { type_name, collation, using } => {
                 let (ty, typmod) = self.planner.type_name(type_name)?;
                 let collation = options::collation(collation, ty)?;
-                return self.retype(&table, id, Column { ty, typmod, collation, ..column }, using);
+                let (storage, compression) = (None, None);
+                return self.retype(
+                    &table,
+                    id,
+                    Column { ty, typmod, collation, storage, compression, ..column },
+                    using,
+                );
             }
             ColumnChange::AddIdentity(_) if !column.not_null => {
                 return Err(unready("must be declared NOT NULL before identity can be added"));
@@ -112,13 +148,25 @@ impl Editor<'_> {
             ColumnChange::DropExpression { if_exists } if !column.generated => {
                 return self.skip_if(if_exists, unready("is not a generated column"));
             }
+            ColumnChange::DropExpression { .. } if column.is_virtual => {
+                return Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "ALTER TABLE / DROP EXPRESSION is not supported for virtual generated columns"
+                )
+                .detail(format!("C{} is a virtual generated column.", &subject[1..])));
+            }
             ColumnChange::DropExpression { .. } => {
                 table.columns[id.index()] = Column { generated: false, default: None, ..column };
             }
             ColumnChange::Statistics(target) => {
                 table.columns[id.index()].statistics_target = self.statistics_target(target)?;
             }
-            ColumnChange::Storage(_) => return Err(Error::unsupported("SET STORAGE")),
+            ColumnChange::Storage(name) => {
+                table.columns[id.index()].storage = storage_code(name, column.ty)?
+            }
+            ColumnChange::Compression(name) => {
+                table.columns[id.index()].compression = compression_code(name, column.ty)?
+            }
         }
         self.objects.save(table)
     }

@@ -16,7 +16,9 @@ fn lock_mode(action: &AlterAction<'_>) -> LockMode {
         AlterAction::AddConstraint(it) if matches!(it.kind, ast::ConstraintKind::ForeignKey(_)) => {
             LockMode::ShareRowExclusive
         }
+        AlterAction::AllTriggers(_) => LockMode::ShareRowExclusive,
         AlterAction::ValidateConstraint(_)
+        | AlterAction::ClusterOn(_)
         | AlterAction::AlterColumn { change: ColumnChange::Statistics(_), .. }
         | AlterAction::SetOptions(_)
         | AlterAction::ResetOptions(_) => LockMode::ShareUpdateExclusive,
@@ -59,12 +61,27 @@ fn pass(action: &AlterAction<'_>) -> Pass {
     }
 }
 
+/// Whether a materialized view takes the action.
+fn suits_views(action: &AlterAction<'_>) -> bool {
+    use {AlterAction as A, ColumnChange as C};
+    matches!(
+        action,
+        A::SetOptions(_)
+            | A::ResetOptions(_)
+            | A::ClusterOn(_)
+            | A::Nothing
+            | A::AlterColumn { change: C::Statistics(_) | C::Storage(_) | C::Compression(_), .. }
+    )
+}
+
 /// The refusal of an action on what is not a table.
 fn refuse(action: &AlterAction<'_>, relation: &Relation) -> Error {
     let words = match action {
         AlterAction::AddColumn { .. } => "ADD COLUMN",
         AlterAction::DropColumn { .. } => "DROP COLUMN",
         AlterAction::AddConstraint(_) => "ADD CONSTRAINT",
+        AlterAction::SetLogged(true) => "SET LOGGED",
+        AlterAction::SetLogged(false) => "SET UNLOGGED",
         AlterAction::DropConstraint { .. } => "DROP CONSTRAINT",
         AlterAction::ValidateConstraint(_) => "VALIDATE CONSTRAINT",
         AlterAction::AlterConstraint { .. } => "ALTER CONSTRAINT",
@@ -116,7 +133,29 @@ impl Editor<'_> {
                 (AlterAction::Owner(role), current) => {
                     self.set_owner(current, self.role(*role)?)?
                 }
-                (_, Relation::Table(_)) => self.alter(oid, action)?,
+                (AlterAction::SetLogged(logged), Relation::Sequence(_)) => {
+                    self.change_sequence(oid, &super::sequence::Changes::of_logging(*logged))?
+                }
+                (AlterAction::Nothing, Relation::Index(_)) => {}
+                (AlterAction::SetOptions(list), Relation::View(it)) => {
+                    self.alter_view(&it, list, true)?
+                }
+                (AlterAction::ResetOptions(list), Relation::View(it)) => {
+                    self.alter_view(&it, list, false)?
+                }
+                (AlterAction::SetOptions(list), Relation::Index(it)) => {
+                    let mut index = (*it).clone();
+                    options::set_for_index(&mut index, list)?;
+                    self.objects.save(index)?
+                }
+                (AlterAction::ResetOptions(list), Relation::Index(it)) => {
+                    let mut index = (*it).clone();
+                    options::reset_for_index(&mut index, list);
+                    self.objects.save(index)?
+                }
+                (_, Relation::Table(it)) if !it.is_materialized() || suits_views(action) => {
+                    self.alter(oid, action)?
+                }
                 (_, other) => return Err(refuse(action, &other)),
             }
         }
@@ -174,14 +213,35 @@ impl Editor<'_> {
                 super::parameters::reset(&mut table, list);
                 self.objects.save(table)
             }
-            AlterAction::SetLogged(_) if table.is_temporary() => Err(error!(
-                INVALID_TABLE_DEFINITION,
-                "cannot change logged status of table \"{}\" because it is temporary", table.name
-            )),
-            AlterAction::SetLogged(false) => Err(Error::unsupported("an unlogged table")),
+            AlterAction::SetLogged(logged) => self.set_logged(table, logged),
+            AlterAction::ClusterOn(name) => {
+                let clustered =
+                    name.map(|name| self.index_to_cluster_on(&table, name)).transpose()?;
+                self.objects.save(Table { clustered, ..table })
+            }
+            AlterAction::AllTriggers(on) => self.objects.save(Table { ignores_keys: !on, ..table }),
             // Every table is already so.
-            AlterAction::SetLogged(true) | AlterAction::Owner(_) => Ok(()),
+            AlterAction::Nothing | AlterAction::Owner(_) => Ok(()),
             AlterAction::ReplicaIdentity(it) => self.set_replica_identity(table, it),
+        }
+    }
+
+    fn index_to_cluster_on(self, table: &Table, name: &str) -> Result<Oid> {
+        let table_name = &table.name;
+        match self.objects.find_relation(table.schema, name)? {
+            Some(Relation::Index(index)) if index.table != table.oid => Err(error!(
+                WRONG_OBJECT_TYPE,
+                "\"{name}\" is not an index for table \"{table_name}\""
+            )),
+            Some(Relation::Index(index)) if index.predicate.is_some() => {
+                Err(error!(FEATURE_NOT_SUPPORTED, "cannot cluster on partial index \"{name}\""))
+            }
+            Some(Relation::Index(index)) => Ok(index.oid),
+            Some(_) => Err(error!(WRONG_OBJECT_TYPE, "\"{name}\" is not an index")),
+            None => Err(error!(
+                UNDEFINED_OBJECT,
+                "index \"{name}\" for table \"{table_name}\" does not exist"
+            )),
         }
     }
 

@@ -41,6 +41,21 @@ pub(super) fn check_column_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Refuses `what` if one of the columns that `uses` is a virtual generated column.
+pub(super) fn refuse_virtual(
+    table: &Table,
+    what: &str,
+    uses: impl Fn(ColumnId) -> bool,
+) -> Result<()> {
+    if table.live_columns().any(|(id, column)| column.is_virtual && uses(id)) {
+        return Err(error!(
+            FEATURE_NOT_SUPPORTED,
+            "{what} on virtual generated columns are not supported"
+        ));
+    }
+    Ok(())
+}
+
 pub(super) fn check_column_type(name: &str, ty: Type) -> Result<()> {
     if ty.is_of_rows() {
         return Err(Error::unsupported("a column whose type is that of a table's rows"));
@@ -149,10 +164,10 @@ impl Editor<'_> {
                 ConstraintKind::Identity(it) => {
                     self.define_identity(table, id, it.always, it.options)?;
                 }
-                ConstraintKind::Generated { stored: false, .. } => {
-                    return Err(Error::unsupported("a virtual generated column").at(clause.pos));
+                ConstraintKind::Generated { expr, stored } => {
+                    table.columns[id.index()].is_virtual = !stored;
+                    self.define_generated(table, id, expr)?;
                 }
-                ConstraintKind::Generated { expr, .. } => self.define_generated(table, id, expr)?,
                 _ => {}
             }
         }
@@ -203,6 +218,12 @@ impl Editor<'_> {
         expr: &ast::Expr<'_>,
     ) -> Result<()> {
         table.columns[id.index()].generated = true;
+        if let Column { is_virtual: true, ty, name, .. } = table.column(id)
+            && ty.definition().is_some()
+        {
+            return Err(error!(FEATURE_NOT_SUPPORTED, "virtual generated column \"{name}\" cannot have a user-defined type")
+                .detail("Virtual generated columns that make use of user-defined types are not yet supported."));
+        }
         let purpose = Purpose::Generated(column_type(table.column(id)));
         let bound = self.planner.row_expr(expr, Some(table), purpose)?;
         if let Some(&other) = bound.stored.columns.iter().find(|&&it| table.column(it).generated) {
@@ -257,7 +278,14 @@ impl Editor<'_> {
         }
         self.claim_name(table.schema, &name, false)?;
         let owner = SequenceOwner { table: table.oid, column: id, identity };
-        self.add_sequence(table.schema, name, column.ty, Some(owner), options)
+        self.add_sequence(
+            table.schema,
+            name,
+            column.ty,
+            Some(owner),
+            !table.file.is_unlogged(),
+            options,
+        )
     }
 }
 

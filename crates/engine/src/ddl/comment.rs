@@ -2,12 +2,12 @@
 
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::Relation;
-use plimsoll_syntax::ast::{CommentTarget, ObjectKind};
+use plimsoll_syntax::ast::{CommentTarget, ObjectKind, Role};
 use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
+use super::database::no_database;
 use super::lookup::{is_kind, no_column, not_for, wrong_kind};
-use super::namespace::no_database;
 
 const MODE: LockMode = LockMode::ShareUpdateExclusive;
 
@@ -21,7 +21,10 @@ impl Editor<'_> {
                 (self.open_database(name.name, MODE)?.ok_or_else(|| no_database(name.name))?.oid, 0)
             }
             CommentTarget::Object(ObjectKind::Type, name) => (self.type_to_change(&name)?.oid, 0),
-            CommentTarget::Object(kind @ (ObjectKind::Extension | ObjectKind::Role), _) => {
+            CommentTarget::Object(ObjectKind::Role, name) => {
+                (self.role(Role::Named(name.name))?, 0)
+            }
+            CommentTarget::Object(kind @ ObjectKind::Extension, _) => {
                 return Err(Error::unsupported(format_args!("COMMENT ON {}", kind.keyword())));
             }
             CommentTarget::Object(kind, name) => match self.open(&name, MODE)? {

@@ -202,7 +202,6 @@ impl Editor<'_> {
         if let Some(index) = key.using_index {
             return self.adopt_index(table, clause, &index, primary, timing);
         }
-        options::none(key.options)?;
         let find = |name: &Ident<'_>| match table.find_column(name) {
             Some(column) => Ok(column),
             None if SYSTEM_COLUMNS.contains(&name.text) => Err(super::index::on_system_column()),
@@ -210,6 +209,7 @@ impl Editor<'_> {
                 .at(clause.pos)),
         };
         let mut index = blank_index(table, key.columns.len() + key.include.len())?;
+        options::set_for_index(&mut index, key.options)?;
         for name in key.columns {
             let column = find(name)?;
             if index.reads(column) {
@@ -238,6 +238,8 @@ impl Editor<'_> {
         if index.primary && table.primary_key().is_some() {
             return Err(second_primary_key(table));
         }
+        let kind = if index.primary { "primary keys" } else { "unique constraints" };
+        super::column::refuse_virtual(table, kind, |id| index.reads(id))?;
         index.name = match name {
             Some(name) => {
                 self.claim_name(table.schema, name, false)?;

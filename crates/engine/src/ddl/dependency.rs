@@ -2,13 +2,12 @@
 
 use hashbrown::HashMap;
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{
-    ColumnId, Constraint, ConstraintKind, Object, Relation, StoredExpr, Table, View,
-};
-use plimsoll_memory::{Charge, ChargedVec};
+use plimsoll_catalog::{ColumnId, Constraint, ConstraintKind, Object, Relation, StoredExpr, Table};
+use plimsoll_memory::{Arena, Charge, ChargedVec};
 use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
+use crate::Backend;
 use crate::pg_catalog::relation_name;
 
 /// Something that can be dropped.
@@ -50,8 +49,11 @@ impl Doomed {
     }
 }
 
-fn view_reads(view: &View, table: Oid, column: ColumnId) -> bool {
-    view.sources.iter().any(|source| source.relation == table && source.used.contains(&column))
+fn view_reads(view: &Relation, table: Oid, column: ColumnId) -> bool {
+    view.definition()
+        .iter()
+        .flat_map(|view| &view.sources)
+        .any(|source| source.relation == table && source.used.contains(&column))
 }
 
 /// Whether a constraint of `table` is about `column`.
@@ -73,6 +75,18 @@ fn computed_columns(
 ) -> impl Iterator<Item = ColumnId> {
     let columns = table.live_columns();
     columns.filter(move |(_, it)| it.default.as_ref().is_some_and(&test)).map(|(id, _)| id)
+}
+
+/// An object, or if `number` is not 0 a table's column, as messages name it.
+pub(crate) fn describe_object(backend: &Backend, oid: Oid, number: i64) -> Result<Option<String>> {
+    let part = match backend.objects().table(oid)? {
+        _ if number == 0 => Part::Object(oid),
+        Some(table) if (1..=table.columns.len() as i64).contains(&number) => {
+            Part::Column(oid, ColumnId(number as u16 - 1))
+        }
+        _ => return Ok(None),
+    };
+    super::with_editor(backend, &Arena::new(&backend.account), |it| it.describe(part)).map(Some)
 }
 
 impl Editor<'_> {
@@ -156,6 +170,7 @@ impl Editor<'_> {
                     if let Some(index) = constraint.own_index() {
                         found.push((Part::Object(index), Tie::Owned))?;
                     }
+                    self.relation_dependents(oid, &mut found)?;
                 }
                 _ => self.relation_dependents(oid, &mut found)?,
             },
@@ -166,6 +181,7 @@ impl Editor<'_> {
     fn relation_dependents(self, oid: Oid, found: &mut ChargedVec<(Part, Tie)>) -> Result<()> {
         for &other in self.objects.dependents(oid)?.iter() {
             let is_owned = match self.objects.object(other)? {
+                Some(Object::Relation(it)) if it.definition().is_some() => false,
                 Some(Object::Relation(Relation::Table(table))) => {
                     for id in computed_columns(&table, |expr| expr.relations.contains(&oid)) {
                         let is_generated = table.column(id).generated;
@@ -206,9 +222,7 @@ impl Editor<'_> {
                 {
                     Tie::Owned
                 }
-                Some(Object::Relation(Relation::View(it))) if view_reads(&it, oid, column) => {
-                    Tie::Refers
-                }
+                Some(Object::Relation(it)) if view_reads(&it, oid, column) => Tie::Refers,
                 Some(Object::Constraint(it))
                     if it.table == oid && constrains(&table, &it, column) =>
                 {
@@ -231,7 +245,7 @@ impl Editor<'_> {
     /// The oldest view that reads a column.
     pub(super) fn view_reading(self, table: Oid, column: ColumnId) -> Result<Option<Oid>> {
         for &other in self.objects.dependents(table)?.iter() {
-            if let Some(Relation::View(view)) = self.objects.relation(other)?
+            if let Some(view) = self.objects.relation(other)?
                 && view_reads(&view, table, column)
             {
                 return Ok(Some(other));

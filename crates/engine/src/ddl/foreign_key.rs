@@ -4,12 +4,13 @@ use plimsoll_base::{Error, Result};
 use plimsoll_catalog::{
     Action, ColumnId, Constraint, ConstraintKind, ForeignKey, Index, Relation, Table,
 };
-use plimsoll_syntax::ast::{self, Ident, KeyAction};
+use plimsoll_syntax::ast::{self, Ident, KeyAction, Persistence};
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::{Coercion, Type, find_cast, key};
 
 use super::index::MAX_KEYS;
 use super::lookup::SYSTEM_COLUMNS;
+use super::unlogged::persistence_of;
 use super::{Editor, options};
 
 fn action(action: KeyAction) -> Action {
@@ -147,7 +148,7 @@ impl Editor<'_> {
         written: &ast::ForeignKey<'_>,
     ) -> Result<()> {
         let parent = match self.open(&written.table, LockMode::ShareRowExclusive)? {
-            Relation::Table(parent) => parent,
+            Relation::Table(parent) if !parent.is_materialized() => parent,
             other => {
                 let name = other.name();
                 return Err(error!(
@@ -156,11 +157,17 @@ impl Editor<'_> {
                 ));
             }
         };
-        if parent.is_temporary() != table.is_temporary() {
-            let kind = if table.is_temporary() { "temporary" } else { "permanent" };
+        let rule = match (persistence_of(table.file), persistence_of(parent.file)) {
+            (own, theirs) if own == theirs => None,
+            (Persistence::Unlogged, Persistence::Permanent) => None,
+            (Persistence::Unlogged, _) => Some(("unlogged", "permanent or unlogged")),
+            (Persistence::Temporary, _) => Some(("temporary", "temporary")),
+            (Persistence::Permanent, _) => Some(("permanent", "permanent")),
+        };
+        if let Some((own, allowed)) = rule {
             return Err(error!(
                 INVALID_TABLE_DEFINITION,
-                "constraints on {kind} tables may reference only {kind} tables"
+                "constraints on {own} tables may reference only {allowed} tables"
             ));
         }
         let columns = key_columns(table, written.columns)?;
@@ -184,6 +191,9 @@ impl Editor<'_> {
             on_delete_columns: key_columns(table, written.delete_columns)?,
         };
         check_actions(&key, table)?;
+        super::column::refuse_virtual(table, "foreign key constraints", |id| {
+            key.columns.contains(&id)
+        })?;
         check_key_types(&name, &key, table, &parent)?;
         let timing = options::timing(clause.deferrable, clause.initially_deferred);
         let kind = ConstraintKind::Foreign(key);

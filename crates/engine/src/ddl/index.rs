@@ -51,6 +51,7 @@ pub(super) fn blank_index(table: &Table, width: usize) -> Result<Index> {
         unique: false,
         primary: false,
         nulls_not_distinct: false,
+        parameters: Vec::new(),
         timing: Timing::NotDeferrable,
         unsafe_before: None,
         state: IndexState::Valid,
@@ -97,7 +98,7 @@ fn named_column(table: &Table, name: &str) -> Result<ColumnId> {
 
 /// The class to record: none for the type's default.
 pub(super) fn operator_class(name: &str, ty: Type) -> Result<Option<String>> {
-    if name == "enum_ops" && ty.is_enum() {
+    if name == "enum_ops" && ty.is_enum() || name == "array_ops" && ty.is_array() {
         return Ok(None);
     }
     let stem = name.strip_suffix("_ops").unwrap_or_default();
@@ -177,9 +178,9 @@ impl Editor<'_> {
                 return Err(error!(UNDEFINED_OBJECT, "access method \"{method}\" does not exist"));
             }
         }
-        options::none(create.options)?;
 
         let mut index = blank_index(&table, create.keys.len() + create.include.len())?;
+        options::set_for_index(&mut index, create.options)?;
         (index.unique, index.nulls_not_distinct) = (create.unique, create.nulls_not_distinct);
         if let Some(predicate) = create.predicate {
             let bound = self.planner.row_expr(predicate, Some(&table), Purpose::IndexPredicate)?;
@@ -192,6 +193,7 @@ impl Editor<'_> {
         for included in create.include {
             index.included.push(included_column(&table, included)?);
         }
+        super::column::refuse_virtual(&table, "indexes", |id| index.reads(id))?;
         index.expressions().try_for_each(|expr| self.lock_mentions(&table, expr))?;
         index.name = match create.name {
             Some(name) if self.claim_name(table.schema, name, create.if_not_exists)? => name.into(),
@@ -240,7 +242,12 @@ impl Editor<'_> {
     }
 
     /// Fills a new file for `index`, and saves the index with it.
-    fn build_index(self, table: &Table, index: &mut Index, command: &'static str) -> Result<()> {
+    pub(super) fn build_index(
+        self,
+        table: &Table,
+        index: &mut Index,
+        command: &'static str,
+    ) -> Result<()> {
         self.fill_index(table, index, None, &Progress::begin(self.backend, command, index))?;
         index.state = IndexState::Valid;
         self.objects.save(index.clone())

@@ -166,13 +166,7 @@ pub(super) fn system_catalog(table: &VirtualTable) -> Error {
 }
 
 pub(super) fn is_kind(relation: &Relation, kind: ObjectKind) -> bool {
-    matches!(
-        (relation, kind),
-        (Relation::Table(_), ObjectKind::Table)
-            | (Relation::Index(_), ObjectKind::Index)
-            | (Relation::Sequence(_), ObjectKind::Sequence)
-            | (Relation::View(_), ObjectKind::View)
-    )
+    relation.noun().eq_ignore_ascii_case(kind.keyword())
 }
 
 /// `"name" is not a table`, and the like.
@@ -336,9 +330,6 @@ impl Editor<'_> {
             }
             (Persistence::Unlogged, true) => {
                 return misplaced("only temporary relations may be created in temporary schemas");
-            }
-            (Persistence::Unlogged, false) => {
-                return Err(Error::unsupported("UNLOGGED").at(name.pos));
             }
             _ => {}
         }

@@ -26,6 +26,7 @@ mod column;
 mod comment;
 mod concurrently;
 mod constraint;
+mod database;
 mod dependency;
 mod drop;
 mod enums;
@@ -33,6 +34,7 @@ mod foreign_key;
 mod index;
 mod index_build;
 mod lookup;
+mod materialized;
 mod namespace;
 mod naming;
 mod options;
@@ -43,8 +45,10 @@ mod rows;
 mod sequence;
 mod statistics;
 mod table;
+mod template;
 mod temporary;
 mod truncate;
+mod unlogged;
 mod user_type;
 mod vacuum;
 mod view;
@@ -58,6 +62,7 @@ use plimsoll_plan::Planner;
 use plimsoll_syntax::ast::{AlterTable, Ddl, Grant, GrantRole, ObjectKind, Rename, Statement};
 
 pub(crate) use check::check;
+pub(crate) use dependency::describe_object;
 pub(crate) use index::column_names as index_column_names;
 pub(crate) use index_build::{IndexBuilds, PROGRESS_CREATE_INDEX};
 pub(crate) use lookup::{
@@ -65,6 +70,7 @@ pub(crate) use lookup::{
 };
 pub(crate) use temporary::Temporaries;
 pub(crate) use vacuum::{Automatic, ages, maintain_automatically, most_ages};
+pub(crate) use unlogged::empty_unlogged;
 
 use crate::{Backend, Tag};
 
@@ -104,7 +110,7 @@ pub(crate) fn execute(backend: &Backend, statement: &Statement<'_>, arena: &Aren
 fn command(ddl: &Ddl<'_>) -> &'static str {
     match ddl {
         Ddl::CreateTable(_) => "CREATE TABLE",
-        Ddl::CreateTableAs(it) if it.materialized_view => "CREATE MATERIALIZED VIEW",
+        Ddl::CreateTableAs(it) if it.materialized_view.is_some() => "CREATE MATERIALIZED VIEW",
         Ddl::CreateTableAs(_) => "CREATE TABLE AS",
         Ddl::CreateIndex(_) => "CREATE INDEX",
         Ddl::CreateSequence(_) => "CREATE SEQUENCE",
@@ -163,7 +169,15 @@ impl Editor<'_> {
         }
         match *ddl {
             Ddl::CreateTable(ref it) => self.create_table(it),
-            Ddl::CreateTableAs(ref it) if !it.materialized_view => return self.create_table_as(it),
+            Ddl::CreateTableAs(ref it) => {
+                return match it.materialized_view {
+                    Some(text) => self.create_materialized(it, text),
+                    None => self.create_table_as(it),
+                };
+            }
+            Ddl::Refresh { ref name, concurrently, with_data } => {
+                self.refresh(name, concurrently, with_data)
+            }
             Ddl::CreateIndex(ref it) => self.create_index(it),
             Ddl::CreateSequence(ref it) => self.create_sequence(it),
             Ddl::CreateView(ref it) => self.create_view(it),
@@ -199,8 +213,9 @@ impl Editor<'_> {
             }
             Ddl::Comment { ref on, text } => self.comment(on, text),
             Ddl::Reindex { kind, name, options } => self.reindex(kind, name, options),
-            Ddl::AlterDatabase { .. } | Ddl::AlterSetting { role: None, .. } => {
-                Err(Error::unsupported("setting a database's options"))
+            Ddl::AlterDatabase { name, options } => self.alter_database(name, options),
+            Ddl::AlterSetting { role: None, database: Some(name), change } => {
+                self.configure_database(name, change)
             }
             _ => Err(Error::unsupported(command)),
         }

@@ -1,7 +1,7 @@
 //! The small clauses that several statements share.
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{Timing, oids};
+use plimsoll_catalog::{Index, Timing, oids};
 use plimsoll_syntax::ast::{Name, NamedOption};
 use plimsoll_types::Type;
 
@@ -28,9 +28,34 @@ pub(super) fn refuse(option: &NamedOption<'_>) -> Error {
     }
 }
 
-/// For a `WITH (...)` of which nothing is supported.
-pub(super) fn none(options: &[NamedOption<'_>]) -> Result<()> {
-    options.first().map_or(Ok(()), |option| Err(refuse(option)))
+/// Adds to an index's parameters, which change only its layout in PostgreSQL, and nothing here.
+pub(super) fn set_for_index(index: &mut Index, options: &[NamedOption<'_>]) -> Result<()> {
+    reset_for_index(index, options);
+    for option in options {
+        let (name, text) = (option.name, option.text().unwrap_or("true"));
+        let invalid = |what: &str| Err(error!(INVALID_PARAMETER_VALUE, "{what}"));
+        match (name, text.trim().parse::<i32>()) {
+            _ if index.parameters.iter().any(|it| it.0 == name) => {
+                return invalid(&format!("parameter \"{name}\" specified more than once"));
+            }
+            ("fillfactor", Ok(10..=100)) => {}
+            ("fillfactor", Ok(_)) => {
+                return invalid(&format!("value {text} out of bounds for option \"{name}\""))
+                    .map_err(|it| it.detail("Valid values are between \"10\" and \"100\"."));
+            }
+            ("fillfactor", _) => {
+                return invalid(&format!("invalid value for integer option \"{name}\": {text}"));
+            }
+            ("deduplicate_items", _) => drop(option.boolean()?),
+            _ => return invalid(&format!("unrecognized parameter \"{name}\"")),
+        }
+        index.parameters.push((name.into(), text.into()));
+    }
+    Ok(())
+}
+
+pub(super) fn reset_for_index(index: &mut Index, options: &[NamedOption<'_>]) {
+    index.parameters.retain(|(name, _)| options.iter().all(|it| it.name != name));
 }
 
 /// Reads COLLATE. Only collations in code point order exist.

@@ -7,6 +7,7 @@ use plimsoll_base::{FileId, Oid, Result};
 use plimsoll_catalog::{ColumnId, Index, MissingValue, Size, StoredExpr, Table};
 use plimsoll_executor as executor;
 use plimsoll_plan::{Planner, RowExpr, TablePlan};
+use plimsoll_syntax::ast::Persistence;
 
 use super::Editor;
 
@@ -22,9 +23,11 @@ pub(super) fn plan_index(planner: Planner<'_>, table: &Table, index: &Index) -> 
 }
 
 impl Editor<'_> {
-    pub(super) fn create_heap(self, temporary: bool) -> Result<FileId> {
-        if !temporary {
-            return self.backend.access.create_heap();
+    pub(super) fn create_heap(self, persistence: Persistence) -> Result<FileId> {
+        match persistence {
+            Persistence::Permanent => return self.backend.access.create_heap(),
+            Persistence::Unlogged => return self.backend.access.create_unlogged_heap(),
+            Persistence::Temporary => {}
         }
         let pages = self.backend.settings().get(setting::TEMP_BUFFERS);
         self.backend.access.create_temporary_heap(pages as usize)
@@ -72,7 +75,19 @@ impl Editor<'_> {
     /// The same, where the new rows may still lack the columns that have `missing` values.
     pub(super) fn replace_file_keeping(
         self,
+        new: Table,
+        missing: bool,
+        fill: impl FnOnce(&Table) -> Result<()>,
+    ) -> Result<()> {
+        let persistence = super::unlogged::persistence_of(new.file);
+        self.replace_file_as(new, persistence, missing, fill)
+    }
+
+    /// The same, with a file that is logged or not as `persistence` says.
+    pub(super) fn replace_file_as(
+        self,
         mut new: Table,
+        persistence: Persistence,
         missing: bool,
         fill: impl FnOnce(&Table) -> Result<()>,
     ) -> Result<()> {
@@ -80,7 +95,7 @@ impl Editor<'_> {
         access.count_new_file(new.oid, 0, 0)?;
         self.objects.set_horizon(new.oid, access.oldest_for_new_table())?;
         let old_file = new.file;
-        new.file = self.create_heap(new.is_temporary())?;
+        new.file = self.create_heap(persistence)?;
         fill(&new)?;
         access.txn().advance_command()?;
         self.note_new_pages(new.oid, new.oid);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use plimsoll_base::{Error, Oid, Result};
+use plimsoll_base::{Error, FileId, Oid, Result};
 use plimsoll_catalog::{Relation, Sequence, SequenceOwner};
-use plimsoll_syntax::ast::{CreateSequence, Name, ObjectKind, SequenceOption};
+use plimsoll_syntax::ast::{CreateSequence, Name, ObjectKind, Persistence, SequenceOption};
 use plimsoll_txn::lock::LockMode;
 use plimsoll_types::Type;
 
@@ -22,6 +22,7 @@ pub(super) struct Changes {
     restart: Option<Option<i64>>,
     cache: Option<i64>,
     cycle: Option<bool>,
+    logged: Option<bool>,
 }
 
 macro_rules! require {
@@ -35,6 +36,10 @@ macro_rules! require {
 impl Changes {
     pub(super) fn restart() -> Self {
         Self { restart: Some(None), ..Self::default() }
+    }
+
+    pub(super) fn of_logging(logged: bool) -> Self {
+        Self { logged: Some(logged), ..Self::default() }
     }
 
     pub(super) fn of_type(ty: Type) -> Self {
@@ -118,11 +123,8 @@ impl Editor<'_> {
                 SequenceOption::MinValue(n) => changes.min = Some(n),
                 SequenceOption::Start(n) => changes.start = Some(n),
                 SequenceOption::Restart(n) => changes.restart = Some(n),
-                SequenceOption::Logged(false) => {
-                    return Err(Error::unsupported("an unlogged sequence"));
-                }
-                SequenceOption::Logged(true)
-                | SequenceOption::OwnedBy(_)
+                SequenceOption::Logged(on) => changes.logged = Some(on),
+                SequenceOption::OwnedBy(_)
                 | SequenceOption::Name(_)
                 | SequenceOption::Generated(_) => {}
             }
@@ -134,7 +136,9 @@ impl Editor<'_> {
         let (schema, name) =
             (self.creation_schema(&create.name, create.persistence)?.oid, create.name.name);
         if self.claim_name(schema, name, create.if_not_exists)? {
-            let oid = self.add_sequence(schema, name.into(), Type::INT8, None, create.options)?;
+            let logged = create.persistence != Persistence::Unlogged;
+            let oid =
+                self.add_sequence(schema, name.into(), Type::INT8, None, logged, create.options)?;
             self.set_sequence_owner(oid, create.options)?;
         }
         Ok(())
@@ -146,6 +150,7 @@ impl Editor<'_> {
         name: String,
         ty: Type,
         owned_by: Option<SequenceOwner>,
+        logged: bool,
         options: &[SequenceOption<'_>],
     ) -> Result<Oid> {
         let access = &self.backend.access;
@@ -155,7 +160,7 @@ impl Editor<'_> {
             schema,
             name,
             owner: self.backend.role,
-            file: plimsoll_base::FileId::MAX,
+            file: FileId::MAX,
             ty,
             start: 1,
             increment: 1,
@@ -165,10 +170,16 @@ impl Editor<'_> {
             cycle: false,
             owned_by,
         };
-        let first = self.sequence_changes(options)?.apply(&mut sequence, None)?;
-        sequence.file = access.create_sequence(first)?;
+        let changes = self.sequence_changes(options)?;
+        let first = changes.apply(&mut sequence, None)?;
+        sequence.file = self.create_counter(first, changes.logged.unwrap_or(logged))?;
         self.lock(oid, LockMode::AccessExclusive)?;
         self.objects.save(sequence).map(|()| oid)
+    }
+
+    pub(super) fn create_counter(self, first: i64, logged: bool) -> Result<FileId> {
+        let access = &self.backend.access;
+        if logged { access.create_sequence(first) } else { access.create_unlogged_sequence(first) }
     }
 
     pub(super) fn alter_sequence(
@@ -195,7 +206,8 @@ impl Editor<'_> {
         let (current, called) = access.read_value(sequence.file)?;
         let value = changes.apply(&mut sequence, Some(current))?;
         access.drop_file(sequence.file)?;
-        sequence.file = access.create_sequence(value)?;
+        sequence.file =
+            self.create_counter(value, changes.logged.unwrap_or(sequence.file.is_logged()))?;
         if called && changes.restart.is_none() {
             access.set_value(sequence.file, value, true)?;
         }
@@ -226,7 +238,7 @@ impl Editor<'_> {
 
     fn owning_column(self, it: &Sequence, table: &Name<'_>, name: &str) -> Result<SequenceOwner> {
         let table = match self.open(table, LockMode::AccessShare)? {
-            Relation::Table(table) => table,
+            Relation::Table(table) if !table.is_materialized() => table,
             other => {
                 let name = other.name();
                 let error =

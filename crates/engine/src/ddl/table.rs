@@ -31,7 +31,7 @@ pub(super) fn result_columns(
 
 impl Editor<'_> {
     /// A table without columns, not yet saved. `None` if IF NOT EXISTS applies.
-    fn begin_table(self, new: &NewTable<'_>) -> Result<Option<Table>> {
+    pub(super) fn begin_table(self, new: &NewTable<'_>) -> Result<Option<Table>> {
         let schema = self.creation_schema(&new.name, new.persistence)?;
         if !self.claim_name(schema.oid, new.name.name, new.if_not_exists)? {
             return Ok(None);
@@ -42,6 +42,8 @@ impl Editor<'_> {
                 "ON COMMIT can only be used on temporary tables"
             ));
         }
+        let persistence =
+            if schema.is_temporary() { ast::Persistence::Temporary } else { new.persistence };
         let access = &self.backend.access;
         let oid = self.objects.next_relation_oid()?;
         self.lock(oid, LockMode::AccessExclusive)?;
@@ -51,7 +53,7 @@ impl Editor<'_> {
             schema: schema.oid,
             schema_name: schema.name.clone(),
             owner: self.backend.role,
-            ..Table::new(oid, new.name.name, self.create_heap(schema.is_temporary())?, Vec::new())
+            ..Table::new(oid, new.name.name, self.create_heap(persistence)?, Vec::new())
         };
         super::parameters::set(&mut table, new.options)?;
         Ok(Some(table))
@@ -179,6 +181,7 @@ impl Editor<'_> {
                 expr.columns.iter_mut().for_each(|it| *it = same_column(model, table, *it));
                 self.set_default(table, id, Some(expr))?;
                 table.columns[id.index()].generated = column.generated;
+                table.columns[id.index()].is_virtual = column.is_virtual;
             }
         }
         Ok(())

@@ -16,7 +16,7 @@ impl Editor<'_> {
         for name in names {
             match self.open(name, LockMode::AccessExclusive)? {
                 Relation::Table(table) if tables.contains(&table.oid) => {}
-                Relation::Table(table) => tables.push(table.oid)?,
+                Relation::Table(table) if !table.is_materialized() => tables.push(table.oid)?,
                 _ => return Err(wrong_kind(name.name, ObjectKind::Table)),
             }
         }

@@ -1,16 +1,20 @@
-//! CREATE VIEW.
+//! CREATE VIEW, and the parameters of views.
 
 use std::sync::Arc;
 
-use plimsoll_base::Result;
+use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{CheckOption, Column, Relation, View};
-use plimsoll_syntax::ast::{CreateView, ObjectKind, Persistence};
+use plimsoll_memory::Charge;
+use plimsoll_syntax::ast::{
+    CreateView, Ident, NamedOption, ObjectKind, Persistence, Query, Statement,
+};
+use plimsoll_syntax::{parse, quote_identifier};
 use plimsoll_txn::lock::LockMode;
-use plimsoll_types::format_type;
+use plimsoll_types::{format_type, parse_bool};
 
+use super::Editor;
 use super::lookup::wrong_kind;
 use super::table::result_columns;
-use super::{Editor, options};
 
 /// What reads the view must still find the columns that it knew.
 fn check_replacement(old: &[Column], new: &[Column]) -> Result<()> {
@@ -38,27 +42,51 @@ fn check_replacement(old: &[Column], new: &[Column]) -> Result<()> {
     Ok(())
 }
 
-/// From the clause or from the parameter, which is the only one that a view can have.
-fn check_option(create: &CreateView<'_>) -> Result<Option<CheckOption>> {
-    let mut found = create.check_option.map(str::to_owned);
-    for option in create.options {
-        if option.name != "check_option" {
-            options::none(std::slice::from_ref(option))?;
-        } else if found.replace(option.text().unwrap_or("true".into()).to_lowercase()).is_some() {
-            let message = "parameter \"check_option\" specified more than once";
-            return Err(error!(INVALID_PARAMETER_VALUE, "{message}"));
+/// Sets one of a view's parameters, or with `None` resets it.
+fn set_parameter(view: &mut View, name: &str, text: Option<&str>) -> Result<()> {
+    let invalid = |kind, text| {
+        error!(INVALID_PARAMETER_VALUE, "invalid value for {kind} option \"{name}\": {text}")
+    };
+    let switch = || text.map(|it| parse_bool(it).ok_or_else(|| invalid("boolean", it))).transpose();
+    match (name, text) {
+        ("security_barrier", _) => view.security_barrier = switch()?,
+        ("security_invoker", _) => view.security_invoker = switch()?,
+        ("check_option", None) => view.check_option = None,
+        ("check_option", Some(text)) => {
+            view.check_option = Some(match &*text.to_ascii_lowercase() {
+                "local" => CheckOption::Local,
+                "cascaded" => CheckOption::Cascaded,
+                _ => {
+                    return Err(invalid("enum", text)
+                        .detail("Valid values are \"local\" and \"cascaded\"."));
+                }
+            });
         }
+        (_, None) => {}
+        _ => return Err(error!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\"")),
     }
-    match found.as_deref() {
-        None => Ok(None),
-        Some("local") => Ok(Some(CheckOption::Local)),
-        Some("cascaded") => Ok(Some(CheckOption::Cascaded)),
-        Some(other) => Err(error!(
-            INVALID_PARAMETER_VALUE,
-            "invalid value for enum option \"check_option\": {other}"
-        )
-        .detail("Valid values are \"local\" and \"cascaded\".")),
+    Ok(())
+}
+
+/// `clause` is from WITH CHECK OPTION.
+fn set_parameters(
+    view: &mut View,
+    options: &[NamedOption<'_>],
+    clause: Option<&str>,
+) -> Result<()> {
+    let given = options.iter().map(|it| (it.name, it.text().unwrap_or("true")));
+    let mut seen = Vec::new();
+    for (name, text) in given.chain(clause.map(|text| ("check_option", text))) {
+        if seen.contains(&name) {
+            return Err(error!(
+                INVALID_PARAMETER_VALUE,
+                "parameter \"{name}\" specified more than once"
+            ));
+        }
+        set_parameter(view, name, Some(text))?;
+        seen.push(name);
     }
+    Ok(())
 }
 
 impl Editor<'_> {
@@ -69,20 +97,15 @@ impl Editor<'_> {
                 "views cannot be unlogged because they do not have storage"
             ));
         }
-        let check_option = check_option(create)?;
-        let plan = self.planner.view(create.query)?;
-        let _charge = self.backend.account.charge(plan.bytes + create.text.len())?;
-        let results = plan.columns.as_deref().unwrap_or_default();
-        if create.columns.len() > results.len() {
-            return Err(error!(
-                SYNTAX_ERROR,
-                "CREATE VIEW specifies more column names than columns"
-            ));
-        }
-        let columns = result_columns(results, create.columns)?;
+        let too_many = "CREATE VIEW specifies more column names than columns";
+        let (mut view, _charge) = match create.recursive {
+            true => self.define_recursive(create)?,
+            false => self.define_view(create.query, create.text, create.columns, too_many)?,
+        };
+        set_parameters(&mut view, create.options, create.check_option)?;
 
         let mut persistence = create.persistence;
-        for oid in plan.sources.iter().map(|source| source.relation) {
+        for oid in view.dependencies() {
             if persistence == Persistence::Permanent && self.is_temporary_relation(oid)? {
                 let name = create.name.name;
                 self.notice(error!(
@@ -102,7 +125,7 @@ impl Editor<'_> {
         };
         let (oid, owner) = match replaced {
             Some(Relation::View(old)) => {
-                check_replacement(&old.columns, &columns)?;
+                check_replacement(&old.columns, &view.columns)?;
                 (old.oid, old.owner)
             }
             Some(_) => return Err(wrong_kind(name, ObjectKind::View)),
@@ -112,20 +135,88 @@ impl Editor<'_> {
             }
         };
         self.lock(oid, LockMode::AccessExclusive)?;
-        let view = Arc::new(View {
-            oid,
-            check_option,
-            schema: schema.oid,
-            name: name.into(),
-            owner,
-            columns,
-            query: create.text.into(),
-            sources: plan.sources,
-            types: plan.types,
-        });
-        if check_option.is_some() {
+        self.save_view(View { oid, schema: schema.oid, name: name.into(), owner, ..view })
+    }
+
+    fn save_view(self, view: View) -> Result<()> {
+        let view = Arc::new(view);
+        if view.check_option.is_some() {
             self.planner.require_updatable(&view)?;
         }
         self.objects.save(Arc::unwrap_or_clone(view))
+    }
+
+    /// ALTER VIEW ... SET, or else RESET.
+    pub(super) fn alter_view(
+        self,
+        view: &View,
+        options: &[NamedOption<'_>],
+        set: bool,
+    ) -> Result<()> {
+        let mut view = view.clone();
+        match set {
+            true => set_parameters(&mut view, options, None)?,
+            false => options.iter().try_for_each(|it| set_parameter(&mut view, it.name, None))?,
+        }
+        self.save_view(view)
+    }
+
+    /// A recursive view is short for one that selects from a recursive WITH query of its name.
+    fn define_recursive(self, create: &CreateView<'_>) -> Result<(View, Charge)> {
+        let columns: Vec<_> = create.columns.iter().map(|it| quote_identifier(it)).collect();
+        let (name, columns) = (quote_identifier(create.name.name), columns.join(", "));
+        let _charge = self.backend.account.charge(create.text.len())?;
+        let text = format!(
+            "WITH RECURSIVE {name}({columns}) AS ({}) SELECT {columns} FROM {name}",
+            create.text
+        );
+        let text = self.arena.copy_str(&text)?;
+        match parse(text, self.arena, &mut Vec::new())?[0].statement {
+            Statement::Query(query) => {
+                self.define_view(query, text, &[], "").map_err(crate::pg_catalog::unplaced)
+            }
+            _ => Err(Error::internal("a recursive view is no query")),
+        }
+    }
+
+    /// A view that has no id or name yet, and the charge for it.
+    pub(super) fn define_view(
+        self,
+        query: &Query<'_>,
+        text: &str,
+        names: &[Ident<'_>],
+        too_many_names: &str,
+    ) -> Result<(View, Charge)> {
+        let plan = self.planner.view(query)?;
+        let charge = self.backend.account.charge(plan.bytes + 2 * text.len())?;
+        let results = plan.columns.as_deref().unwrap_or_default();
+        if names.len() > results.len() {
+            return Err(error!(SYNTAX_ERROR, "{too_many_names}"));
+        } else if plan.ctes.iter().any(|cte| cte.modifies) {
+            return Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "views must not contain data-modifying statements in WITH"
+            ));
+        }
+        let view = View {
+            oid: Oid::NONE,
+            schema: Oid::NONE,
+            name: String::new(),
+            owner: self.backend.role,
+            columns: result_columns(results, names)?,
+            check_option: None,
+            security_barrier: None,
+            security_invoker: None,
+            query: text.into(),
+            wording: self.planner.wording(text)?,
+            sources: plan.sources,
+            types: plan.types,
+        };
+        for &oid in &view.wording.needs {
+            if self.objects.relation(oid)?.is_some() {
+                self.lock(oid, LockMode::AccessShare)?;
+            }
+        }
+        Ok((view, charge))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use plimsoll_base::{Oid, Result};
+use plimsoll_base::{FileId, Oid, Result};
 use plimsoll_catalog::{
     Column, ColumnId, ConstraintKind, HEAP, Index, MissingValue, Relation, Sequence, Size, Table,
     View, oids,
@@ -30,6 +30,7 @@ struct Class<'a> {
     /// The table whose heap holds its rows.
     rows_in: Option<Oid>,
     table: Option<&'a Table>,
+    relation: Option<&'a Relation>,
 }
 
 impl Class<'_> {
@@ -60,6 +61,7 @@ fn each_class(
         width: 0,
         rows_in: None,
         table: None,
+        relation: None,
     };
     scope::classes(backend, scope, &mut |found| {
         let (oid, name, schema) = (found.oid(), found.name(), found.schema());
@@ -79,10 +81,10 @@ fn each_class(
                 });
             }
         };
-        let it = Class { owner: relation.owner(), ..it };
+        let it = Class { owner: relation.owner(), relation: Some(relation), ..it };
         visit(&match relation {
             Relation::Table(table) => Class {
-                kind: b'r',
+                kind: if table.is_materialized() { b'm' } else { b'r' },
                 method: HEAP_METHOD,
                 file: table.file.0,
                 size: table.size,
@@ -140,23 +142,37 @@ catalog!(PG_CLASS = "pg_class"(1259), each_class[scope], |it, backend, arena| {
     reltoastrelid: OID = 0,
     relhasindex: BOOL = it.table.is_some_and(|table| !table.indexes.is_empty()),
     relisshared: BOOL = false,
-    relpersistence: CHAR = if backend.is_temporary(it.schema)? { b't' } else { b'p' },
+    relpersistence: CHAR = if backend.is_temporary(it.schema)? {
+        b't'
+    } else if FileId(it.file).is_unlogged() {
+        b'u'
+    } else {
+        b'p'
+    },
     relkind: CHAR = it.kind,
     relnatts: INT2 = it.width as i16,
     relchecks: INT2 = it.table.map_or(0, checks),
-    relhasrules: BOOL = it.kind == b'v',
+    relhasrules: BOOL = matches!(it.kind, b'v' | b'm'),
     relhastriggers: BOOL = it.table.is_some_and(has_foreign_keys),
     relhassubclass: BOOL = false,
     relrowsecurity: BOOL = false,
     relforcerowsecurity: BOOL = false,
-    relispopulated: BOOL = true,
+    relispopulated: BOOL =
+        it.table.and_then(|table| table.materialized.as_ref()).is_none_or(|it| it.is_populated),
     relreplident: CHAR = it.table.map_or(b'n', |table| table.replica_identity.letter()),
     relispartition: BOOL = false,
     relrewrite: OID = 0,
     relfrozenxid: XID = it.horizon(backend)?.map_or(0, |oldest| oldest.xid as u32),
     relminmxid: XID = it.horizon(backend)?.map_or(0, |oldest| oldest.multixact as u32),
     relacl: ACLITEM_ARRAY = NULL,
-    reloptions: TEXT_ARRAY = options(arena, it.table)?,
+    reloptions: TEXT_ARRAY = match it.relation {
+        Some(Relation::View(view)) => super::texts(arena, &view.parameters())?,
+        Some(Relation::Index(index)) => {
+            let pairs = index.parameters.iter().map(|(name, value)| format!("{name}={value}"));
+            super::texts(arena, &pairs.collect::<Vec<_>>())?
+        }
+        _ => options(arena, it.table)?,
+    },
     relpartbound: PG_NODE_TREE = NULL,
 });
 
@@ -227,13 +243,13 @@ catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute[scope], |(relation,
     attndims: INT2 = it.ty.is_array(),
     attbyval: BOOL = types::is_by_value(it.ty),
     attalign: CHAR = types::alignment(it.ty),
-    attstorage: CHAR = types::storage(it.ty),
-    attcompression: CHAR = 0,
+    attstorage: CHAR = it.storage.unwrap_or_else(|| types::storage(it.ty)),
+    attcompression: CHAR = it.compression.unwrap_or(0),
     attnotnull: BOOL = it.not_null,
     atthasdef: BOOL = has_default(it),
     atthasmissing: BOOL = it.missing != MissingValue::Null,
     attidentity: CHAR = it.identity.map_or(0, |identity| if identity.always { b'a' } else { b'd' }),
-    attgenerated: CHAR = if it.generated { b's' } else { 0 },
+    attgenerated: CHAR = if it.generated { b"sv"[usize::from(it.is_virtual)] } else { 0 },
     attisdropped: BOOL = it.dropped,
     attislocal: BOOL = true,
     attinhcount: INT2 = 0,
@@ -295,8 +311,16 @@ pub(super) fn each_view(
     })
 }
 
+fn each_rule(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: &mut dyn FnMut(&View) -> Result<()>,
+) -> Result<()> {
+    scope::relations(backend, scope, &mut |it| it.definition().map_or(Ok(()), &mut *visit))
+}
+
 // A view's one rule goes by the view's own id.
-catalog!(PG_REWRITE = "pg_rewrite"(2618), each_view[scope], |it, _, _| {
+catalog!(PG_REWRITE = "pg_rewrite"(2618), each_rule[scope], |it, _, _| {
     oid: OID = it.oid,
     rulename: NAME = "_RETURN",
     ev_class: OID = it.oid,

@@ -62,7 +62,7 @@ catalog!(PG_INDEX = "pg_index"(2610), indexes[scope], |(table, it), _, arena| {
     indisprimary: BOOL = it.primary,
     indisexclusion: BOOL = false,
     indimmediate: BOOL = !it.timing.is_deferrable(),
-    indisclustered: BOOL = false,
+    indisclustered: BOOL = table.clustered == Some(it.oid),
     indisvalid: BOOL = it.is_valid(),
     indcheckxmin: BOOL = it.unsafe_before.is_some(),
     indisready: BOOL = it.is_ready(),

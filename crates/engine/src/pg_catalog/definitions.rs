@@ -1,14 +1,14 @@
 //! Definitions as SQL: what the `pg_get_*` functions return. `None` means no such object.
 
-use plimsoll_base::{Error, Oid, Result};
+use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{
     Action, ColumnId, ConstraintKind, ForeignKey, Index, IndexKey, KeySource, Relation, StoredExpr,
-    Table, Timing, ViewSource, oids,
+    Table, Timing, oids,
 };
 use plimsoll_memory::Arena;
 use plimsoll_plan::{Op, Spelling, Style};
 use plimsoll_syntax::ast::ExprKind;
-use plimsoll_syntax::{parse_expr, quote_identifier};
+use plimsoll_syntax::{parse_expr, quote_identifier, quote_literal};
 
 use super::names::{is_local, local_relation, qualified, shortest_name, unplaced};
 use crate::Backend;
@@ -26,7 +26,7 @@ fn print(
     with_planner(backend, |planner| {
         let bound = planner.stored_expr(&stored, table, None).map_err(unplaced)?;
         let is_call = match bound.expr.op {
-            Op::Call(function, Spelling::Plain) => !function.is_operator(),
+            Op::Call(function, Spelling::Plain | Spelling::Standard) => !function.is_operator(),
             Op::Coalesce | Op::Greatest | Op::Least | Op::NullIf(_) => true,
             _ => false,
         };
@@ -120,6 +120,16 @@ pub(super) fn index_definition(
     if index.nulls_not_distinct {
         text += " NULLS NOT DISTINCT";
     }
+    if !index.parameters.is_empty() {
+        let item = |(name, value): &(String, String)| match quote_identifier(value) == **value {
+            true => format!("{name}={value}"),
+            false => format!("{name}={}", quote_literal(value)),
+        };
+        text += &format!(
+            " WITH ({})",
+            index.parameters.iter().map(item).collect::<Vec<_>>().join(", ")
+        );
+    }
     if let Some(predicate) = &index.predicate {
         text += " WHERE ";
         text += &print(backend, &predicate.sql, Some(&table), pretty)?.0;
@@ -195,29 +205,4 @@ pub(super) fn constraint_definition(
         Timing::InitiallyDeferred => " DEFERRABLE INITIALLY DEFERRED",
     };
     Ok(Some(text + timing + if constraint.validated { "" } else { " NOT VALID" }))
-}
-
-/// Whether the names that a view's text uses for one relation are still that relation's.
-fn names_hold(backend: &Backend, source: &ViewSource) -> Result<bool> {
-    let Some(relation) = local_relation(backend, source.relation)? else { return Ok(true) };
-    let kept = |id: &ColumnId| {
-        let now = relation.columns().and_then(|columns| columns.get(id.index()));
-        let then = source.columns.get(id.index()).and_then(Option::as_ref);
-        now.is_none_or(|column| Some(&column.name) == then)
-    };
-    Ok(relation.name() == source.name && source.used.iter().all(kept))
-}
-
-/// The query as it was written.
-pub(super) fn view_definition(backend: &Backend, oid: Oid) -> Result<Option<String>> {
-    let Some(Relation::View(view)) = local_relation(backend, oid)? else { return Ok(None) };
-    for source in &view.sources {
-        if !names_hold(backend, source)? {
-            let name = &view.name;
-            return Err(Error::unsupported(format_args!(
-                "printing view \"{name}\" after renaming what it reads"
-            )));
-        }
-    }
-    Ok(Some(format!(" {};", view.query)))
 }

@@ -116,14 +116,15 @@ fn of_relations(backend: &Backend, scope: Scope<'_>, visit: Each<'_, Dependency>
                     on_columns(visit, own, owner.table, &[owner.column], kind)?;
                 }
             }
-            Relation::View(view) => {
-                let rule = (PG_REWRITE.oid, view.oid, 0);
-                visit((rule, own, INTERNAL))?;
-                for source in &view.sources {
-                    on_columns(visit, rule, source.relation, &source.used, NORMAL)?;
-                }
-                on_mentions(backend, visit, rule, view.types.names.iter().map(|it| &it.2))?;
+            Relation::View(_) => {}
+        }
+        if let Some(view) = it.definition() {
+            let rule = (PG_REWRITE.oid, view.oid, 0);
+            visit((rule, own, INTERNAL))?;
+            for source in view.sources.iter().filter(|it| it.relation >= Oid::FIRST_USER) {
+                on_columns(visit, rule, source.relation, &source.used, NORMAL)?;
             }
+            on_mentions(backend, visit, rule, view.mentions())?;
         }
         if let Some(columns) = it.columns() {
             let [array, row] = oids::row_types(it.oid()).map(of_type);

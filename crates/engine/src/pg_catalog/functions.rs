@@ -1,11 +1,12 @@
 //! The SQL functions that read the catalog.
 
 use plimsoll_base::{Oid, Result, SqlState};
-use plimsoll_catalog::{Object, Relation, oids};
+use plimsoll_catalog::{Object, Relation};
 use plimsoll_types::{Call, Datum, Function, ScalarFn, Type, Typmod};
 
-use super::definitions::{constraint_definition, expression, index_definition, view_definition};
+use super::definitions::{constraint_definition, expression, index_definition};
 use super::names::{self, local_relation, locate, named_relation};
+use super::view_text::view_definition;
 use super::{NULL, sequences, sizes, system, types};
 use crate::ddl::{Found, error};
 use crate::{Backend, virtual_table};
@@ -132,6 +133,8 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     volatile("pg_table_size", &[T::REGCLASS], T::INT8, sizes::table_size),
     volatile("pg_indexes_size", &[T::REGCLASS], T::INT8, sizes::indexes_size),
     volatile("pg_total_relation_size", &[T::REGCLASS], T::INT8, sizes::total_size),
+    volatile("pg_tablespace_size", &[T::OID], T::INT8, sizes::tablespace_size),
+    volatile("pg_tablespace_size", &[T::NAME], T::INT8, sizes::tablespace_size),
     volatile("pg_database_size", &[T::NAME], T::INT8, sizes::database_size),
     volatile("pg_database_size", &[T::OID], T::INT8, sizes::database_size),
     stable("pg_my_temp_schema", &[], T::OID, |call, _| {
@@ -169,7 +172,7 @@ fn format_type<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
 
 fn rule_definition<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let backend = Backend::of(call)?;
-    let Some(view @ Relation::View(_)) = local_relation(backend, args[0].oid())? else {
+    let Some(view) = local_relation(backend, args[0].oid())? else {
         return Ok(NULL);
     };
     let name = names::qualified(backend, view.schema(), view.name())?;
@@ -206,7 +209,7 @@ fn description<'a>(call: &Call<'a>, args: &[Datum<'a>], shared: bool) -> Result<
     let is_named = |name: &Datum<'_>| {
         virtual_table::all().any(|table| table.oid == catalog && table.name == name.str())
     };
-    let is_wanted = (catalog == oids::PG_DATABASE) == shared && args.get(1).is_none_or(is_named);
+    let is_wanted = system::is_shared(catalog) == shared && args.get(1).is_none_or(is_named);
     if is_wanted { comment(call, oid, 0) } else { Ok(NULL) }
 }
 

@@ -10,9 +10,9 @@ use plimsoll_types::{Call, Datum, Function, RowSource, RowsFn, Type, Value};
 use super::functions::{stable, text};
 use super::names::{local_relation, locate};
 use super::procedures::{self, procedure};
-use super::system::{BTREE_METHOD, UTF8};
-use super::{NULL, privileges, sequence_row};
-use crate::ddl::Found;
+use super::system::{self, BTREE_METHOD, UTF8};
+use super::{NULL, operators, privileges, sequence_row};
+use crate::ddl::{self, Found};
 use crate::{Backend, virtual_table};
 
 use Type as T;
@@ -89,6 +89,12 @@ pub(crate) static INQUIRIES: &[Function] = &[
     stable("pg_operator_is_visible", &[T::OID], T::BOOL, |call, args| {
         Ok(procedures::is_operator(Backend::of(call)?, args[0].oid()).then_some(true).into())
     }),
+    stable("pg_opclass_is_visible", &[T::OID], T::BOOL, |_, args| {
+        Ok(operators::is_class(args[0].oid()).then_some(true).into())
+    }),
+    stable("pg_opfamily_is_visible", &[T::OID], T::BOOL, |_, args| {
+        Ok(operators::is_family(args[0].oid()).then_some(true).into())
+    }),
     stable("pg_collation_is_visible", &[T::OID], T::BOOL, |_, args| {
         Ok(oids::COLLATIONS.iter().find(|it| it.0 == args[0].oid()).map(|_| true).into())
     }),
@@ -114,6 +120,32 @@ pub(crate) static INQUIRIES: &[Function] = &[
             _ => None,
         };
         Ok(answer.filter(|_| args[0].oid() == BTREE_METHOD).into())
+    }),
+    stable("pg_relation_is_updatable", &[T::REGCLASS, T::BOOL], T::INT4, |call, args| {
+        const UPDATE_AND_INSERT: i32 = 12;
+        const DELETE: i32 = 16;
+        let columns = writable(call, args[0])?;
+        Ok(columns
+            .map_or(0, |it| DELETE + UPDATE_AND_INSERT * i32::from(it.contains(&true)))
+            .into())
+    }),
+    stable("pg_column_is_updatable", &[T::REGCLASS, T::INT2, T::BOOL], T::BOOL, |call, args| {
+        let at = usize::try_from(args[1].int() - 1).unwrap_or(usize::MAX);
+        Ok(writable(call, args[0])?.is_some_and(|it| it.get(at) == Some(&true)).into())
+    }),
+    stable("pg_describe_object", &[T::OID, T::OID, T::INT4], T::TEXT, |call, args| {
+        let (backend, oid) = (Backend::of(call)?, args[1].oid());
+        match system::catalog_of(backend, oid)? {
+            Some(catalog) if catalog == args[0].oid() && !system::is_shared(catalog) => {
+                text(call, ddl::describe_object(backend, oid, args[2].int())?)
+            }
+            _ if [oids::PG_CLASS, oids::PG_NAMESPACE].contains(&args[0].oid())
+                && oid >= Oid::FIRST_USER =>
+            {
+                Ok(NULL)
+            }
+            _ => Err(plimsoll_base::Error::unsupported("describing this kind of object")),
+        }
     }),
     stable("row_security_active", &[T::OID], T::BOOL, |call, args| {
         Ok(locate(Backend::of(call)?, args[0].oid())?.map(|_| false).into())
@@ -194,6 +226,24 @@ pub(super) fn relation(backend: &Backend, oid: Oid) -> Result<Option<Found>> {
         Some(table) => Ok(Some(Found::Virtual(table))),
         None => Ok(local_relation(backend, oid)?.map(Found::Stored)),
     }
+}
+
+/// Which of a relation's columns can be written. `None` if not even its rows can be deleted.
+pub(super) fn writable_columns(backend: &Backend, relation: &Found) -> Result<Option<Vec<bool>>> {
+    match relation {
+        Found::Stored(Relation::View(view)) => {
+            ddl::with_planner(backend, |it| it.writable_columns(view))
+        }
+        Found::Stored(Relation::Table(table)) if !table.is_materialized() => {
+            Ok(Some(vec![true; table.columns.len()]))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn writable(call: &Call<'_>, oid: Datum<'_>) -> Result<Option<Vec<bool>>> {
+    let backend = Backend::of(call)?;
+    relation(backend, oid.oid())?.map_or(Ok(None), |it| writable_columns(backend, &it))
 }
 
 fn options_to_table(call: &Call<'_>, args: &[Datum<'_>]) -> Result<Box<dyn RowSource>> {

@@ -68,6 +68,7 @@ mod statistics;
 mod system;
 mod types;
 mod usage;
+mod view_text;
 mod views;
 
 use plimsoll_base::{Oid, Result};
@@ -76,11 +77,13 @@ use plimsoll_memory::Arena;
 use plimsoll_types::{Datum, Type, array};
 
 pub(crate) use functions::FUNCTIONS;
+pub(crate) use information_schema::HELPERS;
 pub(crate) use inquiries::INQUIRIES;
 pub(crate) use names::{object_name, object_oid, relation_name, unplaced};
 pub(crate) use privileges::PRIVILEGES;
 pub(crate) use scope::{Scope, keys};
 pub(crate) use sequences::{SequenceState, sequence_row};
+pub(crate) use types::storage as default_storage;
 
 use crate::Backend;
 use crate::virtual_table::VirtualTable;
@@ -124,6 +127,7 @@ pub(crate) static TABLES: &[VirtualTable] = &[
     types::PG_ENUM,
     types::PG_TYPE,
     views::PG_INDEXES,
+    views::PG_MATVIEWS,
     views::PG_SEQUENCES,
     views::PG_TABLES,
     views::PG_VIEWS,

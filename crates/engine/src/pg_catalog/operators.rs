@@ -56,6 +56,14 @@ fn input_type(class: &str) -> Option<Type> {
     Type::all().find(|ty| ty.name() == name)
 }
 
+pub(super) fn is_class(oid: Oid) -> bool {
+    FAMILIES.iter().flat_map(|family| family.2).any(|class| class.0 == oid.0)
+}
+
+pub(super) fn is_family(oid: Oid) -> bool {
+    FAMILIES.iter().any(|family| family.0 == oid.0)
+}
+
 /// The class that an index's key is ordered by.
 pub(super) fn class_of(key: &IndexKey) -> Oid {
     let name = match (&key.operator_class, key.ty) {

@@ -53,6 +53,7 @@ const KEYS: &[(&str, &[(&str, Narrow)])] = &[
     ("pg_enum", &[("enumtypid", ID)]),
     ("pg_index", &[("indrelid", ID), ("indexrelid", ID)]),
     ("pg_indexes", &[("tablename", NAME), ("indexname", NAME)]),
+    ("pg_matviews", &[("matviewname", NAME)]),
     ("pg_namespace", &[("oid", ID), ("nspname", NAME)]),
     ("pg_rewrite", &[("ev_class", ID), ("oid", ID)]),
     ("pg_sequence", &[("seqrelid", ID)]),

@@ -98,6 +98,16 @@ pub(super) fn database_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<D
     Ok(total.into())
 }
 
+/// The one tablespace holds every database.
+pub(super) fn tablespace_size<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
+    if args[0] != super::system::DEFAULT_TABLESPACE.into() && args[0].str() != "pg_default" {
+        return Err(error!(UNDEFINED_OBJECT, "tablespace does not exist"));
+    }
+    let databases = Backend::of(call)?.objects().databases()?;
+    let sizes = databases.iter().map(|&oid| database_size(call, &[oid.into()]).map(Datum::int));
+    sizes.sum::<Result<i64>>().map(Datum::Int)
+}
+
 fn counts(backend: &Backend, file: FileId) -> FileCounts {
     backend.shared.storage.pool().stats().file(file)
 }

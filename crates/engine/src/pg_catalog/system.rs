@@ -15,7 +15,7 @@ use crate::{Backend, VirtualTable};
 
 pub(super) const HEAP_METHOD: Oid = Oid(2);
 pub(super) const BTREE_METHOD: Oid = Oid(403);
-const DEFAULT_TABLESPACE: Oid = Oid(1663);
+pub(super) const DEFAULT_TABLESPACE: Oid = Oid(1663);
 pub(super) const UTF8: i32 = 6;
 const LOCALE: &str = "C.UTF-8";
 
@@ -240,6 +240,11 @@ catalog!(PG_NAMESPACE = "pg_namespace"(2615), each_schema[scope],
         if name == "public" { public_rights(backend, arena, owner)? } else { NULL },
 });
 
+/// Whether a catalog is the same in all databases.
+pub(super) fn is_shared(catalog: Oid) -> bool {
+    [oids::PG_DATABASE, PG_AUTHID.oid].contains(&catalog)
+}
+
 /// The catalog that lists an object, if this database can see the object.
 pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
     let (catalog, schema) = match backend.objects().object(oid)? {
@@ -248,7 +253,8 @@ pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
         Some(Object::Relation(it)) => (oids::PG_CLASS, it.schema()),
         Some(Object::Constraint(it)) => (PG_CONSTRAINT.oid, it.schema),
         Some(Object::Type(it)) => (oids::PG_TYPE, it.schema),
-        Some(Object::Role(_)) | None => return Ok(None),
+        Some(Object::Role(_)) => return Ok(Some(PG_AUTHID.oid)),
+        None => return Ok(None),
     };
     Ok(is_local(backend, schema)?.then_some(catalog))
 }
@@ -264,9 +270,7 @@ fn each_comment(
 ) -> Result<()> {
     let object = if let Scope::Id(oid) = scope { Some(oid) } else { None };
     backend.objects().each_comment(object, |oid, number, text| match catalog_of(backend, oid)? {
-        Some(catalog) if (catalog == oids::PG_DATABASE) == shared => {
-            visit((oid, catalog, number, text))
-        }
+        Some(catalog) if is_shared(catalog) == shared => visit((oid, catalog, number, text)),
         _ => Ok(()),
     })
 }

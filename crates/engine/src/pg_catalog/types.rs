@@ -24,7 +24,7 @@ pub(super) fn alignment(ty: Type) -> u8 {
     }
 }
 
-pub(super) fn storage(ty: Type) -> u8 {
+pub(crate) fn storage(ty: Type) -> u8 {
     match ty {
         Type::NUMERIC | Type::INET | Type::CIDR => b'm',
         Type::INT2VECTOR | Type::OIDVECTOR => b'p',

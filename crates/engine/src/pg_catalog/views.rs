@@ -1,13 +1,38 @@
 //! The system views that list relations by name.
 
+use plimsoll_base::Result;
+use plimsoll_catalog::Table;
+
 use super::classes::{each_sequence, each_view, has_foreign_keys};
 use super::constraints::indexes;
-use super::definitions::{index_definition, view_definition};
+use super::definitions::index_definition;
 use super::names::{role_name, schema_name};
 use super::sequences::last_value;
-use super::{NULL, scope};
+use super::view_text::view_definition;
+use super::{NULL, Scope, scope};
+use crate::Backend;
 
-catalog!(PG_TABLES = "pg_tables"(12033), scope::tables[scope], |it, backend, _| {
+type TableVisitor<'a> = &'a mut dyn FnMut(&Table) -> Result<()>;
+
+fn each_plain(backend: &Backend, scope: Scope<'_>, visit: TableVisitor<'_>) -> Result<()> {
+    scope::tables(backend, scope, &mut |it| if it.is_materialized() { Ok(()) } else { visit(it) })
+}
+
+fn each_materialized(backend: &Backend, scope: Scope<'_>, visit: TableVisitor<'_>) -> Result<()> {
+    scope::tables(backend, scope, &mut |it| if it.is_materialized() { visit(it) } else { Ok(()) })
+}
+
+catalog!(PG_MATVIEWS = "pg_matviews"(12038), each_materialized[scope], |it, backend, _| {
+    schemaname: NAME = it.schema_name.as_str(),
+    matviewname: NAME = it.name.as_str(),
+    matviewowner: NAME = role_name(backend, it.owner)?.as_deref(),
+    tablespace: NAME,
+    hasindexes: BOOL = !it.indexes.is_empty(),
+    ispopulated: BOOL = it.materialized.as_ref().map(|it| it.is_populated),
+    definition: TEXT = view_definition(backend, it.oid)?.as_deref(),
+});
+
+catalog!(PG_TABLES = "pg_tables"(12033), each_plain[scope], |it, backend, _| {
     schemaname: NAME = it.schema_name.as_str(),
     tablename: NAME = it.name.as_str(),
     tableowner: NAME = role_name(backend, it.owner)?.as_deref(),

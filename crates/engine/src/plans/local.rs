@@ -86,6 +86,7 @@ impl SessionPlans {
             sort: settings.get(setting::ENABLE_SORT),
             hashagg: settings.get(setting::ENABLE_HASHAGG),
             mergejoin: settings.get(setting::ENABLE_MERGEJOIN),
+            foreign_keys: settings.get(setting::SESSION_REPLICATION_ROLE) != "replica",
             prices: Prices {
                 seq_page: settings.get(setting::SEQ_PAGE_COST),
                 random_page: settings.get(setting::RANDOM_PAGE_COST),

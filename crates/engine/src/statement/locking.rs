@@ -51,7 +51,7 @@ pub(super) fn lock(backend: &Backend, lock: Lock<'_>) -> Result<()> {
     };
     for name in lock.tables {
         match open_relation(backend, name, mode, !lock.nowait)? {
-            Found::Stored(relation @ (Relation::Index(_) | Relation::Sequence(_))) => {
+            Found::Stored(relation) if !matches!(relation.noun(), "table" | "view") => {
                 let message = format!("cannot lock relation \"{}\"", name.name);
                 return Err(ddl::not_for(
                     &relation,

@@ -17,6 +17,7 @@ use plimsoll_base::{Error, Result};
 use plimsoll_memory::Arena;
 use plimsoll_plan::Parameters;
 use plimsoll_syntax::ast::{Ddl, Discard, Statement, Transaction};
+pub(crate) use settings::value_text;
 
 use crate::copy::{self, CopyIn, CopyOut};
 use crate::cursor::Cursor;

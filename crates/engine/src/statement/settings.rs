@@ -36,7 +36,11 @@ pub(super) fn alter_system(backend: &Backend, change: SettingChange<'_>) -> Resu
 }
 
 /// The values as one text, which `charge` pays for, or `None` for the default.
-fn value_text(backend: &Backend, set: &Set<'_>, charge: &mut Charge) -> Result<Option<String>> {
+pub(crate) fn value_text(
+    backend: &Backend,
+    set: &Set<'_>,
+    charge: &mut Charge,
+) -> Result<Option<String>> {
     Ok(match set.value {
         SetValue::Default => None,
         SetValue::Current => Some(backend.settings().show(set.name)?.1),

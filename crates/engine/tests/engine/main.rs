@@ -18,3 +18,4 @@ mod server;
 mod support;
 mod transactions;
 mod vacuum;
+mod unlogged;

@@ -152,7 +152,10 @@ fn temporary_tables_are_gone_after_a_power_cut() {
 
     let engine = open(disk.restart(), dir).unwrap();
     let mut client = Client::connect(&engine).unwrap();
-    assert_eq!(client.run("SELECT nspname FROM pg_namespace ORDER BY 1"), "pg_catalog, public");
+    assert_eq!(
+        client.run("SELECT nspname FROM pg_namespace ORDER BY 1"),
+        "information_schema, pg_catalog, public"
+    );
     assert_eq!(client.run("TABLE kept"), "1");
     assert_eq!(damage(&engine), [""; 0]);
 }
@@ -199,4 +202,52 @@ fn idle_sessions_keep_nothing_of_the_many_tables_that_they_read() {
     let each = budget.held_by(Consumer::Sessions).saturating_sub(before) / readers.len();
     assert!(each < 256 * KB, "{each} bytes for each session");
     assert!(budget.held_by(Consumer::Caches) < budget.limit() / 6);
+}
+
+#[test]
+fn a_database_starts_as_its_template_and_with_its_settings() {
+    let database = Database::new();
+    let mut first = database.connect();
+    first.run("CREATE DATABASE model");
+    connect_to(&database.engine, "model").run(
+        "CREATE TYPE mood AS ENUM ('sad', 'glad');
+         CREATE TABLE t (id serial PRIMARY KEY, up int REFERENCES t, m mood DEFAULT 'glad');
+         CREATE VIEW v AS SELECT *, 't'::regclass = tableoid AS own FROM t WHERE m > 'sad';
+         INSERT INTO t DEFAULT VALUES",
+    );
+    first.expect(&[
+        ("CREATE DATABASE copy TEMPLATE model", "CREATE DATABASE"),
+        ("ALTER DATABASE model IS_TEMPLATE true ALLOW_CONNECTIONS false", "ALTER DATABASE"),
+        ("DROP DATABASE model", "ERROR 42809"),
+        ("ALTER DATABASE copy SET timezone = 'Asia/Tokyo'", "ALTER DATABASE"),
+        ("ALTER DATABASE copy SET work_mem = 'lots'", "ERROR 22023"),
+    ]);
+    let closed =
+        database.engine.connect(&Startup { database: "model".into(), ..Startup::default() });
+    assert_eq!(closed.err().map(|it| format!("{:?}", it.state)).as_deref(), Some("55000"));
+    first.run("ALTER DATABASE model IS_TEMPLATE false");
+    first.run("DROP DATABASE model");
+    connect_to(&database.engine, "copy").expect(&[
+        ("INSERT INTO t (up) VALUES (1)", "INSERT 0 1"),
+        ("INSERT INTO t (up) VALUES (9)", "ERROR 23503"),
+        ("SELECT * FROM v", "1|NULL|glad|t, 2|1|glad|t, SELECT 2"),
+        ("SELECT to_timestamp(0)", "1970-01-01 09:00:00+09, SELECT 1"),
+    ]);
+    assert_eq!(damage(&database.engine), [""; 0]);
+}
+
+#[test]
+fn a_look_up_in_the_catalog_reads_no_other_table() {
+    let database = Database::new();
+    let mut client = database.connect();
+    let columns = "SELECT count(*) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN pg_attribute a ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+        LEFT JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
+        LEFT JOIN pg_constraint k ON conrelid = c.oid AND attnum = ANY (conkey)
+        WHERE relname = 't0' AND nspname = 'public' AND attnum > 0";
+    let plan = client.rows(&format!("EXPLAIN {columns}")).unwrap();
+    let count = |words| plan.iter().filter(|line| line.contains(words)).count();
+    assert_eq!((count("Catalog Scan"), count("Lookup Cond")), (6, 6), "{plan:#?}");
+    client.run("CREATE TABLE t0 (a serial PRIMARY KEY, b text); CREATE TABLE t1 (a int)");
+    assert_eq!(client.run(columns), "3");
 }

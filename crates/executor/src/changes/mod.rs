@@ -43,7 +43,7 @@ mod tag {
 /// Whether slots hear of changes to `table`.
 #[inline]
 pub fn is_decoded(table: &Table) -> bool {
-    !table.is_temporary()
+    table.file.is_logged() && !table.is_materialized()
 }
 
 fn put_text(text: &str, out: &mut Buffer) -> Result<()> {

@@ -126,7 +126,11 @@ impl Binder<'_> {
         if resolved.function.returns_set() {
             return self.set_call(resolved, at);
         }
-        self.collated_call(resolved.function, resolved.args, resolved.ty, at)
+        let mut bound = self.collated_call(resolved.function, resolved.args, resolved.ty, at)?;
+        if let (Op::Call(_, how @ Spelling::Plain), true) = (&mut bound.op, call.sql_syntax) {
+            *how = Spelling::Standard;
+        }
+        Ok(bound)
     }
 
     /// The type of a call like `int4(x)` that is a cast, and no function of that name.

@@ -89,8 +89,11 @@ impl Binder<'_> {
                 let text = text.datum().str();
                 let arena = Arena::new(self.work.planner.account);
                 let call = Call::new(&arena, self.work.planner.schema.context());
-                let datum =
-                    self.read_literal(&call, ty, typmod, text).map_err(|it| located(it, at))?;
+                let datum = self
+                    .kept_literal(&call, ty, text, at, &mut |this| {
+                        this.read_literal(&call, ty, typmod, text)
+                    })
+                    .map_err(|it| located(it, at))?;
                 self.work.spend(datum.bytes().len())?;
                 if at != NOWHERE && types::input_volatility(ty, text) != Volatility::Immutable {
                     self.facts.session_literals.push(at);

@@ -179,7 +179,10 @@ impl Binder<'_> {
         expr: &ast::Expr<'_>,
     ) -> Result<Option<Vec<super::scope::ItemColumn>>> {
         match expr.kind {
-            K::Star(table) => self.star(table, expr.pos).map(Some),
+            K::Star(table) => {
+                let columns = self.star(table, expr.pos)?;
+                self.note_star(table, &columns, expr.pos).map(|()| Some(columns))
+            }
             K::Field(record, None) => self.all_fields(record, expr.pos).map(Some),
             _ => Ok(None),
         }

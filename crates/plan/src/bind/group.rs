@@ -204,6 +204,7 @@ impl Binder<'_> {
         {
             let mut slots = primary.keys.iter().map(|key| scan.column(key.column()?.index()));
             if slots.all(|slot| slot.is_some_and(|slot| grouping.constant.contains(&slot))) {
+                self.note_key(scan.table.constraint_of_index(primary.oid).map(|it| it.oid));
                 return Ok(());
             }
         }

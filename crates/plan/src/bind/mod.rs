@@ -26,6 +26,7 @@ mod instants;
 mod join;
 mod json;
 mod lock;
+mod materialized;
 mod merge;
 mod name;
 mod ordered_set;
@@ -43,6 +44,7 @@ mod subquery;
 mod target;
 mod type_name;
 mod window;
+mod wording;
 mod written;
 
 use std::sync::Arc;
@@ -54,6 +56,7 @@ use plimsoll_syntax::ast;
 use plimsoll_types::{Type, Typmod};
 
 use self::scope::Level;
+pub use self::wording::literal_value;
 pub(crate) use self::{
     form::HOLE, provenance::Provenance, scope::Clause, target::Writes, type_name::BY_ID,
 };
@@ -80,6 +83,10 @@ pub(crate) struct Binder<'a> {
     view: Option<Arc<View>>,
     /// While a view is being defined: the source and column that each slot reads.
     source_columns: Option<HashMap<Slot, (usize, usize)>>,
+    /// The statement may change a materialized view.
+    pub refreshes: bool,
+    /// Foreign keys are bound even where changes would ignore them.
+    pub keeps_all_keys: bool,
     range_items: usize,
     /// Counts calls of volatile functions and row locks.
     effects: usize,
@@ -98,6 +105,7 @@ pub(crate) struct Facts {
     pub relations: Vec<RelationUse>,
     pub mentions: Vec<Oid>,
     pub sources: Vec<ViewSource>,
+    pub notes: wording::Notes,
     pub types: plimsoll_catalog::TypeUses,
     pub writes: Option<&'static str>,
     pub row_locks: Option<LockStrength>,
@@ -170,6 +178,8 @@ impl<'a> Binder<'a> {
 
             view: None,
             source_columns: None,
+            refreshes: false,
+            keeps_all_keys: false,
             range_items: 0,
             effects: 0,
             correlated_scans: 0,

@@ -82,6 +82,7 @@ impl Binder<'_> {
         let lock = if row_lock.is_some() { TableLock::RowShare } else { TableLock::AccessShare };
         let (oid, schema, rel, mut item) = match self.open(name, lock)? {
             Source::Stored(Relation::Table(table)) => {
+                self.check_readable(&table, row_lock.is_some())?;
                 let (rel, item) = self.scanned_table(&table, alias)?;
                 (table.oid, table.schema_name.clone(), rel, item)
             }
@@ -103,6 +104,7 @@ impl Binder<'_> {
         item.relation = Some((schema, name.name.to_owned()));
         self.freeze_names(name, &mut item);
         self.record_source(name, oid, &item);
+        self.note_relation(table)?;
         Ok((rel, item))
     }
 
@@ -216,7 +218,11 @@ impl Binder<'_> {
             let origin = Some((view.oid, number));
             columns.push(ItemColumn { name: column.name.clone(), value: output.read(), origin });
         }
-        Ok((query.rel, Item::new(alias, columns, ItemKind::Subquery(query.marks))))
+        // No condition passes a limit, even one that is not there.
+        let barrier = view.security_barrier == Some(true) && query.marks.is_empty();
+        let fence = crate::logical::Step::Limit { count: None, offset: None, ties: Vec::new() };
+        let rel = if barrier { query.rel.then(fence) } else { query.rel };
+        Ok((rel, Item::new(alias, columns, ItemKind::Subquery(query.marks))))
     }
 }
 

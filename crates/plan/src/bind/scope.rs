@@ -316,6 +316,7 @@ impl Binder<'_> {
 
     pub(super) fn qualified_column(&mut self, table: &ast::Name<'_>, name: &str) -> Result<Expr> {
         self.refuse_column_in_default(table.pos)?;
+        self.note_qualifier(table)?;
         match self.item(table)?.column(name, table.pos)? {
             Some(value) => self.used(value, table.pos),
             None => Err(self.no_such_column(Some(table.name), name, table.pos)),

@@ -201,7 +201,9 @@ impl Binder<'_> {
         for index in &table.indexes {
             target.indexes.push(self.target_index(table, index, &slots)?);
         }
-        if writes.old_rows {
+        let keeps_keys =
+            self.keeps_all_keys || !table.ignores_keys && self.work.planner.methods.foreign_keys;
+        if writes.old_rows && keeps_keys {
             for constraint in &table.referenced_by {
                 target.referenced_by.extend(self.foreign_key(table, constraint)?);
             }
@@ -221,7 +223,9 @@ impl Binder<'_> {
                 let condition = self.stored_over(stored, row, None)?;
                 target.checks.push(Check { name: constraint.name.clone(), condition });
             }
-            target.references.extend(self.foreign_key(table, constraint)?);
+            if keeps_keys {
+                target.references.extend(self.foreign_key(table, constraint)?);
+            }
         }
         target.checks.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(target)

@@ -33,6 +33,13 @@ impl Binder<'_> {
     pub(super) fn find_type(&mut self, name: &ast::Name<'_>) -> Result<Option<Type>> {
         let built_in = match name.schema {
             None | Some("pg_catalog") => types::lookup_type(name.name),
+            // The standard's domains, as the types under them.
+            Some("information_schema") => Ok(match name.name {
+                "sql_identifier" => Some(Type::NAME),
+                "character_data" | "yes_or_no" => Some(Type::VARCHAR),
+                "cardinal_number" => Some(Type::INT4),
+                _ => None,
+            }),
             Some(_) => Ok(None),
         };
         if let Ok(Some(_)) = built_in {
@@ -44,6 +51,7 @@ impl Binder<'_> {
         if let Some(element) = name.name.strip_prefix('_')
             && let Some(found) = self.user_type(&ast::Name { name: element, ..*name })?
         {
+            self.note_array_type(found);
             return Ok(found.array());
         }
         if built_in.is_ok()
@@ -95,6 +103,7 @@ impl Binder<'_> {
         };
         let Some(found) = found else { return Ok(None) };
         self.facts.mentions.push(found.oid);
+        self.note_type(name, found.oid)?;
         if self.defines_view() && !self.facts.types.names.iter().any(|it| is_it(&it)) {
             self.work.spend(4 * plimsoll_catalog::MAX_NAME)?;
             self.facts.types.names.push((name.schema.map(Into::into), name.name.into(), found.oid));
@@ -102,7 +111,7 @@ impl Binder<'_> {
         Ok(Some(found.ty()))
     }
 
-    fn defines_view(&self) -> bool {
+    pub(super) fn defines_view(&self) -> bool {
         self.source_columns.is_some() && self.stored_depth == 0
     }
 

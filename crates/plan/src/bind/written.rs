@@ -133,16 +133,40 @@ impl Binder<'_> {
     /// Finds and locks what a change names, and the table behind it.
     pub(super) fn open_target(&mut self, named: &ast::Table<'_>, verb: Verb) -> Result<Written> {
         self.effects += 1;
-        let (mut source, mut views) =
-            (self.open(&named.name, TableLock::RowExclusive)?, Vec::new());
+        let source = self.open(&named.name, TableLock::RowExclusive)?;
+        let alias = named.alias.map_or(named.name.name, |alias| alias.name.text);
+        let written = self.behind(source, alias, verb, TableLock::RowExclusive)?;
+        self.check_writable(&written.table).map(|()| written)
+    }
+
+    /// Which of a view's columns can be written. `None` if not even its rows can be deleted.
+    pub(crate) fn writable_columns(&mut self, view: &Arc<View>) -> Result<Option<Vec<bool>>> {
+        let source = Source::Stored(Relation::View(view.clone()));
+        match self.behind(source, "", Verb::Delete, TableLock::AccessShare) {
+            Ok(written) => Ok(Some(written.positions.iter().map(Result::is_ok).collect())),
+            Err(error) if error.state == SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn behind(
+        &mut self,
+        mut source: Source,
+        alias: &str,
+        verb: Verb,
+        lock: TableLock,
+    ) -> Result<Written> {
+        let mut views: Vec<Arc<View>> = Vec::new();
         let table = loop {
             source = match (source, views.last()) {
+                (Source::Stored(Relation::Table(table)), Some(view)) if table.is_materialized() => {
+                    return Err(verb.refusal(view, NOT_ONE_TABLE));
+                }
                 (Source::Stored(Relation::Table(table)), _) => break table,
                 (Source::Stored(Relation::View(view)), _) => {
                     self.count_range_items(1)?;
-                    let below = self.in_view(&view, verb, |this, _, table| {
-                        this.open(&table.name, TableLock::RowExclusive)
-                    })?;
+                    let below =
+                        self.in_view(&view, verb, |this, _, table| this.open(&table.name, lock))?;
                     views.push(view);
                     below
                 }
@@ -157,7 +181,7 @@ impl Binder<'_> {
                 }
             };
         };
-        let alias = named.alias.map_or(named.name.name, |alias| alias.name.text).to_owned();
+        let alias = alias.to_owned();
         let mut written = Written { table, alias, verb, views, positions: Vec::new() };
         if written.is_view() {
             written.positions = self.view_positions(&written)?;

@@ -60,7 +60,7 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// Makes the file, which goes again unless the transaction commits.
     fn new(access: &'a Access, index: Oid, heap: &Heap) -> Result<Self> {
-        let tree = Tree { index, file: access.create_file(heap.file.is_temporary())? };
+        let tree = Tree { index, file: access.create_file_like(heap.file)? };
         let mut builder =
             Self { access, tree, levels: ChargedVec::new(access.account()), written: 0 };
         assert_eq!(builder.allocate()?, ROOT);

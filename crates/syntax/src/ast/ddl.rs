@@ -270,7 +270,8 @@ pub struct CreateTableAs<'a> {
     pub columns: &'a [Ident<'a>],
     pub source: TableSource<'a>,
     pub with_data: bool,
-    pub materialized_view: bool,
+    /// For a materialized view, the query as written.
+    pub materialized_view: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -339,6 +340,7 @@ pub enum SequenceOption<'a> {
 pub struct CreateView<'a> {
     pub name: Name<'a>,
     pub or_replace: bool,
+    pub recursive: bool,
     pub persistence: Persistence,
     pub columns: &'a [Ident<'a>],
     pub options: &'a [NamedOption<'a>],
@@ -359,16 +361,40 @@ pub struct AlterTable<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum AlterAction<'a> {
-    AddColumn { column: &'a ColumnDef<'a>, if_not_exists: bool },
-    DropColumn { name: Ident<'a>, if_exists: bool, cascade: bool },
-    AlterColumn { name: Ident<'a>, change: ColumnChange<'a> },
+    AddColumn {
+        column: &'a ColumnDef<'a>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        name: Ident<'a>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    AlterColumn {
+        name: Ident<'a>,
+        change: ColumnChange<'a>,
+    },
     AddConstraint(&'a Constraint<'a>),
-    DropConstraint { name: &'a str, if_exists: bool, cascade: bool },
+    DropConstraint {
+        name: &'a str,
+        if_exists: bool,
+        cascade: bool,
+    },
     ValidateConstraint(&'a str),
-    AlterConstraint { name: &'a str, deferrable: bool, initially_deferred: bool },
+    AlterConstraint {
+        name: &'a str,
+        deferrable: bool,
+        initially_deferred: bool,
+    },
     SetOptions(&'a [NamedOption<'a>]),
     ResetOptions(&'a [NamedOption<'a>]),
     SetLogged(bool),
+    /// `None` is SET WITHOUT CLUSTER.
+    ClusterOn(Option<&'a str>),
+    /// ENABLE or DISABLE TRIGGER ALL, which here are those of foreign keys.
+    AllTriggers(bool),
+    /// One that asks for what every table is, such as DISABLE ROW LEVEL SECURITY.
+    Nothing,
     Owner(Role<'a>),
     ReplicaIdentity(ReplicaIdentity<'a>),
 }
@@ -395,6 +421,7 @@ pub enum ColumnChange<'a> {
     /// -1 is the default.
     Statistics(i32),
     Storage(&'a str),
+    Compression(&'a str),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -11,15 +11,9 @@ use crate::ast::{
 const UNSUPPORTED_ACTIONS: &[&str] = &[
     "attach partition",
     "detach partition",
-    "cluster on",
-    "set without cluster",
-    "set without oids",
     "set access method",
-    "set tablespace",
     "enable row level security",
-    "disable row level security",
     "force row level security",
-    "no force row level security",
     "enable trigger",
     "disable trigger",
     "enable rule",
@@ -33,6 +27,18 @@ const UNSUPPORTED_ACTIONS: &[&str] = &[
     "options",
     "depends on extension",
     "no depends on extension",
+];
+
+const PLAIN_ACTIONS: &[(&str, AlterAction<'_>)] = &[
+    ("set without cluster", AlterAction::ClusterOn(None)),
+    ("enable trigger all", AlterAction::AllTriggers(true)),
+    ("disable trigger all", AlterAction::AllTriggers(false)),
+    ("enable trigger user", AlterAction::Nothing),
+    ("disable trigger user", AlterAction::Nothing),
+    ("disable row level security", AlterAction::Nothing),
+    ("no force row level security", AlterAction::Nothing),
+    ("set access method default", AlterAction::Nothing),
+    ("set without oids", AlterAction::Nothing),
 ];
 
 impl<'a> Parser<'a> {
@@ -130,6 +136,13 @@ impl<'a> Parser<'a> {
     }
 
     fn alter_action(&mut self, kind: ObjectKind) -> Result<AlterAction<'a>> {
+        if let Some(&(_, action)) = PLAIN_ACTIONS.iter().find(|it| self.eat_phrase(it.0)) {
+            return Ok(action);
+        } else if self.at_phrase("set tablespace") {
+            return self.tablespace("set tablespace").map(|()| AlterAction::Nothing);
+        } else if self.clause("cluster on")? {
+            return Ok(AlterAction::ClusterOn(Some(self.ident_text()?)));
+        }
         self.refuse_any(&format!("ALTER {} ... ", kind.keyword()), UNSUPPORTED_ACTIONS)?;
         let verb = self.token;
         self.advance();
@@ -198,7 +211,7 @@ impl<'a> Parser<'a> {
     }
 
     fn column_change(&mut self) -> Result<ColumnChange<'a>> {
-        self.refuse_any("ALTER COLUMN ... ", &["set compression", "options"])?;
+        self.refuse_any("ALTER COLUMN ... ", &["options"])?;
         if matches!(self.token.key, "set" | "reset") && self.peek().key == "(" {
             return Err(self.unsupported("setting options of a column"));
         }
@@ -225,6 +238,12 @@ impl<'a> Parser<'a> {
             ColumnChange::Statistics(if self.eat("default") { -1 } else { self.signed()? })
         } else if self.eat_phrase("set storage") {
             ColumnChange::Storage(if self.eat("default") { "default" } else { self.ident_text()? })
+        } else if self.eat_phrase("set compression") {
+            ColumnChange::Compression(if self.eat("default") {
+                "default"
+            } else {
+                self.ident_text()?
+            })
         } else {
             match self.distinct_options(Self::identity_option)? {
                 [] => return Err(self.unexpected()),

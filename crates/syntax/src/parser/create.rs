@@ -19,9 +19,8 @@ impl<'a> Parser<'a> {
         self.refuse_object("CREATE ")?;
         self.refuse_any("CREATE ", &["constraint trigger", "default conversion", "trusted"])?;
         let persistence = self.persistence()?;
-        self.refuse("recursive", "CREATE RECURSIVE VIEW")?;
         match self.token.key {
-            "view" => self.create_view(or_replace, persistence),
+            "view" | "recursive" => self.create_view(or_replace, persistence),
             _ if or_replace => Err(self.unexpected()),
             "table" => self.create_table(persistence),
             "sequence" => {
@@ -85,10 +84,12 @@ impl<'a> Parser<'a> {
         let columns = self.maybe_columns()?;
         self.table_clauses(&mut table)?;
         self.expect("as")?;
+        let start = self.pos();
         let source = match !materialized_view && self.at("execute") {
             true => TableSource::Execute(self.execute()?),
             false => TableSource::Query(self.query()?),
         };
+        let materialized_view = materialized_view.then(|| self.text_since(start));
         let with_data = self.with_data()?;
         Ok(Ddl::CreateTableAs(CreateTableAs {
             table,
@@ -295,8 +296,13 @@ impl<'a> Parser<'a> {
     }
 
     fn create_view(&mut self, or_replace: bool, persistence: Persistence) -> Result<Ddl<'a>> {
-        self.advance();
-        let (name, columns, options) = (self.name()?, self.maybe_columns()?, self.with_options()?);
+        let recursive = self.eat("recursive");
+        self.expect("view")?;
+        let (name, columns) = (self.name()?, self.maybe_columns()?);
+        if recursive && columns.is_empty() {
+            return Err(self.unexpected());
+        }
+        let options = self.with_options()?;
         self.expect("as")?;
         let (start, query) = (self.pos(), self.query()?);
         let text = self.text_since(start);
@@ -308,6 +314,7 @@ impl<'a> Parser<'a> {
         Ok(Ddl::CreateView(CreateView {
             name,
             or_replace,
+            recursive,
             persistence,
             columns,
             options,

@@ -176,7 +176,7 @@ impl<'a> Parser<'a> {
             columns: &[],
             source: TableSource::Query(query),
             with_data: true,
-            materialized_view: false,
+            materialized_view: None,
         }))?))
     }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{Column, Relation, Sequence, oids};
-use plimsoll_types::{Type, Typmod, format_type};
+use plimsoll_types::{Datum, Function, Type, Typmod, format_type, record};
 
 use super::relations::{Listed, each_listed};
 use super::{database, yes_or_no};
 use crate::pg_catalog::classes::columns_of;
 use crate::pg_catalog::definitions::expression;
+use crate::pg_catalog::functions::stable;
+use crate::pg_catalog::inquiries::writable_columns;
 use crate::pg_catalog::names::{role_name, schema_name};
 use crate::pg_catalog::{Scope, privileges};
 use crate::{Backend, VirtualTable};
@@ -86,6 +88,42 @@ impl Shape {
     fn interval_fields(self) -> Option<String> {
         let text = (self.0 == Type::INTERVAL).then(|| format_type(self.0, Some(self.1)))?;
         Some(text.strip_prefix("interval ")?.to_uppercase())
+    }
+}
+
+macro_rules! fact {
+    ($name:literal, $method:ident) => {
+        stable($name, &[Type::OID, Type::INT4], Type::INT4, |_, args| {
+            let typmod = Typmod(args[1].int() as i32);
+            Ok(Type::from_oid(args[0].oid()).and_then(|ty| Shape(ty, typmod).$method()).into())
+        })
+    };
+}
+
+/// The helpers behind PostgreSQL's own views, which tools call too.
+pub(crate) static HELPERS: &[Function] = &[
+    fact!("_pg_char_max_length", length),
+    fact!("_pg_char_octet_length", octets),
+    fact!("_pg_datetime_precision", fraction_digits),
+    fact!("_pg_numeric_precision", precision),
+    fact!("_pg_numeric_precision_radix", radix),
+    fact!("_pg_numeric_scale", scale),
+    stable("_pg_truetypid", &[Type::RECORD, Type::RECORD], Type::OID, |_, args| {
+        Ok(under_domain(args, "atttypid", "typbasetype"))
+    }),
+    stable("_pg_truetypmod", &[Type::RECORD, Type::RECORD], Type::INT4, |_, args| {
+        Ok(under_domain(args, "atttypmod", "typtypmod"))
+    }),
+];
+
+/// Of a row of `pg_attribute` and one of `pg_type`: the column's own fact, or its domain's.
+fn under_domain<'a>(rows: &[Datum<'a>], own: &str, domains: &str) -> Datum<'a> {
+    let field = |row: Datum<'a>, name| {
+        record::fields(row.bytes()).find(|it| it.name == name).map(|it| it.value)
+    };
+    match field(rows[1], "typtype") == Some(b'd'.into()) {
+        true => field(rows[1], domains).into(),
+        false => field(rows[0], own).into(),
     }
 }
 
@@ -179,7 +217,10 @@ catalog!(COLUMNS = "columns"(13416), each_column[scope], |it, backend, _| {
     identity_cycle: VARCHAR = yes_or_no(it.identity(backend)?.is_some_and(|it| it.cycle)),
     is_generated: VARCHAR = if it.column.generated { "ALWAYS" } else { "NEVER" },
     generation_expression: VARCHAR = it.value(backend, true)?.as_deref(),
-    is_updatable: VARCHAR = yes_or_no(it.table.is_updatable()),
+    is_updatable: VARCHAR = {
+        let columns = writable_columns(backend, it.table.relation)?;
+        yes_or_no(columns.is_some_and(|columns| columns[it.number as usize - 1]))
+    },
 });
 
 catalog!(COLUMN_UDT_USAGE = "column_udt_usage"(13411), each_column[scope], |it, backend, _| {

@@ -10,6 +10,7 @@ use plimsoll_base::Result;
 use plimsoll_catalog::oids;
 
 pub(super) use absent::EMPTY;
+pub(crate) use columns::HELPERS;
 
 use super::Each;
 use super::names::role_name;

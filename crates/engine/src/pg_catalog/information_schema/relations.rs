@@ -1,15 +1,15 @@
 //! The views of tables, views and sequences.
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{Relation, Sequence, View, oids};
+use plimsoll_catalog::{CheckOption, Relation, Sequence, View, oids};
 
 use super::columns::Shape;
 use super::{database, yes_or_no};
 use crate::ddl::Found;
 use crate::pg_catalog::classes::{columns_of, each_sequence, each_view};
-use crate::pg_catalog::definitions::view_definition;
-use crate::pg_catalog::inquiries::relation;
+use crate::pg_catalog::inquiries::{relation, writable_columns};
 use crate::pg_catalog::names::{role_name, schema_name};
+use crate::pg_catalog::view_text::view_definition;
 use crate::pg_catalog::{Scope, privileges, scope};
 use crate::{Backend, VirtualTable};
 
@@ -22,8 +22,9 @@ pub(super) struct Listed<'a> {
 }
 
 impl Listed<'_> {
-    pub fn is_updatable(&self) -> bool {
-        !self.is_view && matches!(self.relation, Found::Stored(_))
+    pub fn is_updatable(&self, backend: &Backend) -> Result<bool> {
+        Ok(writable_columns(backend, self.relation)?
+            .is_some_and(|it| it.contains(&true) || !self.is_view))
     }
 }
 
@@ -35,7 +36,9 @@ pub(super) fn each_listed(
     scope::classes(backend, scope, &mut |relation| {
         let (is_view, owner) = match relation {
             Found::Virtual(table) => (table.is_view, oids::POSTGRES_ROLE),
-            Found::Stored(Relation::Table(table)) => (false, table.owner),
+            Found::Stored(Relation::Table(table)) if !table.is_materialized() => {
+                (false, table.owner)
+            }
             Found::Stored(Relation::View(view)) => (true, view.owner),
             Found::Stored(_) => return Ok(()),
         };
@@ -59,7 +62,7 @@ catalog!(TABLES = "tables"(13545), each_listed[scope], |it, backend, _| {
     },
     self_referencing_column_name: NAME, reference_generation: VARCHAR,
     user_defined_type_catalog: NAME, user_defined_type_schema: NAME, user_defined_type_name: NAME,
-    is_insertable_into: VARCHAR = yes_or_no(it.is_updatable()),
+    is_insertable_into: VARCHAR = yes_or_no(it.is_updatable(backend)?),
     is_typed: VARCHAR = "NO",
     commit_action: VARCHAR,
 });
@@ -77,9 +80,14 @@ catalog!(VIEWS = "views"(13603), each_listed_view[scope], |it, backend, _| {
     table_schema: NAME = it.schema,
     table_name: NAME = it.relation.name(),
     view_definition: VARCHAR = view_definition(backend, it.relation.oid())?.as_deref(),
-    check_option: VARCHAR = "NONE",
-    is_updatable: VARCHAR = yes_or_no(it.is_updatable()),
-    is_insertable_into: VARCHAR = yes_or_no(it.is_updatable()),
+    check_option: VARCHAR = match it.relation {
+        Found::Stored(Relation::View(view)) if let Some(option) = view.check_option => {
+            if option == CheckOption::Local { "LOCAL" } else { "CASCADED" }
+        }
+        _ => "NONE",
+    },
+    is_updatable: VARCHAR = yes_or_no(it.is_updatable(backend)?),
+    is_insertable_into: VARCHAR = yes_or_no(it.is_updatable(backend)?),
     is_trigger_updatable: VARCHAR = "NO",
     is_trigger_deletable: VARCHAR = "NO",
     is_trigger_insertable_into: VARCHAR = "NO",
