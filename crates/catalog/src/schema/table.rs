@@ -218,7 +218,10 @@ impl Table {
         let parts = self.columns.iter().map(of_column).chain(self.indexes.iter().map(of_index));
         let query = self.materialized.as_ref().map_or(0, |it| 4 * it.view.query.len());
         let parameters = self.parameters.iter().map(|it| 2 * NAME + it.1.len());
-        size_of::<Self>() + 2 * NAME + query + parts.chain(parameters).chain(constraints).sum::<usize>()
+        size_of::<Self>()
+            + 2 * NAME
+            + query
+            + parts.chain(parameters).chain(constraints).sum::<usize>()
     }
 
     pub fn is_materialized(&self) -> bool {

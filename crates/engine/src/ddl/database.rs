@@ -179,7 +179,9 @@ impl Editor<'_> {
             if count == 0 {
                 return Ok(());
             }
-            for session in sessions.iter().filter(|it| force || it.identity.kind == crate::autovacuum::WORKER) {
+            for session in
+                sessions.iter().filter(|it| force || it.identity.kind == crate::autovacuum::WORKER)
+            {
                 session.identity.waiter.interrupt(Interrupt::Terminate);
             }
             self.backend.waiter.sleep(WaitEvent::BackendTermination, Some(clock::now() + NAP))?;

@@ -69,8 +69,8 @@ pub(crate) use lookup::{
     Found, find_relation, find_schema, lock_oid, no_schema, not_for, path_schemas, searched_schemas,
 };
 pub(crate) use temporary::Temporaries;
-pub(crate) use vacuum::{Automatic, ages, maintain_automatically, most_ages};
 pub(crate) use unlogged::empty_unlogged;
+pub(crate) use vacuum::{Automatic, ages, maintain_automatically, most_ages};
 
 use crate::{Backend, Tag};
 

@@ -17,5 +17,5 @@ mod schema;
 mod server;
 mod support;
 mod transactions;
-mod vacuum;
 mod unlogged;
+mod vacuum;
