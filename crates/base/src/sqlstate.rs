@@ -144,6 +144,9 @@ impl SqlState {
     pub const IDLE_SESSION_TIMEOUT: Self = Self("57P05");
     pub const IO_ERROR: Self = Self("58030");
     pub const UNDEFINED_FILE: Self = Self("58P01");
+    pub const DUPLICATE_FILE: Self = Self("58P02");
+    pub const NO_DATA_FOUND: Self = Self("P0002");
+    pub const TOO_MANY_ROWS: Self = Self("P0003");
     pub const INTERNAL_ERROR: Self = Self("XX000");
     pub const DATA_CORRUPTED: Self = Self("XX001");
     pub const INDEX_CORRUPTED: Self = Self("XX002");

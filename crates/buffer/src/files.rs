@@ -32,6 +32,7 @@ pub struct Files {
     dir: PathBuf,
     health: Health,
     syncing: Mutex<()>,
+    least_flushed: Mutex<Option<u32>>,
     open: RwLock<HashMap<(FileId, Fork), Arc<DataFile>>>,
 }
 
@@ -60,7 +61,8 @@ impl Files {
         health: Health,
     ) -> Result<Self> {
         vfs.create_dir(&dir).map_err(|cause| Error::io(format_args!("create {dir:?}"), cause))?;
-        Ok(Self { keeping, vfs, dir, health, syncing: Mutex::new(()), open: RwLock::default() })
+        let (syncing, least_flushed, open) = Default::default();
+        Ok(Self { keeping, vfs, dir, health, syncing, least_flushed, open })
     }
 
     fn path(&self, id: FileId, fork: Fork) -> PathBuf {
@@ -159,6 +161,10 @@ impl Files {
     /// Makes durable every file's name, and what has been written to `only` or to all of them.
     /// Returns how many files that took.
     pub(crate) fn sync_written(&self, only: Option<FileId>) -> Result<u64> {
+        if let Some(id) = only.map(|file| file.owner().0) {
+            let mut least = self.least_flushed.lock();
+            *least = Some(least.map_or(id, |least| least.min(id)));
+        }
         // A second thread would take a sync under way for done.
         let _alone = self.syncing.lock();
         let wanted = |(key, file): (&(FileId, Fork), &Arc<DataFile>)| {
@@ -171,6 +177,12 @@ impl Files {
             |cause| self.health.poison(Error::io(format_args!("sync {:?}", self.dir), cause));
         self.vfs.sync_dir(&self.dir).map_err(failed)?;
         self.health.check().map(|()| synced)
+    }
+
+    /// The least of the files that have been synced on their own since the last call. That is how
+    /// writes that skip the log are made durable, so a back-up must copy these again.
+    pub fn take_least_flushed(&self) -> Option<FileId> {
+        self.least_flushed.lock().take().map(FileId)
     }
 
     pub(crate) fn remove(&self, id: FileId) -> Result<()> {

@@ -84,10 +84,6 @@ impl Files {
         Ok(file)
     }
 
-    fn label(&self) -> u32 {
-        u32::from_le_bytes([FORMAT_VERSION, self.kind as u8, 0, 0])
-    }
-
     /// Fills `words`, which start as zeroes. Says whether the disk had any of the page.
     pub fn read(&self, page: u64, words: &mut [u64; WORDS_PER_PAGE]) -> Result<bool> {
         let (number, offset) = locate(page);
@@ -101,9 +97,7 @@ impl Files {
         }
         let sectors = bytes.chunks_exact(SECTOR).zip(words.chunks_exact_mut(WORDS_PER_SECTOR));
         for (index, (sector, words)) in sectors.enumerate() {
-            let valid = u32::get(sector, LABEL_AT) == self.label()
-                && u32::get(sector, CHECKSUM_AT) == seal(sector, page, index);
-            if !valid && sector != [0; SECTOR] {
+            if !is_sound(self.kind, number, offset + (index * SECTOR) as u64, sector) {
                 let (name, path) = (self.kind.name(), self.path(number));
                 return Err(Error::corrupt(format!("invalid page {page} in the {name} log"))
                     .detail(format!(
@@ -127,7 +121,7 @@ impl Files {
             for (word, field) in words.iter().zip(sector.chunks_exact_mut(8)) {
                 word.set(field, 0);
             }
-            self.label().set(sector, LABEL_AT);
+            label(self.kind).set(sector, LABEL_AT);
             seal(sector, page, index).set(sector, CHECKSUM_AT);
         }
         let (number, offset) = locate(page);
@@ -179,6 +173,21 @@ impl Files {
         }
         Ok(())
     }
+}
+
+fn label(kind: SlruKind) -> u32 {
+    u32::from_le_bytes([FORMAT_VERSION, kind as u8, 0, 0])
+}
+
+/// Whether `bytes`, read at `offset` of file `number`, are whole sectors that check out.
+pub fn is_sound(kind: SlruKind, number: u64, offset: u64, bytes: &[u8]) -> bool {
+    let first = number * PAGES_PER_FILE;
+    bytes.chunks(SECTOR).zip(offset as usize / SECTOR..).all(|(sector, index)| {
+        sector == [0; SECTOR]
+            || sector.len() == SECTOR
+                && u32::get(sector, LABEL_AT) == label(kind)
+                && u32::get(sector, CHECKSUM_AT) == seal(sector, first, index)
+    })
 }
 
 /// A page's file, and its offset there.

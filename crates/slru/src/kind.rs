@@ -45,6 +45,11 @@ impl SlruKind {
         !matches!(self, Self::Notify | Self::Serializable | Self::Subtransaction)
     }
 
+    /// Whether `bytes`, read at `offset` of this log's file `number`, are whole and undamaged.
+    pub fn is_sound(self, number: u64, offset: u64, bytes: &[u8]) -> bool {
+        crate::files::is_sound(self, number, offset, bytes)
+    }
+
     /// The cache's size unless a setting gives one.
     pub fn default_pages(self, memory_limit: usize) -> usize {
         match self {

@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod backup;
 mod check;
 mod checkpoint;
 mod control;

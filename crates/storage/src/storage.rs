@@ -24,8 +24,8 @@ use crate::edit;
 use crate::tree::Deletions;
 use crate::unlogged::Unlogged;
 
-const PAGES: &str = "pages";
-const LOG: &str = "log";
+pub(crate) const PAGES: &str = "pages";
+pub(crate) const LOG: &str = "log";
 const SPILL: &str = "spill";
 
 #[derive(Clone, Debug)]
@@ -53,7 +53,9 @@ impl Default for Config {
 
 pub struct Storage {
     pub(crate) vfs: Arc<dyn Vfs>,
-    dir: PathBuf,
+    pub(crate) dir: PathBuf,
+    /// Held for the whole of a back-up.
+    pub(crate) backing_up: Mutex<()>,
     pub(crate) tuning: Mutex<Tuning>,
     health: Health,
     pub(crate) log: Arc<Log>,
@@ -76,7 +78,7 @@ pub(crate) struct Tenancy {
     lock: Option<DirectoryLock>,
 }
 
-fn lock_directory(vfs: &dyn Vfs, dir: &Path) -> Result<DirectoryLock> {
+pub(crate) fn lock_directory(vfs: &dyn Vfs, dir: &Path) -> Result<DirectoryLock> {
     vfs.lock(dir).map_err(|cause| match cause.kind() {
         io::ErrorKind::WouldBlock => {
             Error::new(SqlState::OBJECT_IN_USE, format!("the database in {dir:?} is in use"))
@@ -87,7 +89,7 @@ fn lock_directory(vfs: &dyn Vfs, dir: &Path) -> Result<DirectoryLock> {
 }
 
 /// Makes `dir` exist and hold no files.
-fn empty_directory(vfs: &dyn Vfs, dir: &Path) -> Result<()> {
+pub(crate) fn empty_directory(vfs: &dyn Vfs, dir: &Path) -> Result<()> {
     let empty = || {
         vfs.create_dir(dir)?;
         let names = vfs.list(dir)?;
@@ -104,6 +106,7 @@ fn find_or_create(vfs: &dyn Vfs, dir: &Path, config: &Config) -> Result<Control>
         return Ok(control);
     }
     let names = vfs.list(dir).map_err(|cause| Error::io(format_args!("list {dir:?}"), cause))?;
+    crate::backup::refuse_unfinished(dir, &names)?;
     let foreign = found.is_none()
         && names.iter().any(|name| ![control::UNFINISHED, "lost+found"].contains(&name.as_str()));
     if foreign || !config.create {
@@ -181,6 +184,7 @@ impl Storage {
             pool,
             vfs,
             dir: dir.into(),
+            backing_up: Mutex::new(()),
             tuning: Mutex::new(config.tuning),
             health,
             log,

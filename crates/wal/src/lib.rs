@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod copy;
 mod frame;
 mod hold;
 mod log;
@@ -16,6 +17,7 @@ mod writer;
 
 use plimsoll_base::sync;
 
+pub use copy::LogFile;
 pub use frame::MAX_RECORD;
 pub use hold::LogHold;
 pub use log::{ImageFloor, Layout, Log};

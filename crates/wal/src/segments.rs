@@ -59,7 +59,7 @@ impl Segments {
         Ok(segments)
     }
 
-    fn path(&self, number: u64) -> PathBuf {
+    pub(crate) fn path(&self, number: u64) -> PathBuf {
         self.dir.join(format!("{number:016X}"))
     }
 

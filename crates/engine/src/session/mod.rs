@@ -5,6 +5,7 @@
 //! - R2: a panic does not leave a call. It becomes a fatal error, and the session does no more.
 //! - R3: the clock is read once for each statement, unless a timeout is set.
 
+mod backup;
 mod extended;
 mod running;
 mod simple;

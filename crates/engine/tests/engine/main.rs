@@ -3,6 +3,7 @@
 mod activity;
 mod admission;
 mod audit;
+mod backup;
 mod copy;
 mod crash;
 mod cursors;
