@@ -2,8 +2,10 @@
 //!
 //! Every call is one exchange of the extended protocol, and ends in [`Connection::conclude`].
 
+use std::convert::Infallible;
 use std::fmt;
 use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use plimsoll_base::{Interrupt, SqlState, Waiter};
@@ -11,7 +13,8 @@ use plimsoll_engine::{Completion, Message, Reply, Script, Session, TransactionSt
 use plimsoll_memory::{Buffer, KB};
 
 use crate::statement::Dropped;
-use crate::{Error, Notice, Result, Rows, Sql, Statement, ToValue, Value};
+use crate::value::Argument;
+use crate::{Error, Notice, Result, Row, Rows, Sql, Statement, ToValue};
 
 type Inner<T> = plimsoll_base::Result<T>;
 type Handler<T> = Box<dyn FnMut(T) + Send>;
@@ -56,7 +59,7 @@ fn stray_copy() -> plimsoll_base::Error {
     wrong_call("this COPY needs `copy_in` or `copy_out`")
 }
 
-fn row_count(completion: Completion) -> u64 {
+pub(crate) fn row_count(completion: Completion) -> u64 {
     match completion {
         Completion::Tag(tag) => tag.rows.unwrap_or(0),
         Completion::Suspended | Completion::Empty => 0,
@@ -93,6 +96,35 @@ impl Connection {
         };
         let completion = self.conclude(completion)?;
         Ok(Rows::none(self, completion))
+    }
+
+    /// Runs a statement that returns one row, and returns what `read` makes of it.
+    ///
+    /// No row is an error with the code `P0002`. A second one fails the statement with `P0003`.
+    pub fn query_one<'s, T>(
+        &mut self,
+        sql: impl Into<Sql<'s>>,
+        params: &[&dyn ToValue],
+        read: impl FnOnce(&Row<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.query_optional(sql, params, read)?
+            .ok_or_else(|| Error::new(SqlState::NO_DATA_FOUND, "query returned no rows"))
+    }
+
+    /// As [`query_one`](Self::query_one), where there may be no row.
+    pub fn query_optional<'s, T>(
+        &mut self,
+        sql: impl Into<Sql<'s>>,
+        params: &[&dyn ToValue],
+        read: impl FnOnce(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut rows = self.query(sql, params)?;
+        let value = rows.next_row()?.map(|row| read(&row));
+        if rows.next_row()?.is_some() {
+            let message = "query returned more than one row";
+            return Err(rows.fail(Error::new(SqlState::TOO_MANY_ROWS, message)));
+        }
+        value.transpose()
     }
 
     /// Runs statements that are separated by semicolons, and discards their rows.
@@ -169,6 +201,22 @@ impl Connection {
         self.conclude(outcome).map(row_count)
     }
 
+    /// Copies the whole data directory to `directory`, which must be new or empty, while other
+    /// connections go on working. The copy opens as any database does.
+    ///
+    /// It has every transaction that committed before this call, and no part of any that had not by
+    /// its return. It is durable once this succeeds; before that it refuses to open, and another
+    /// back-up may replace it. A [`CancelHandle`] stops it.
+    pub fn back_up(&mut self, directory: impl AsRef<Path>) -> Result<()> {
+        let outcome = self.session.back_up(directory.as_ref());
+        self.conclude(outcome)
+    }
+
+    /// Whether a transaction has been begun and not yet ended, even if it has failed.
+    pub fn is_in_transaction(&self) -> bool {
+        self.status() != TransactionStatus::Idle
+    }
+
     /// A handle for another thread to cancel this connection's statements with.
     pub fn cancel_handle(&self) -> CancelHandle {
         CancelHandle(self.session.waiter().clone())
@@ -189,7 +237,7 @@ impl Connection {
         self.session.status()
     }
 
-    fn start(&mut self, sql: Sql<'_>, params: &[&dyn ToValue]) -> Inner<Reply> {
+    pub(crate) fn start(&mut self, sql: Sql<'_>, params: &[&dyn ToValue]) -> Inner<Reply> {
         let name = match sql {
             Sql::Text(text) => self.session.prepare("", text, &[]).map(|()| "")?,
             Sql::Prepared(it) if Arc::ptr_eq(&it.dropped, &self.dropped) => &it.name,
@@ -201,6 +249,7 @@ impl Connection {
                 ));
             }
         };
+        let account = self.session.account().clone();
         let types = self.session.describe_statement(name)?.parameters;
         if types.len() != params.len() {
             let message =
@@ -208,9 +257,11 @@ impl Connection {
             return Err(plimsoll_base::Error::new(SqlState::SYNTAX_ERROR, message));
         }
         let values = (params.iter().zip(types).zip(1..))
-            .map(|((param, &ty), number)| param.to_value().adapt(number, ty))
+            .map(|((param, &ty), number)| {
+                Argument::new(param.to_value(), ty, &format_args!("parameter ${number}"), &account)
+            })
             .collect::<Inner<Vec<_>>>()?;
-        self.session.bind("", name, values.iter().map(Value::as_param), &[])?;
+        self.session.bind("", name, values.iter().map(Argument::as_param), &[])?;
         self.session.execute("", None)
     }
 
@@ -222,6 +273,12 @@ impl Connection {
         let synced = self.session.sync();
         self.deliver();
         outcome.and_then(|value| synced.map(|()| value)).map_err(Error)
+    }
+
+    /// Ends an exchange that has failed.
+    pub(crate) fn abandon(&mut self, error: plimsoll_base::Error) -> Error {
+        let Err(error) = self.conclude::<Infallible>(Err(error));
+        error
     }
 
     fn deliver(&mut self) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use plimsoll_base::vfs::OsVfs;
 use plimsoll_engine::{Engine, Startup};
+use plimsoll_memory::{Account, Consumer};
 
 use crate::{Connection, Error, Result};
 
@@ -67,10 +68,10 @@ impl Options {
 
 /// An open database, to share between threads. Clones are the same database.
 ///
-/// It closes when it and all its connections have been dropped.
+/// It closes when it and all its connections and servers have been dropped.
 #[derive(Clone)]
 pub struct Database {
-    engine: Engine,
+    pub(crate) engine: Engine,
 }
 
 impl Database {
@@ -82,6 +83,26 @@ impl Database {
     /// Starts a session. Each thread that works at the same time needs its own.
     pub fn connect(&self) -> Result<Connection> {
         self.engine.connect(&Startup::default()).map(Connection::new).map_err(Error)
+    }
+
+    /// Starts a session in a database that `CREATE DATABASE` made, instead of in `postgres`.
+    pub fn connect_to(&self, name: &str) -> Result<Connection> {
+        let startup = Startup { database: name.to_owned(), ..Startup::default() };
+        self.engine.connect(&startup).map(Connection::new).map_err(Error)
+    }
+
+    /// Leaves `bytes` of the memory limit to the program until the result is dropped, as
+    /// [`Options::reserve`] does for good. Caches shrink to make room; if they cannot, this fails
+    /// with the code `53200`.
+    pub fn reserve(&self, bytes: usize) -> Result<impl Send + Sync + use<>> {
+        Account::new(self.engine.budget(), Consumer::Sessions).charge(bytes).map_err(Error)
+    }
+
+    /// For the `plimsoll` program, which holds its whole process to the limit. Not part of the API.
+    #[doc(hidden)]
+    #[cfg(feature = "cli")]
+    pub fn __budget(&self) -> &Arc<plimsoll_memory::Budget> {
+        self.engine.budget()
     }
 
     /// Verifies every page's checksum, every index's structure, and each table against its

@@ -39,6 +39,11 @@ impl Error {
         self.0.hint.as_deref()
     }
 
+    /// What was going on, such as which line of a `COPY` was being read.
+    pub fn context(&self) -> Option<&str> {
+        self.0.context.as_deref()
+    }
+
     /// The character of the statement that the error is about, counting from 1.
     pub fn position(&self) -> Option<usize> {
         self.0.position.map(|position| position as usize)

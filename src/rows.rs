@@ -1,23 +1,30 @@
 //! A statement's result, a row at a time.
 
 use std::any::type_name;
+use std::borrow::Cow;
 use std::fmt;
+use std::ops::Deref;
 
 use plimsoll_base::SqlState;
 use plimsoll_engine::{Completion, Tag};
-use plimsoll_memory::{Account, Buffer};
+use plimsoll_memory::{Account, Charge};
 use plimsoll_types::Type;
 
+use crate::value::Source;
 use crate::{Connection, Error, FromValue, Result, Value};
 
 /// One column of a result.
 #[derive(Clone, Debug)]
 pub struct Column {
     name: Box<str>,
-    ty: Type,
+    pub(crate) ty: Type,
 }
 
 impl Column {
+    pub(crate) fn new(column: &plimsoll_engine::Column) -> Self {
+        Self { name: column.name.clone(), ty: column.ty }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
@@ -51,8 +58,7 @@ fn tag(completion: Completion) -> Option<Tag> {
 impl<'c> Rows<'c> {
     /// The rows of the statement that `connection` is running.
     pub(crate) fn running(connection: &'c mut Connection) -> Self {
-        let columns = connection.session.columns().list.iter();
-        let columns = columns.map(|column| Column { name: column.name.clone(), ty: column.ty });
+        let columns = connection.session.columns().list.iter().map(Column::new);
         let (columns, account) = (Some(columns.collect()), connection.session.account().clone());
         Self { connection, account, columns, ended: None }
     }
@@ -83,6 +89,28 @@ impl<'c> Rows<'c> {
             }
         }
         self.ended.clone().transpose().map(|_| None)
+    }
+
+    /// An iterator over what `read` makes of each row. It ends after an error of the statement's.
+    pub fn map<T>(
+        mut self,
+        mut read: impl FnMut(&Row<'_>) -> Result<T>,
+    ) -> impl Iterator<Item = Result<T>> {
+        let mut has_failed = false;
+        std::iter::from_fn(move || {
+            if has_failed {
+                return None;
+            }
+            let row = self.next_row().transpose()?;
+            has_failed = row.is_err();
+            Some(row.and_then(|row| read(&row)))
+        })
+    }
+
+    /// Fails the running statement with an error of the caller's.
+    pub(crate) fn fail(&mut self, error: Error) -> Error {
+        self.end(Err(error.0.clone()));
+        error
     }
 
     fn end(&mut self, outcome: plimsoll_base::Result<()>) {
@@ -127,41 +155,102 @@ pub struct Row<'r> {
     account: &'r Account,
 }
 
+/// What picks a column: its position, counting from 0, or its name.
+pub trait ColumnIndex: sealed::Find {}
+
+mod sealed {
+    pub trait Find: std::fmt::Debug {
+        fn find(&self, columns: &[super::Column]) -> Option<usize>;
+    }
+}
+
+impl ColumnIndex for usize {}
+impl sealed::Find for usize {
+    fn find(&self, columns: &[Column]) -> Option<usize> {
+        (*self < columns.len()).then_some(*self)
+    }
+}
+
+impl ColumnIndex for &str {}
+impl sealed::Find for &str {
+    fn find(&self, columns: &[Column]) -> Option<usize> {
+        columns.iter().position(|column| column.name() == *self)
+    }
+}
+
+/// Text that counts against the memory limit while it is held.
+struct Text<'r> {
+    text: Cow<'r, str>,
+    _charge: Option<Charge>,
+}
+
+impl Deref for Text<'_> {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
 impl<'r> Row<'r> {
-    /// Column `index`, counting from 0, as a Rust type. See [`Value`] for which.
+    /// A column, by position or name, as a Rust type. [`Value`] says which go with which.
     ///
     /// Ask for an `Option` if it may be NULL. Strings and `bytea` can be borrowed.
-    pub fn get<T: FromValue<'r>>(&self, index: usize) -> Result<T> {
-        let Column { name, ty } = self.column(index)?;
-        let value = match Value::of(self.row.get(index), *ty) {
-            Some(value) => value,
-            None => self.text(index)?.map_or(Value::Null, |text| Value::Text(text.into())),
-        };
-        let is_null = value == Value::Null;
-        T::from_value(value).ok_or_else(|| {
-            let (state, what) = if is_null {
-                (SqlState::NULL_VALUE_NOT_ALLOWED, "NULL".to_owned())
-            } else {
-                (SqlState::DATATYPE_MISMATCH, format!("{ty} value"))
-            };
-            let rust = type_name::<T>();
-            Error::new(state, format!("the {what} in column \"{name}\" cannot be read as {rust}"))
+    pub fn get<T: FromValue<'r>>(&self, column: impl ColumnIndex) -> Result<T> {
+        let index = self.find(&column)?;
+        T::from_value(self.value(index, T::WANTS_TEXT)?)
+            .ok_or_else(|| self.mismatch(index, type_name::<T>()))
+    }
+
+    /// A column of any type as PostgreSQL writes it, or `None` for NULL. Unlike a `String`, it stays
+    /// within the memory limit however long it is.
+    pub fn text<C: ColumnIndex>(
+        &self,
+        column: C,
+    ) -> Result<Option<impl Deref<Target = str> + use<'r, C>>> {
+        self.text_at(self.find(&column)?)
+    }
+
+    fn text_at(&self, index: usize) -> Result<Option<Text<'r>>> {
+        let (datum, ty) = (self.row.get(index), self.columns[index].ty);
+        Ok(match ty {
+            _ if datum.is_null() => None,
+            Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => {
+                Some(Text { text: datum.str().into(), _charge: None })
+            }
+            _ => {
+                let written = self.source().output(datum, ty).map_err(Error)?;
+                let _charge = Some(self.account.charge(written.len()).map_err(Error)?);
+                Some(Text { text: String::from_utf8_lossy(&written).into_owned().into(), _charge })
+            }
         })
     }
 
-    /// Column `index`, of any type, as PostgreSQL writes it. `None` is NULL.
-    pub fn text(&self, index: usize) -> Result<Option<String>> {
-        self.column(index)?;
-        let mut text = Buffer::new(self.account);
-        let is_present = self.row.encode(index, &mut text).map_err(Error)?;
-        Ok(is_present.then(|| String::from_utf8_lossy(&text).into_owned()))
+    fn source(&self) -> Source<'r> {
+        Source { context: self.row.context(), account: self.account }
     }
 
-    fn column(&self, index: usize) -> Result<&'r Column> {
-        self.columns.get(index).ok_or_else(|| {
-            let message = format!("there is no column {index} in a row of {}", self.columns.len());
+    fn value(&self, index: usize, as_text: bool) -> Result<Value<'r>> {
+        if as_text {
+            return Ok(self.text_at(index)?.map_or(Value::Null, |it| Value::Text(it.text)));
+        }
+        self.source().value(self.row.get(index), self.columns[index].ty).map_err(Error)
+    }
+
+    fn find(&self, column: &dyn sealed::Find) -> Result<usize> {
+        column.find(self.columns).ok_or_else(|| {
+            let names: Vec<_> = self.columns.iter().map(Column::name).collect();
+            let message = format!("there is no column {column:?} among ({})", names.join(", "));
             Error::new(SqlState::UNDEFINED_COLUMN, message)
         })
+    }
+
+    fn mismatch(&self, index: usize, rust: &str) -> Error {
+        let Column { name, ty } = &self.columns[index];
+        let (state, what) = match self.row.get(index).is_null() {
+            true => (SqlState::NULL_VALUE_NOT_ALLOWED, "NULL".to_owned()),
+            false => (SqlState::DATATYPE_MISMATCH, format!("{} value", ty.name())),
+        };
+        Error::new(state, format!("the {what} in column \"{name}\" cannot be read as {rust}"))
     }
 }
 

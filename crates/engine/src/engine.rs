@@ -97,6 +97,13 @@ impl Engine {
         }
     }
 
+    /// Ends a session, as `pg_terminate_backend` does.
+    pub fn terminate(&self, session: SessionId) {
+        if let Some(activity) = self.0.shared.sessions.get(session) {
+            activity.identity.waiter.interrupt(Interrupt::Terminate);
+        }
+    }
+
     /// Verifies every table and index, and calls `report` for each damage found.
     pub fn check(&self, report: &mut dyn FnMut(String)) -> Result<()> {
         ddl::check(&self.0.shared, report)

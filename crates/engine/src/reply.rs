@@ -174,6 +174,11 @@ impl<'a> Row<'a> {
         self.values.map_or(Datum::Null, |values| values.get(index))
     }
 
+    /// What the session's values are written out with.
+    pub fn context(&self) -> &'a dyn Context {
+        self.context
+    }
+
     /// Appends a value in the format asked for, or returns false for NULL. An error here has not
     /// failed the transaction: call [`Session::fail`](crate::Session::fail).
     #[inline]

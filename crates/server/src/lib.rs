@@ -63,6 +63,15 @@ impl Server {
         self.close()
     }
 
+    /// Ends the sessions that came through this server, and leaves the database open for others.
+    pub fn withdraw(&mut self) {
+        let Some(lobby) = self.lobby.take() else { return };
+        self.closing.ring();
+        _ = lobby.join();
+        self.roster.close().into_iter().for_each(|session| self.engine.terminate(session));
+        self.roster.wait_until_empty();
+    }
+
     fn close(&mut self) -> Result<()> {
         let Some(lobby) = self.lobby.take() else { return Ok(()) };
         self.closing.ring();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use plimsoll_base::sync::{Condvar, Mutex};
-use plimsoll_base::{Error, Result, SessionId};
+use plimsoll_base::{Error, Result, SessionId, SqlState};
 
 #[derive(Default)]
 pub struct Roster {
@@ -15,6 +15,7 @@ pub struct Roster {
 #[derive(Default)]
 struct State {
     threads: usize,
+    is_closed: bool,
     keys: HashMap<SessionId, u32>,
 }
 
@@ -38,6 +39,13 @@ impl Roster {
         self.state.lock().keys.get(&session) == Some(&key)
     }
 
+    /// Lets no more sessions begin, and says which have.
+    pub fn close(&self) -> Vec<SessionId> {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.keys.keys().copied().collect()
+    }
+
     pub fn wait_until_empty(&self) {
         let mut state = self.state.lock();
         while state.threads > 0 {
@@ -52,7 +60,12 @@ impl Seat {
         let key = getrandom::u32().map_err(|cause| {
             Error::internal(format!("could not generate random cancel key: {cause}"))
         })?;
-        self.roster.state.lock().keys.insert(session, key);
+        let mut state = self.roster.state.lock();
+        if state.is_closed {
+            let message = "the database system is shutting down";
+            return Err(Error::new(SqlState::CANNOT_CONNECT_NOW, message).fatal());
+        }
+        state.keys.insert(session, key);
         self.session = Some(session);
         Ok(key)
     }
