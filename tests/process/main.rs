@@ -3,10 +3,12 @@
 
 mod crash;
 mod embedded;
+mod import;
 mod lifecycle;
 mod memory;
 mod memory_cases;
 mod program;
 mod protocol;
 mod shell;
+mod terminal;
 mod wire;

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::{Failure, Location};
+use crate::{Failure, Location, drift};
 
 pub fn run(location: &Location) -> Result<ExitCode, Failure> {
     let database = location.options().create(false).open(&location.directory)?;
+    drift::follow(&database)?;
     let mut found = 0u64;
     database.check(|damage| {
         found += 1;

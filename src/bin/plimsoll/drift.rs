@@ -85,6 +85,17 @@ impl Drift {
     }
 }
 
+/// Corrects the drift from a thread of its own, until the process ends.
+pub fn follow(database: &plimsoll::Database) -> Result<()> {
+    let mut drift = Drift::new(database.__budget(), crate::overhead())?;
+    let follow = move || {
+        loop {
+            std::thread::sleep(drift.correct());
+        }
+    };
+    plimsoll_base::sync::spawn("drift", 64 * KB, follow).map(drop)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

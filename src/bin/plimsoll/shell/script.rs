@@ -1,6 +1,17 @@
 //! Cutting a stream of SQL into statements, holding only one at a time.
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
+use std::io::{self, BufRead, ErrorKind, Read};
+
+use plimsoll_memory::KB;
+
+use super::allowance::{Allowance, FREE};
+use super::stop::{Result, Stop};
+
+/// How an [`Input`] says that the user has given up on what they were typing.
+pub const CANCELLED: ErrorKind = ErrorKind::ConnectionAborted;
+/// The most of a line that is read at once.
+const PIECE: usize = 16 * KB;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -8,11 +19,11 @@ pub enum Kind {
     /// `COPY ... FROM STDIN`, whose data follows it in the script.
     CopyIn,
     CopyOut,
-    /// A line that starts with a backslash.
+    /// A backslash, and the rest of its line.
     Meta,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     pub text: String,
     pub kind: Kind,
@@ -21,7 +32,9 @@ pub struct Item {
 }
 
 /// What a semicolon may be hidden in.
+#[derive(Default, PartialEq)]
 enum Within {
+    #[default]
     Code,
     /// Block comments nest.
     Comment {
@@ -33,20 +46,47 @@ enum Within {
     },
 }
 
-pub struct Script<R> {
-    input: R,
-    prompts: bool,
+/// What the next line is for.
+#[derive(Clone, Copy)]
+pub enum Expected<'a> {
+    Statement,
+    /// The rest of one. `inside` is the mark of what is still open, as in psql's prompt.
+    More {
+        so_far: &'a str,
+        inside: char,
+    },
+    Data,
+}
+
+/// Lines, from something that may want to prompt for them.
+pub trait Input: BufRead {
+    fn expect(&mut self, _: Expected<'_>) {}
+    /// The lines so far have made a statement or a command.
+    fn accept(&mut self) {}
+}
+
+impl Input for &[u8] {}
+impl Input for io::StdinLock<'_> {}
+impl Input for io::BufReader<File> {}
+
+pub struct Script<'a> {
+    input: &'a mut dyn Input,
+    allowance: Allowance,
+    /// Empty once all of it has been scanned.
     line: String,
-    /// How much of `line` has been scanned.
     scanned: usize,
     line_number: usize,
+    scan: Scan,
 }
 
 /// The state of one statement's scan.
+#[derive(Default)]
 struct Scan {
     within: Within,
     parentheses: usize,
     is_copy: bool,
+    /// The last word was `FROM` or `TO`.
+    follows_direction: bool,
     /// `None` until the first token.
     item: Option<Item>,
 }
@@ -102,10 +142,6 @@ impl Scan {
                 ends = self.item.is_some();
                 1
             }
-            Within::Code if rest.starts_with('\\') && self.item.is_none() => {
-                self.item = Some(Item { text: rest.trim_end().to_owned(), kind: Kind::Meta, line });
-                return (rest.len(), true);
-            }
             Within::Code => self.token(rest, line),
         };
         if let Some(item) = &mut self.item {
@@ -138,68 +174,148 @@ impl Scan {
         let length = rest.find(|c| !is_word_character(c) && c != '$').unwrap_or(rest.len());
         let is = |keyword: &str| rest[..length].eq_ignore_ascii_case(keyword);
         self.is_copy |= is_first && is("copy");
-        if self.is_copy && self.parentheses == 0 && is("stdin") {
-            item.kind = Kind::CopyIn;
-        } else if self.is_copy && self.parentheses == 0 && is("stdout") {
-            item.kind = Kind::CopyOut;
+        if self.is_copy && self.parentheses == 0 {
+            if self.follows_direction && is("stdin") {
+                item.kind = Kind::CopyIn;
+            } else if self.follows_direction && is("stdout") {
+                item.kind = Kind::CopyOut;
+            }
+            self.follows_direction = is("from") || is("to");
         }
         length
     }
 }
 
-impl<R: BufRead> Script<R> {
-    pub fn new(input: R, prompts: bool) -> Self {
-        Self { input, prompts, line: String::new(), scanned: 0, line_number: 0 }
+impl<'a> Script<'a> {
+    pub fn new(input: &'a mut dyn Input, allowance: Allowance) -> Self {
+        let (line, scan) = (String::new(), Scan::default());
+        Self { input, allowance, line, scanned: 0, line_number: 0, scan }
     }
 
-    pub fn next_item(&mut self) -> io::Result<Option<Item>> {
-        let mut scan = Scan { within: Within::Code, parentheses: 0, is_copy: false, item: None };
+    pub fn line_number(&self) -> usize {
+        self.line_number
+    }
+
+    /// The statement that has been begun, which a backslash command may end or discard.
+    pub fn take_unfinished(&mut self) -> Option<Item> {
+        std::mem::take(&mut self.scan).item
+    }
+
+    pub fn discard_line(&mut self) {
+        self.line.clear();
+        self.line.shrink_to(FREE / 4);
+        self.scanned = 0;
+    }
+
+    /// The memory for an item stays reserved until the next is asked for.
+    pub fn next_item(&mut self) -> Result<Option<Item>> {
+        if self.scan.item.is_none() && self.line.is_empty() {
+            self.allowance.release();
+        }
         loop {
-            if self.scanned == self.line.len() {
-                if self.prompts {
-                    eprint!("{}", if scan.item.is_none() { "plimsoll=> " } else { "plimsoll-> " });
+            if self.line.is_empty()
+                && !self.read_line().inspect_err(|_| self.scan = Scan::default())?
+            {
+                if matches!(self.scan.within, Within::Comment { .. }) && self.scan.item.is_none() {
+                    return Err(Stop::Refused("unterminated /* comment".to_owned()));
                 }
-                self.line.clear();
-                self.scanned = 0;
-                self.line_number += 1;
-                if self.input.read_line(&mut self.line)? == 0 {
-                    return Ok(scan.item);
-                }
+                return Ok(self.take_unfinished());
             }
-            let (length, ends) = scan.step(&self.line[self.scanned..], self.line_number);
+            let (rest, line) = (&self.line[self.scanned..], self.line_number);
+            let (length, item) = if rest.starts_with('\\') && self.scan.within == Within::Code {
+                (
+                    rest.len(),
+                    Some(Item { text: rest.trim_end().to_owned(), kind: Kind::Meta, line }),
+                )
+            } else {
+                let (length, ends) = self.scan.step(rest, line);
+                (length, if ends { self.take_unfinished() } else { None })
+            };
             self.scanned += length;
-            if ends {
-                return Ok(scan.item);
+            if self.scanned == self.line.len()
+                || item.is_some() && self.line[self.scanned..].trim_start().is_empty()
+            {
+                self.discard_line();
+            }
+            if item.is_some() {
+                self.input.accept();
+                return Ok(item);
             }
         }
+    }
+
+    /// Says whether there was one.
+    fn read_line(&mut self) -> Result<bool> {
+        let so_far = self.scan.item.as_ref().map_or("", |item| &item.text);
+        self.input.expect(match &self.scan.within {
+            Within::Code if so_far.is_empty() => Expected::Statement,
+            Within::Code if self.scan.parentheses > 0 => Expected::More { so_far, inside: '(' },
+            Within::Code => Expected::More { so_far, inside: '-' },
+            Within::Comment { .. } => Expected::More { so_far, inside: '*' },
+            Within::Quotes { closer, .. } => {
+                Expected::More { so_far, inside: closer.as_bytes()[0].into() }
+            }
+        });
+        self.line_number += 1;
+        let mut line = std::mem::take(&mut self.line).into_bytes();
+        loop {
+            // The line is copied into the statement before it is let go.
+            self.allowance.ensure(so_far.len() + 2 * (line.len() + PIECE))?;
+            let read = read_piece(self.input, &mut line).map_err(|cause| match cause.kind() {
+                CANCELLED => Stop::Cancelled,
+                _ => Stop::Refused(format!("could not read the input: {cause}")),
+            })?;
+            if read < PIECE || line.ends_with(b"\n") {
+                break;
+            }
+        }
+        let has_line = !line.is_empty();
+        self.line = String::from_utf8(line)
+            .map_err(|_| Stop::Refused("the input is not valid UTF-8".to_owned()))?;
+        if self.line_number == 1 && self.line.starts_with('\u{feff}') {
+            self.line.replace_range(..3, " ");
+        }
+        Ok(has_line)
     }
 
     /// The lines that follow, up to one that is `\.` alone.
-    pub fn copy_data(&mut self) -> impl Read {
-        CopyData { script: self, line: io::Cursor::default(), has_ended: false }
+    pub fn copy_data(&mut self) -> CopyData<'_, 'a> {
+        self.input.expect(Expected::Data);
+        let piece = io::Cursor::default();
+        CopyData { script: self, piece, has_begun: false, has_ended: false }
     }
 }
 
-struct CopyData<'a, R> {
-    script: &'a mut Script<R>,
-    line: io::Cursor<Vec<u8>>,
+/// Appends the rest of a line, or as much of it as a piece holds.
+fn read_piece(input: &mut dyn Input, to: &mut Vec<u8>) -> io::Result<usize> {
+    Read::take(input, PIECE as u64).read_until(b'\n', to)
+}
+
+pub struct CopyData<'s, 'a> {
+    script: &'s mut Script<'a>,
+    piece: io::Cursor<Vec<u8>>,
+    pub has_begun: bool,
     has_ended: bool,
 }
 
-impl<R: BufRead> Read for CopyData<'_, R> {
+impl Read for CopyData<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.line.fill_buf()?.is_empty() && !self.has_ended {
-            self.line.set_position(0);
-            let line = self.line.get_mut();
-            line.clear();
-            self.script.line_number += 1;
-            self.script.input.read_until(b'\n', line)?;
-            if matches!(&line[..], b"" | b"\\." | b"\\.\n" | b"\\.\r\n") {
-                line.clear();
+        self.has_begun = true;
+        if self.piece.fill_buf()?.is_empty() && !self.has_ended {
+            self.piece.set_position(0);
+            let piece = self.piece.get_mut();
+            let starts_line = piece.last().is_none_or(|&last| last == b'\n');
+            piece.clear();
+            self.script.line_number += usize::from(starts_line);
+            read_piece(self.script.input, piece).inspect_err(|_| self.has_ended = true)?;
+            if piece.is_empty()
+                || starts_line && matches!(&piece[..], b"\\." | b"\\.\n" | b"\\.\r\n")
+            {
+                piece.clear();
                 self.has_ended = true;
             }
         }
-        self.line.read(buffer)
+        self.piece.read(buffer)
     }
 }
 
@@ -208,7 +324,8 @@ mod tests {
     use super::*;
 
     fn texts(sql: &str) -> Vec<String> {
-        let mut script = Script::new(sql.as_bytes(), false);
+        let mut input = sql.as_bytes();
+        let mut script = Script::new(&mut input, Allowance::default());
         std::iter::from_fn(|| script.next_item().unwrap()).map(|item| item.text).collect()
     }
 
@@ -230,7 +347,8 @@ mod tests {
     #[test]
     fn copy_data_is_not_sql() {
         let sql = "COPY t FROM stdin;\n1\t';\n\\.\n\nCOPY (SELECT stdin) TO STDOUT;\n\\q\n";
-        let mut script = Script::new(sql.as_bytes(), false);
+        let mut input = sql.as_bytes();
+        let mut script = Script::new(&mut input, Allowance::default());
         assert_eq!(script.next_item().unwrap().unwrap().kind, Kind::CopyIn);
         assert_eq!(io::read_to_string(script.copy_data()).unwrap(), "1\t';\n");
         let copy_out = script.next_item().unwrap().unwrap();
