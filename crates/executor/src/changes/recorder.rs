@@ -6,7 +6,7 @@ use plimsoll_memory::Buffer;
 use plimsoll_storage::{Heap, LargeValue, RowBatch};
 use plimsoll_txn::changes::ChangeWriter;
 use plimsoll_types::row::{Cell, Layout, Reader};
-use plimsoll_types::{Datum, Type, format_type, output};
+use plimsoll_types::{Datum, Type, output, type_text};
 
 use super::{DELETE, INSERT, NEW, OLD, UPDATE, is_decoded, put_text, tag};
 use crate::large::COMFORTABLE_ROW;
@@ -112,7 +112,7 @@ impl Prepared {
         put_text(&table.name, &mut topic)?;
         for (_, Column { name, ty, .. }) in table.live_columns() {
             put_text(name, &mut topic)?;
-            put_text(&format_type(*ty, None), &mut topic)?;
+            put_text(&type_text(m.context, *ty, None)?, &mut topic)?;
             let logged = if is_self_contained(*ty) { *ty } else { Type::TEXT };
             topic.extend_from_slice(&logged.oid().0.to_le_bytes())?;
         }
