@@ -25,11 +25,14 @@ const NAMED: &[(&str, &str)] = &[
     ("make_time", "hour min sec"),
     ("make_timestamp make_timestamptz", "year month mday hour min sec timezone"),
     ("parse_ident", "str strict=t"),
+    ("pg_copy_logical_replication_slot", "src_slot_name dst_slot_name temporary plugin"),
     ("pg_create_logical_replication_slot", "slot_name plugin temporary=f twophase=f failover=f"),
     ("pg_input_error_info", "value type_name"),
     ("pg_replication_slot_advance", "slot_name upto_lsn"),
+    ("pg_logical_emit_message", "transactional prefix message flush=f"),
     (
-        "pg_logical_slot_get_changes pg_logical_slot_peek_changes",
+        "pg_logical_slot_get_changes pg_logical_slot_peek_changes \
+         pg_logical_slot_get_binary_changes pg_logical_slot_peek_binary_changes",
         "slot_name upto_lsn upto_nchanges",
     ),
     ("pg_terminate_backend", "pid timeout=0"),

@@ -263,10 +263,21 @@ impl Editor<'_> {
         Ok(oid)
     }
 
-    /// Gives an index a new file with the table's present rows.
+    /// Gives an index a new file, after its table's rows have moved or changed. A unique one that
+    /// is invalid stays so: the duplicates that may be why are no reason to fail.
     pub(super) fn rebuild_index(self, table: &Table, index: &Index) -> Result<()> {
+        self.replace_tree(table, index, index.is_valid() || !index.unique)
+    }
+
+    fn replace_tree(self, table: &Table, index: &Index, fill: bool) -> Result<()> {
         self.lock(index.oid, LockMode::AccessExclusive)?;
-        self.build_index(table, &mut index.clone(), "REINDEX")?;
+        if fill {
+            self.build_index(table, &mut index.clone(), "REINDEX")?;
+        } else {
+            let heap = plimsoll_executor::heap_of(table);
+            let file = self.backend.access.create_empty_tree(index.oid, &heap)?;
+            self.objects.save(Index { file, ..index.clone() })?;
+        }
         self.note_new_pages(index.oid, table.oid);
         self.backend.access.drop_file(index.file)
     }
@@ -343,7 +354,7 @@ impl Editor<'_> {
         }
         for index in table.indexes.iter().filter(|it| only.is_none_or(|oid| oid == it.oid)) {
             self.backend.check_table_unused(table.oid, &index.name, "REINDEX INDEX")?;
-            self.rebuild_index(&table, index)?;
+            self.replace_tree(&table, index, true)?;
             if how.verbose {
                 self.inform(format!("index \"{}\" was reindexed", index.name));
             }

@@ -1,5 +1,6 @@
 //! Logical decoding through SQL: the functions that make, read, move and drop slots.
 
+mod lines;
 mod test_decoding;
 mod views;
 
@@ -10,7 +11,6 @@ use plimsoll_txn::changes::{Output, Reached, Reading};
 use plimsoll_types::{Call, Datum, Function, RowSource, RowsFn, Type, record};
 
 use crate::Backend;
-use crate::store::RowStore;
 use test_decoding::{PLUGIN, TestDecoding};
 pub(crate) use views::TABLES;
 
@@ -245,26 +245,10 @@ fn read(
             ))
         })?;
     let reached = slot.read(backend.reading(upto, Some(&mut plugin)))?;
+    let lines = plugin.into_lines();
     if consume {
+        lines.check_room()?;
         slot.confirm(reached)?;
     }
-    Ok(Box::new(Decoded { rows: plugin.into_rows(), next: 0 }))
-}
-
-struct Decoded {
-    rows: RowStore,
-    next: u64,
-}
-
-impl RowSource for Decoded {
-    fn next_row<'a>(&mut self, call: &Call<'a>, row: &mut [Datum<'a>]) -> Result<bool> {
-        if !self.rows.load(self.next)? {
-            return Ok(false);
-        }
-        self.next += 1;
-        for (column, value) in row.iter_mut().zip(self.rows.current.iter()) {
-            *column = value.copy_to(call.arena)?;
-        }
-        Ok(true)
-    }
+    Ok(Box::new(lines))
 }

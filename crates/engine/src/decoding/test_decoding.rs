@@ -7,13 +7,13 @@ use plimsoll_syntax::quote_identifier;
 use plimsoll_txn::changes::{Committed, Output};
 use plimsoll_types::{Datum, Type, check_utf8, output, parse_bool};
 
-use super::{invalid, position};
+use super::invalid;
+use super::lines::Lines;
 use crate::Backend;
-use crate::store::RowStore;
 
 pub(super) const PLUGIN: &str = "test_decoding";
 
-/// A longer line's memory is given back once it is stored.
+/// A longer value's memory is given back once it is written.
 const KEPT: usize = 16 * KB;
 const UNQUOTED: [Type; 7] =
     [Type::INT2, Type::INT4, Type::INT8, Type::OID, Type::FLOAT4, Type::FLOAT8, Type::NUMERIC];
@@ -29,23 +29,23 @@ pub(super) struct TestDecoding<'a> {
     transaction: Option<Committed>,
     /// Whether its BEGIN has been written.
     begun: bool,
-    line: Buffer,
-    rows: RowStore,
+    /// One value as it prints.
+    text: Buffer,
+    lines: Lines,
 }
 
-/// Doubles each quote in `line` from `start` on.
-fn double_quotes(line: &mut Buffer, start: usize) -> Result<()> {
-    let (mut from, mut quotes) = (line.len(), memchr::memchr_iter(b'\'', &line[start..]).count());
-    line.resize(from + quotes, 0)?;
-    while quotes > 0 {
-        from -= 1;
-        line[from + quotes] = line[from];
-        if line[from] == b'\'' {
-            quotes -= 1;
-            line[from + quotes] = b'\'';
-        }
+/// An `xid` is the low half of a transaction's number.
+fn xid(transaction: Committed) -> u32 {
+    transaction.number as u32
+}
+
+/// Adds `text` with each quote doubled.
+fn put_escaped(text: &[u8], lines: &mut Lines) -> Result<()> {
+    let mut start = 0;
+    for quote in memchr::memchr_iter(b'\'', text) {
+        lines.put(&text[std::mem::replace(&mut start, quote)..=quote])?;
     }
-    Ok(())
+    lines.put(&text[start..])
 }
 
 impl<'a> TestDecoding<'a> {
@@ -65,8 +65,8 @@ impl<'a> TestDecoding<'a> {
             wanted,
             transaction: None,
             begun: false,
-            line: Buffer::new(&backend.account),
-            rows: RowStore::new(backend),
+            text: Buffer::new(&backend.account),
+            lines: Lines::new(backend),
         };
         for [name, value] in options.as_chunks().0.iter().map(|pair| pair.map(Datum::str)) {
             let flag = || {
@@ -96,25 +96,31 @@ impl<'a> TestDecoding<'a> {
         Ok(plugin)
     }
 
-    pub fn into_rows(self) -> RowStore {
-        self.rows
+    pub fn into_lines(self) -> Lines {
+        self.lines
     }
 
     fn put(&mut self, texts: &[&str]) -> Result<()> {
-        texts.iter().try_for_each(|text| self.line.extend_from_slice(text.as_bytes()))
+        texts.iter().try_for_each(|text| self.lines.put(text.as_bytes()))
+    }
+
+    fn put_value(&mut self, ty: Type, value: Datum<'_>) -> Result<()> {
+        if matches!(ty, Type::TEXT | Type::VARCHAR | Type::JSON) {
+            return put_escaped(value.bytes(), &mut self.lines);
+        }
+        output(self.backend, ty, value, &mut self.text)?;
+        put_escaped(&self.text, &mut self.lines)?;
+        self.text.reset(KEPT);
+        Ok(())
     }
 
     fn end_line(&mut self, at: Lsn) -> Result<()> {
-        // An `xid` is the low half of a transaction's number.
-        let xid = self.transaction.map_or(0, |it| it.number as u32);
-        self.rows.push([position(at), xid.into(), Datum::Bytes(&self.line)])?;
-        self.line.reset(KEPT);
-        Ok(())
+        self.lines.end_line(at, self.transaction.map_or(0, xid))
     }
 
     fn put_boundary(&mut self, word: &str, transaction: &Committed) -> Result<()> {
         self.put(&[word])?;
-        if self.include_xids { write!(self.line, " {}", transaction.number as u32) } else { Ok(()) }
+        if self.include_xids { self.put(&[" ", &xid(*transaction).to_string()]) } else { Ok(()) }
     }
 
     fn write_begin(&mut self) -> Result<()> {
@@ -132,14 +138,10 @@ impl<'a> TestDecoding<'a> {
             Some(value) if ty == Type::BOOL => {
                 self.put(&[if value.is_true() { "true" } else { "false" }])
             }
-            Some(value) if UNQUOTED.contains(&ty) => {
-                output(self.backend, ty, value, &mut self.line)
-            }
+            Some(value) if UNQUOTED.contains(&ty) => self.put_value(ty, value),
             Some(value) => {
                 self.put(&[if matches!(type_name, "bit" | "bit varying") { "B'" } else { "'" }])?;
-                let start = self.line.len();
-                output(self.backend, ty, value, &mut self.line)?;
-                double_quotes(&mut self.line, start)?;
+                self.put_value(ty, value)?;
                 self.put(&["'"])
             }
         }
@@ -197,12 +199,18 @@ impl Output for TestDecoding<'_> {
                     // An error instead of text that is none. The binary functions can pass it.
                     check_utf8(content)?;
                 }
-                let (flag, size) = (u8::from(transactional), content.len());
-                write!(
-                    self.line,
-                    "message: transactional: {flag} prefix: {prefix}, sz: {size} content:"
-                )?;
-                self.line.extend_from_slice(content)?;
+                let (flag, size) =
+                    (if transactional { "1" } else { "0" }, content.len().to_string());
+                self.put(&[
+                    "message: transactional: ",
+                    flag,
+                    " prefix: ",
+                    prefix,
+                    ", sz: ",
+                    &size,
+                    " content:",
+                ])?;
+                self.lines.put(content)?;
             }
         }
         self.end_line(at)
@@ -213,7 +221,7 @@ impl Output for TestDecoding<'_> {
             self.put_boundary("COMMIT", transaction)?;
             if self.include_timestamp {
                 self.put(&[" (at "])?;
-                output(self.backend, Type::TIMESTAMPTZ, transaction.time.into(), &mut self.line)?;
+                self.put_value(Type::TIMESTAMPTZ, transaction.time.into())?;
                 self.put(&[")"])?;
             }
             self.end_line(transaction.end)?;
@@ -223,6 +231,6 @@ impl Output for TestDecoding<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.wanted != 0 && self.rows.len() as i64 >= self.wanted
+        self.wanted != 0 && self.lines.count() as i64 >= self.wanted
     }
 }

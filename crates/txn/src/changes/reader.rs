@@ -7,7 +7,7 @@ use plimsoll_base::{Error, FlushLog, Lsn, Oid, Result};
 use plimsoll_memory::{Account, Buffer, Charge, Grant};
 use plimsoll_spill::{SpillSpace, Spool, SpoolCursor};
 
-use super::piece::{Piece, TOPICS, role};
+use super::piece::{LONGEST, Piece, TOPICS, role};
 use super::slot::SlotStats;
 use super::slots::HeldSlot;
 use crate::record::{Ending, ending};
@@ -60,9 +60,25 @@ pub struct Reached {
 /// A transaction whose end has not been met.
 struct Open {
     first: Lsn,
-    /// Each is where a piece began (8 bytes), its role, its topic, and its bytes.
+    /// Each is a [`Gathered`].
     pieces: Spool,
     spilled: bool,
+}
+
+/// A piece in its transaction's spool, where the fields lie in this order.
+struct Gathered<'a> {
+    at: Lsn,
+    role: u8,
+    topic: u8,
+    bytes: &'a [u8],
+}
+
+impl<'a> Gathered<'a> {
+    fn parse(row: &'a [u8]) -> Result<Self> {
+        let mut fields = Reader::new(row);
+        let (at, role, topic) = (Lsn(fields.field()?), fields.field()?, fields.field()?);
+        Ok(Self { at, role, topic, bytes: fields.rest() })
+    }
 }
 
 struct Decoder<'a> {
@@ -209,21 +225,33 @@ impl Decoder<'_> {
         let Some(output) = &mut self.reading.output else { return Ok(()) };
         output.begin(transaction)?;
         let (mut cursor, whole) = (SpoolCursor::default(), &mut self.row);
-        whole.clear();
-        while let Some(row) = pieces.read(&mut cursor)? {
+        let mut ahead = cursor;
+        while cursor != pieces.end() {
             self.txn.slru.waiter().poll()?;
-            self.stats.bytes += row.len() as u64;
-            let mut fields = Reader::new(row);
-            let (at, role) = (Lsn(fields.field()?), fields.field::<u8>()?);
-            let topic = &mut self.topics[usize::from(fields.field::<u8>()?) % TOPICS];
-            whole.extend_from_slice(fields.rest())?;
-            match role {
-                role::PART => continue,
-                role::TOPIC => std::mem::swap(topic, whole),
-                _ => output.change(at, topic, whole)?,
+            // Measured first, because growing by steps would need twice the room.
+            let mut len = 0;
+            while let Some(row) = pieces.read(&mut ahead)? {
+                let piece = Gathered::parse(row)?;
+                len += piece.bytes.len();
+                if piece.role != role::PART {
+                    break;
+                }
             }
-            whole.reset(super::piece::LONGEST);
+            whole.reset(LONGEST);
+            whole.reserve(len)?;
+            while cursor != ahead {
+                let piece = Gathered::parse(pieces.read(&mut cursor)?.unwrap_or_default())?;
+                whole.extend_from_slice(piece.bytes)?;
+                let topic = &mut self.topics[usize::from(piece.topic) % TOPICS];
+                match piece.role {
+                    role::PART => {}
+                    role::TOPIC => std::mem::swap(topic, whole),
+                    _ => output.change(piece.at, topic, whole)?,
+                }
+            }
+            self.stats.bytes += len as u64;
         }
+        whole.reset(LONGEST);
         self.stats.transactions += 1;
         output.commit(transaction)
     }
