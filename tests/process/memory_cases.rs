@@ -350,16 +350,19 @@ fn big_transaction_decoded() {
     case(&setup, |server| {
         let mut client = server.client();
         answer(&mut client, "SELECT pg_create_logical_replication_slot('s', 'test_decoding')");
-        client.batch_execute("SET logical_decoding_work_mem = '1GB'; BEGIN").unwrap();
-        for n in 0..2000 {
-            let update = format!("UPDATE t SET id = -id WHERE id > {n}0 AND id <= {n}0 + 10");
+        client
+            .batch_execute("SET logical_decoding_work_mem = '1GB'; SET enable_seqscan = off; BEGIN")
+            .unwrap();
+        for n in 0..1000 {
+            let update =
+                format!("UPDATE t SET id = -id WHERE id > {n} * 20 AND id <= {n} * 20 + 20");
             let end = if n % 100 == 0 { "ROLLBACK TO s" } else { "" };
             client.batch_execute(&format!("SAVEPOINT s; {update}; {end}")).unwrap();
         }
         client.batch_execute("COMMIT").unwrap();
-        let decoded = "SELECT count(*), sum(split_part(substr(data, 46, 9), ' ', 1)::int)
+        let decoded = "SELECT count(*), sum(split_part(split_part(data, ']:', 2), ' ', 1)::int)
                        FROM pg_logical_slot_get_changes('s', NULL, NULL)
-                       WHERE left(data, 15) = 'table public.t:'";
+                       WHERE starts_with(data, 'table public.t:')";
         let updated = answer(&mut client, "SELECT count(*), -sum(id) FROM t WHERE id < 0");
         assert!(updated.starts_with("19800 "));
         assert_eq!(answer(&mut client, decoded), updated);

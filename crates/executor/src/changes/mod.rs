@@ -43,7 +43,9 @@ mod tag {
 /// Whether slots hear of changes to `table`.
 #[inline]
 pub fn is_decoded(table: &Table) -> bool {
-    table.file.is_logged() && !table.is_materialized()
+    // A materialized view has no index while it is first filled, which counts as a rewrite. It must
+    // have one for a concurrent refresh, whose differences are changes.
+    table.file.is_logged() && !(table.is_materialized() && table.indexes.is_empty())
 }
 
 fn put_text(text: &str, out: &mut Buffer) -> Result<()> {

@@ -60,6 +60,9 @@ impl<'a> StoredRow<'a> {
     }
 
     fn get(&mut self, id: ColumnId, column: &'a Column) -> Result<Stored<'a>> {
+        if column.is_virtual {
+            return Ok(Stored::Here(Datum::Null));
+        }
         if id.index() >= self.reader.stored_columns() {
             return Ok(Stored::Here(column.missing.datum()));
         }
