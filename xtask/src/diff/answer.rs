@@ -15,6 +15,7 @@ use crate::harness::Server;
 /// How many of the rows that only one server returned are shown.
 const SHOWN: usize = 4;
 const UNSUPPORTED: &str = "0A000";
+const INTERNAL: &str = "XX000";
 
 pub struct Peers {
     postgres: Client,
@@ -22,9 +23,13 @@ pub struct Peers {
 }
 
 pub enum Verdict {
-    Same { rows: u64 },
+    Same {
+        rows: u64,
+    },
     SameError(String),
     Unsupported(String),
+    /// PostgreSQL met a bug of its own, so there is no answer to compare with.
+    Unanswered(String),
     Different(Difference),
 }
 
@@ -145,6 +150,7 @@ impl Peers {
         }
         Ok(match (theirs, ours) {
             (Ok(theirs), Ok(ours)) => compare(&theirs, &ours),
+            (Err(theirs), _) if theirs.state == INTERNAL => Verdict::Unanswered(theirs.message),
             (Err(theirs), Err(ours)) if theirs.state == ours.state => {
                 Verdict::SameError(ours.state)
             }

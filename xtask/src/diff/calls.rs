@@ -10,8 +10,9 @@ use super::expr::Generator;
 use super::types::{self, TYPES, Ty, named, quoted};
 use crate::harness::rows;
 
-/// These make a value or a set as large as their arguments say.
-const GROWING: &str = "repeat lpad rpad factorial array_fill power pow ^ exp round trunc";
+/// These get only everyday arguments. Most make a value as large as those say; in `right`,
+/// PostgreSQL overflows.
+const TAME: &str = "repeat lpad rpad factorial power ^ exp round trunc right";
 
 /// A pattern with `$` for each argument, and the arguments' types.
 struct Signature {
@@ -99,7 +100,7 @@ impl Generator<'_> {
 
     fn apply(&mut self, signature: &Signature) -> String {
         let element = self.one_of("int4|text");
-        let is_tame = GROWING.split(' ').any(|name| name == signature.name);
+        let is_tame = TAME.split(' ').any(|name| name == signature.name);
         let mut parts = signature.pattern.split('$');
         let mut sql = parts.next().unwrap_or_default().to_owned();
         for (argument, part) in signature.arguments.iter().zip(parts) {

@@ -204,6 +204,10 @@ impl Run {
                 *tally.unsupported.entry(message).or_default() += 1;
                 return Ok(true);
             }
+            Verdict::Unanswered(message) => {
+                println!("not counted: PostgreSQL failed in round {}: {message}", round.seed);
+                return Ok(!is_change);
+            }
             Verdict::Different(mut difference) => {
                 tally.different += 1;
                 if !is_change {

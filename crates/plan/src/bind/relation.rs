@@ -111,6 +111,11 @@ impl Binder<'_> {
     /// Inside a view, a relation has the columns that it had when the view was made.
     pub(super) fn freeze_names(&self, name: &ast::Name<'_>, item: &mut Item) {
         if let Some(source) = self.view.as_ref().and_then(|it| it.source(name.schema, name.name)) {
+            let is_as_it_was = |column: &ItemColumn| {
+                source.columns.get(position_of(column)).and_then(Option::as_ref)
+                    == Some(&column.name)
+            };
+            item.current = (!item.columns.iter().all(is_as_it_was)).then(|| item.columns.clone());
             item.columns.retain_mut(|column| {
                 let frozen = source.columns.get(position_of(column)).cloned().flatten();
                 frozen.map(|frozen| column.name = frozen).is_some()

@@ -158,6 +158,8 @@ pub(super) struct Item {
     pub columns: Vec<ItemColumn>,
     /// How many of the last columns `*` leaves out.
     pub unlisted: usize,
+    /// Inside a view: the columns that the relation has now, if they have changed since.
+    pub current: Option<Vec<ItemColumn>>,
     pub system: Vec<(SystemColumn, Slot)>,
     pub kind: ItemKind,
     pub sight: Sight,
@@ -198,6 +200,7 @@ impl Item {
             name: name.into(),
             columns,
             unlisted: 0,
+            current: None,
             system: Vec::new(),
             kind,
             sight: Sight::Always,
@@ -398,7 +401,11 @@ impl Binder<'_> {
         let item = self.item(table)?;
         let present = item.present.filter(|_| item.nullable);
         let scalar = matches!(item.kind, ItemKind::Function { scalar: true });
-        let columns = self.star(Some(table), table.pos)?;
+        // A view that reads a whole row follows its table, and depends on no one column.
+        let (current, sources) = (item.current.clone(), self.source_columns.take());
+        let columns = self.star(Some(table), table.pos).map(|columns| current.unwrap_or(columns));
+        self.source_columns = sources;
+        let columns = columns?;
         let (names, mut values): (Vec<_>, Vec<_>) =
             columns.into_iter().map(|column| (column.name, column.value)).unzip();
         if scalar {
