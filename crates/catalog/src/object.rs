@@ -95,7 +95,8 @@ impl Object {
     pub fn dependencies(&self) -> Vec<Oid> {
         let mut oids = Vec::new();
         match self {
-            Self::Role(_) | Self::Database(_) | Self::Schema(_) | Self::Type(_) => {}
+            Self::Role(_) | Self::Database(_) | Self::Schema(_) => {}
+            Self::Type(it) => oids.extend(it.mentions()),
             Self::Relation(Relation::Table(table)) => {
                 let defaults = table.live_columns().filter_map(|(_, it)| it.default.as_ref());
                 oids.extend(defaults.flat_map(|expr| &expr.relations));
@@ -123,7 +124,7 @@ impl Object {
         if let Self::Relation(relation) = self {
             oids.extend(relation.definition().into_iter().flat_map(View::dependencies));
             let columns = relation.columns().unwrap_or_default().iter().filter(|it| !it.dropped);
-            oids.extend(columns.filter_map(|it| it.ty.definition()));
+            oids.extend(columns.filter_map(|it| it.definition()));
         }
         oids.sort_unstable();
         oids.dedup();

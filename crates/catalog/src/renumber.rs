@@ -25,8 +25,18 @@ impl Object {
                 map.all([&mut it.oid, &mut it.schema]);
                 match &mut it.shape {
                     Shape::Enum(labels) => map.all(labels.iter_mut().map(|it| &mut it.oid)),
-                    Shape::Composite(fields) => fields.iter_mut().for_each(|it| map.ty(&mut it.ty)),
+                    Shape::Composite(attributes) => {
+                        attributes.iter_mut().for_each(|it| map.ty(&mut it.ty))
+                    }
                     Shape::Domain(base, _) => map.ty(base),
+                }
+                map.all(&mut it.rules.parent);
+                it.rules.default.iter_mut().for_each(|expr| map.expr(expr));
+                for constraint in &mut it.rules.constraints {
+                    map.all([&mut constraint.oid, &mut constraint.schema]);
+                    if let ConstraintKind::Check(expr) = &mut constraint.kind {
+                        map.expr(expr);
+                    }
                 }
             }
             Self::Relation(it) => map.relation(it),
@@ -75,7 +85,7 @@ impl Renumbering<'_> {
     fn columns(&self, columns: &mut [Column]) {
         for column in columns {
             self.ty(&mut column.ty);
-            self.all([&mut column.default_oid]);
+            self.all([&mut column.default_oid].into_iter().chain(&mut column.domain));
             self.all(column.identity.as_mut().map(|it| &mut it.sequence));
             column.default.iter_mut().for_each(|expr| self.expr(expr));
         }

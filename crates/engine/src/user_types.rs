@@ -80,7 +80,7 @@ impl Backend {
     /// Any type by its id.
     pub(crate) fn type_of(&self, oid: Oid) -> Result<Option<Type>> {
         Ok(match self.local_type(oid)? {
-            Some((found, true)) => found.ty().array(),
+            Some((found, true)) => found.ty().array().filter(|_| !found.is_domain()),
             Some((found, false)) => Some(found.ty()),
             None => Type::from_oid(oid),
         })

@@ -278,6 +278,15 @@ impl Planner<'_> {
         printer.definition(&bound.expr)
     }
 
+    /// The domain that a type's name stands for, if it does. [`Self::type_name`] gives what is under it.
+    pub fn domain(
+        &self,
+        name: &ast::TypeName<'_>,
+    ) -> Result<Option<Arc<plimsoll_catalog::UserType>>> {
+        let mut binder = Binder::new(*self, Parameters::None);
+        binder.resolve_type(name).map(|_| binder.last_domain)
+    }
+
     pub fn type_name(&self, name: &ast::TypeName<'_>) -> Result<(Type, Typmod)> {
         Binder::new(*self, Parameters::None).resolve_type(name)
     }

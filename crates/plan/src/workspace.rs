@@ -84,7 +84,7 @@ impl<'a> Workspace<'a> {
     /// Gives `value` a new slot.
     pub fn assign(&mut self, value: Expr, assignments: &mut Vec<Assignment>) -> Result<Slot> {
         let slot = self.new_slot(value.ty)?;
-        self.note_values(slot, std::slice::from_ref(&value))?;
+        self.note_value(slot, &value)?;
         assignments.push(Assignment { slot, value });
         Ok(slot)
     }

@@ -21,7 +21,7 @@ pub use index::{Index, IndexKey, IndexState, KeySource};
 pub use replica::ReplicaIdentity;
 pub use sequence::{Sequence, SequenceOwner};
 pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
-pub use user_type::{TypeUses, UserType};
+pub use user_type::{DomainRules, TypeUses, UserType};
 pub use view::{CheckOption, Mark, Materialized, Meaning, View, ViewSource, Wording};
 
 /// The ids that PostgreSQL gives to the objects that every installation has.

@@ -76,6 +76,9 @@ pub struct Column {
     pub name: String,
     pub ty: Type,
     pub typmod: Typmod,
+    /// The domain that it was declared with. `ty` and `typmod` are then what lies under that.
+    #[serde(default)]
+    pub domain: Option<Oid>,
     /// [`Oid::NONE`] unless one was named.
     pub collation: Oid,
     /// New rows may not hold NULL here. Mirrors the table's [`ConstraintKind::NotNull`] for this
@@ -106,11 +109,22 @@ pub struct Column {
 }
 
 impl Column {
+    /// The id of the type that it was declared with.
+    pub fn type_oid(&self) -> Oid {
+        self.domain.unwrap_or(self.ty.oid())
+    }
+
+    /// The user's type that it was declared with, or an array of.
+    pub fn definition(&self) -> Option<Oid> {
+        self.domain.or(self.ty.definition())
+    }
+
     pub fn new(name: impl Into<String>, ty: Type, typmod: Typmod) -> Self {
         Self {
             name: name.into(),
             ty,
             typmod,
+            domain: None,
             collation: Oid::NONE,
             not_null: false,
             default: None,

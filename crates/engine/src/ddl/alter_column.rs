@@ -93,12 +93,9 @@ impl Editor<'_> {
                 let (ty, typmod) = self.planner.type_name(type_name)?;
                 let collation = options::collation(collation, ty)?;
                 let (storage, compression) = (None, None);
-                return self.retype(
-                    &table,
-                    id,
-                    Column { ty, typmod, collation, storage, compression, ..column },
-                    using,
-                );
+                let to = Column { ty, typmod, collation, storage, compression, ..column };
+                self.retype(&table, id, self.with_domain(to, type_name)?, using)?;
+                return self.verify_domain(&*self.table(table.oid)?, id);
             }
             ColumnChange::AddIdentity(_) if !column.not_null => {
                 return Err(unready("must be declared NOT NULL before identity can be added"));

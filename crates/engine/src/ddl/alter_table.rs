@@ -291,7 +291,8 @@ impl Editor<'_> {
         let id = push_column(&mut new.columns, self.declare_column(&old.name, def)?)?;
         self.define_value(&mut new, id, def)?;
         let column = new.column(id);
-        let value = column.default.as_ref().map(|default| {
+        let default = self.default_of(column)?;
+        let value = default.as_ref().map(|default| {
             self.planner.stored_expr(default, Some(&old), Some(column_type(column)))
         });
         match value.transpose()? {
@@ -305,6 +306,7 @@ impl Editor<'_> {
             }
             None => self.objects.save(new)?,
         }
+        self.verify_domain(&*self.table(oid)?, id)?;
         self.add_constraints(&mut self.draft(oid)?, &[(id, def)], def.constraints.iter(), false)
     }
 }

@@ -144,7 +144,8 @@ impl Editor<'_> {
         check_clauses(table, def)?;
         check_column_name(&def.name)?;
         let collation = options::collation(def.collation.as_ref(), ty)?;
-        Ok(Column { collation, ..Column::new(def.name.text, ty, typmod) })
+        let column = Column { collation, ..Column::new(def.name.text, ty, typmod) };
+        if serial_type(name).is_some() { Ok(column) } else { self.with_domain(column, name) }
     }
 
     /// Gives a declared column its default, identity or generation expression. The caller saves.

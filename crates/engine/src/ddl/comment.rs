@@ -20,7 +20,9 @@ impl Editor<'_> {
             CommentTarget::Object(ObjectKind::Database, name) => {
                 (self.open_database(name.name, MODE)?.ok_or_else(|| no_database(name.name))?.oid, 0)
             }
-            CommentTarget::Object(ObjectKind::Type, name) => (self.type_to_change(&name)?.oid, 0),
+            CommentTarget::Object(ObjectKind::Type | ObjectKind::Domain, name) => {
+                (self.type_to_change(&name)?.oid, 0)
+            }
             CommentTarget::Object(ObjectKind::Role, name) => {
                 (self.role(Role::Named(name.name))?, 0)
             }

@@ -25,7 +25,9 @@ impl Editor<'_> {
                     return self.drop_database(name.name, drop.if_exists, drop.force);
                 }
                 ObjectKind::Schema => self.schema_to_drop(name.name, drop.if_exists)?,
-                ObjectKind::Type => self.type_to_drop(name, drop.if_exists)?,
+                ObjectKind::Type | ObjectKind::Domain => {
+                    self.type_to_drop(drop.kind, name, drop.if_exists)?
+                }
                 kind => {
                     self.relation_to_drop(kind, name, drop.if_exists, LockMode::AccessExclusive)?
                 }
@@ -96,6 +98,9 @@ impl Editor<'_> {
     /// Drops `targets` with what belongs to them, and under `cascade` what refers to them.
     pub(super) fn drop_parts(self, targets: &[Part], cascade: bool) -> Result<()> {
         let doomed = self.find_doomed(targets)?;
+        if cascade {
+            self.spare_composites(&doomed, targets)?;
+        }
         self.report(&doomed, targets, cascade)?;
         self.remove_all(&doomed, targets)
     }

@@ -28,6 +28,7 @@ mod concurrently;
 mod constraint;
 mod database;
 mod dependency;
+mod domain;
 mod drop;
 mod enums;
 mod foreign_key;
@@ -117,7 +118,9 @@ fn command(ddl: &Ddl<'_>) -> &'static str {
         Ddl::CreateView(_) => "CREATE VIEW",
         Ddl::CreateSchema { .. } => "CREATE SCHEMA",
         Ddl::CreateDatabase { .. } => "CREATE DATABASE",
-        Ddl::CreateEnum { .. } => "CREATE TYPE",
+        Ddl::CreateEnum { .. } | Ddl::CreateComposite { .. } => "CREATE TYPE",
+        Ddl::CreateDomain { .. } => "CREATE DOMAIN",
+        Ddl::AlterDomain { .. } => "ALTER DOMAIN",
         Ddl::CreateExtension { .. } => "CREATE EXTENSION",
         Ddl::CreateRole(_) => "CREATE ROLE",
         Ddl::AlterTable(AlterTable { kind, .. })
@@ -152,6 +155,7 @@ fn alter_and_drop(kind: ObjectKind) -> (&'static str, &'static str) {
         ObjectKind::Schema => ("ALTER SCHEMA", "DROP SCHEMA"),
         ObjectKind::Database => ("ALTER DATABASE", "DROP DATABASE"),
         ObjectKind::Type => ("ALTER TYPE", "DROP TYPE"),
+        ObjectKind::Domain => ("ALTER DOMAIN", "DROP DOMAIN"),
         ObjectKind::Extension => ("ALTER EXTENSION", "DROP EXTENSION"),
         ObjectKind::Role => ("ALTER ROLE", "DROP ROLE"),
     }
@@ -186,16 +190,27 @@ impl Editor<'_> {
             }
             Ddl::CreateDatabase { name, options } => self.create_database(name, options),
             Ddl::CreateEnum { ref name, labels } => self.create_enum(name, labels),
+            Ddl::CreateComposite { ref name, attributes } => {
+                self.create_composite(name, attributes)
+            }
+            Ddl::CreateDomain { ref name, definition } => self.create_domain(name, definition),
+            Ddl::AlterDomain { ref name, change } => self.alter_domain(name, change),
             Ddl::AlterEnum { ref name, change } => self.alter_enum(name, change),
-            Ddl::AlterOwner { kind: ObjectKind::Type, ref name, owner } => {
+            Ddl::AlterOwner { kind: ObjectKind::Type | ObjectKind::Domain, ref name, owner } => {
                 self.set_type_owner(name, owner)
             }
-            Ddl::Rename(Rename { kind: ObjectKind::Type, ref name, to, .. }) => {
-                self.rename_type(name, to)
-            }
-            Ddl::SetSchema { kind: ObjectKind::Type, ref name, schema, .. } => {
-                self.move_type(name, schema)
-            }
+            Ddl::Rename(Rename {
+                kind: ObjectKind::Type | ObjectKind::Domain,
+                ref name,
+                to,
+                ..
+            }) => self.rename_type(name, to),
+            Ddl::SetSchema {
+                kind: ObjectKind::Type | ObjectKind::Domain,
+                ref name,
+                schema,
+                ..
+            } => self.move_type(name, schema),
             Ddl::AlterTable(ref it) => self.alter_table(it),
             Ddl::AlterSequence { ref name, if_exists, options } => {
                 self.alter_sequence(name, if_exists, options)

@@ -21,7 +21,7 @@ fn compose(table: &str, columns: &str, label: &str) -> String {
 }
 
 /// Numbers the label until the name is free.
-fn choose(
+pub(super) fn choose(
     table: &str,
     columns: &str,
     label: &str,

@@ -83,7 +83,17 @@ impl Editor<'_> {
     fn number(self, object: &Object, new: &mut Successors) -> Result<()> {
         let (oid, next) = (object.oid(), || self.backend.access.next_oid());
         let (followers, parts): (u32, Vec<_>) = match object {
-            Object::Type(it) => (1, it.shape.labels().iter().map(|label| label.oid).collect()),
+            // Stored records hold the ids of their fields' types.
+            Object::Type(it) if it.shape.attributes().iter().any(|it| it.ty.is_user()) => {
+                return Err(Error::unsupported(format_args!(
+                    "copying the type \"{}\" from a template",
+                    it.name
+                )));
+            }
+            Object::Type(it) => {
+                let labels = it.shape.labels().iter().map(|label| label.oid);
+                (2, labels.chain(it.rules.constraints.iter().map(|it| it.oid)).collect())
+            }
             Object::Relation(it) if let Some(columns) = it.columns() => {
                 (2, columns.iter().map(|it| it.default_oid).filter(|&it| it != Oid::NONE).collect())
             }

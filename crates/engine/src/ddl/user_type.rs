@@ -5,13 +5,13 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{Object, Relation, UserType, oids};
-use plimsoll_syntax::ast::{Name, Persistence, Role};
+use plimsoll_catalog::{Column, Object, Relation, UserType, oids};
+use plimsoll_syntax::ast::{ColumnDef, Name, ObjectKind, Persistence, Role};
 use plimsoll_txn::lock::LockMode;
-use plimsoll_types::{Shape, lookup_type};
+use plimsoll_types::{Attribute, Shape, lookup_type};
 
 use super::Editor;
-use super::dependency::Part;
+use super::dependency::{Doomed, Part};
 use crate::pg_catalog::unplaced;
 
 /// Keeps out other changes of the type, and none of its uses.
@@ -44,16 +44,61 @@ impl Editor<'_> {
     pub(super) fn new_type(self, name: &Name<'_>, shape: Shape) -> Result<UserType> {
         let schema = self.creation_schema(name, Persistence::Permanent).map_err(unplaced)?.oid;
         self.claim_type_name(schema, name.name, "")?;
-        let mut oid = self.backend.access.next_oid()?;
-        // The array's id is the next, which another session may take first.
-        loop {
-            match self.backend.access.next_oid()? {
-                next if next.0 == oid.0 + 1 => break,
-                next => oid = next,
+        // Its array has the next id, and a composite type's relation the one after that.
+        let oid = self.objects.next_relation_oid()?;
+        let (owner, created_by) = (self.backend.role, self.backend.txn().top_xid()?.number());
+        Ok(UserType {
+            oid,
+            schema,
+            name: name.name.into(),
+            owner,
+            shape,
+            created_by,
+            rules: Default::default(),
+        })
+    }
+
+    pub(super) fn create_composite(
+        self,
+        name: &Name<'_>,
+        written: &[&ColumnDef<'_>],
+    ) -> Result<()> {
+        let mut columns = Vec::new();
+        for it in written {
+            let (ty, typmod) = self.planner.type_name(&it.type_name)?;
+            if let Some(clause) = it.constraints.first() {
+                return Err(
+                    error!(SYNTAX_ERROR, "an attribute can have no constraint").at(clause.pos)
+                );
+            } else if self.planner.domain(&it.type_name)?.is_some()
+                || super::options::collation(it.collation.as_ref(), ty)? != Oid::NONE
+            {
+                return Err(
+                    Error::unsupported("an attribute with a domain or a collation").at(it.name.pos)
+                );
+            }
+            super::column::push_column(&mut columns, Column::new(it.name.text, ty, typmod))?;
+        }
+        let attribute = |Column { name, ty, typmod, .. }| Attribute { name, ty, typmod };
+        self.objects.save(
+            self.new_type(name, Shape::Composite(columns.into_iter().map(attribute).collect()))?,
+        )
+    }
+
+    /// PostgreSQL would drop only the attribute whose type goes, which plimsoll cannot.
+    pub(super) fn spare_composites(self, doomed: &Doomed, targets: &[Part]) -> Result<()> {
+        for (part, _) in doomed.bystanders() {
+            if let Part::Object(oid) = part
+                && let Some(it) = self.objects.user_type(oid)?.filter(|it| it.relation().is_some())
+                && !targets.contains(&Part::Object(it.schema))
+            {
+                return Err(Error::unsupported(format_args!(
+                    "dropping an attribute of type {}",
+                    it.ty()
+                )));
             }
         }
-        let (owner, created_by) = (self.backend.role, self.backend.txn().top_xid()?.number());
-        Ok(UserType { oid, schema, name: name.name.into(), owner, shape, created_by })
+        Ok(())
     }
 
     fn try_open_type(self, name: &Name<'_>, mode: LockMode) -> Result<Option<Arc<UserType>>> {
@@ -111,8 +156,16 @@ impl Editor<'_> {
         self.objects.save(UserType { schema: schema.oid, ..old })
     }
 
-    pub(super) fn type_to_drop(self, name: &Name<'_>, if_exists: bool) -> Result<Option<Part>> {
+    pub(super) fn type_to_drop(
+        self,
+        kind: ObjectKind,
+        name: &Name<'_>,
+        if_exists: bool,
+    ) -> Result<Option<Part>> {
         if let Some(found) = self.try_open_type(name, LockMode::AccessExclusive)? {
+            if kind == ObjectKind::Domain && !found.is_domain() {
+                return Err(error!(WRONG_OBJECT_TYPE, "\"{name}\" is not a domain"));
+            }
             return Ok(Some(Part::Object(found.oid)));
         }
         match super::find_relation(self.backend, name.schema, name.name, None, true)? {
@@ -137,9 +190,9 @@ impl Editor<'_> {
     ) -> Result<()> {
         for &other in self.objects.dependents(oid)?.iter() {
             if let Some(Object::Relation(Relation::Table(table))) = self.objects.object(other)? {
-                let mut columns = table
-                    .live_columns()
-                    .filter(|it| it.1.ty.definition() == Some(oid) && it.1.ty.is_array() == arrays);
+                let mut columns = table.live_columns().filter(|it| {
+                    it.1.definition() == Some(oid) && (it.1.type_oid() != oid) == arrays
+                });
                 columns.try_for_each(|(id, _)| visit(Part::Column(other, id)))?;
             }
         }
@@ -150,8 +203,8 @@ impl Editor<'_> {
     pub(super) fn describe_cause(self, dependent: Part, cause: Part) -> Result<String> {
         let holds_array = match (dependent, cause) {
             (Part::Column(table, id), Part::Object(oid)) => {
-                let ty = self.table(table)?.column(id).ty;
-                ty.is_array() && ty.definition() == Some(oid)
+                let table = self.table(table)?;
+                table.column(id).definition() == Some(oid) && table.column(id).type_oid() != oid
             }
             _ => false,
         };

@@ -88,10 +88,6 @@ pub(super) const TABLES: &[VirtualTable] = empty! {
     pg_publication_tables(12068) {
         pubname: NAME, schemaname: NAME, tablename: NAME, attnames: NAME_ARRAY, rowfilter: TEXT
     }
-    pg_range(3541) {
-        rngtypid: OID, rngsubtype: OID, rngmultitypid: OID, rngcollation: OID, rngsubopc: OID,
-        rngcanonical: REGPROC, rngsubdiff: REGPROC
-    }
     pg_replication_origin(6000) {
         roident: OID, roname: TEXT
     }

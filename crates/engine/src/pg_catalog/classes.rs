@@ -40,7 +40,11 @@ impl Class<'_> {
 
     fn row_type(&self) -> Oid {
         let has_one = self.oid >= Oid::FIRST_USER && !matches!(self.kind, b'i' | b'S');
-        if has_one { oids::row_types(self.oid)[1] } else { Oid::NONE }
+        match self.kind {
+            b'c' => Oid(self.oid.0 - 2),
+            _ if has_one => oids::row_types(self.oid)[1],
+            _ => Oid::NONE,
+        }
     }
 }
 
@@ -63,6 +67,10 @@ fn each_class(
         table: None,
         relation: None,
     };
+    super::user_types::composites(backend, scope, &mut |it, oid| {
+        let (schema, owner, width) = (it.schema, it.owner, it.shape.attributes().len());
+        visit(&Class { oid, name: &it.name, schema, owner, kind: b'c', width, ..blank })
+    })?;
     scope::classes(backend, scope, &mut |found| {
         let (oid, name, schema) = (found.oid(), found.name(), found.schema());
         let it = Class { oid, name, schema, ..blank };
@@ -218,6 +226,12 @@ pub(super) fn columns_of<'a>(backend: &Backend, relation: &'a Found) -> Result<C
 type ColumnVisitor<'a> = &'a mut dyn FnMut((Oid, i16, &Column)) -> Result<()>;
 
 fn each_attribute(backend: &Backend, scope: Scope<'_>, visit: ColumnVisitor<'_>) -> Result<()> {
+    super::user_types::composites(backend, scope, &mut |it, oid| {
+        let mut numbered = (1..).zip(it.shape.attributes());
+        numbered.try_for_each(|(number, it)| {
+            visit((oid, number, &Column::new(&it.name, it.ty, it.typmod)))
+        })
+    })?;
     let system = plain_columns(&SYSTEM_COLUMNS, true);
     scope::classes(backend, scope, &mut |relation| {
         let oid = relation.oid();
@@ -236,10 +250,10 @@ fn has_default(column: &Column) -> bool {
 catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute[scope], |(relation, number, it), _, _| {
     attrelid: OID = relation,
     attname: NAME = it.name.as_str(),
-    atttypid: OID = if it.dropped { Oid::NONE } else { it.ty.oid() },
+    atttypid: OID = if it.dropped { Oid::NONE } else { it.type_oid() },
     attlen: INT2 = it.ty.length(),
     attnum: INT2 = number,
-    atttypmod: INT4 = it.typmod.0,
+    atttypmod: INT4 = it.domain.map_or(it.typmod.0, |_| -1),
     attndims: INT2 = it.ty.is_array(),
     attbyval: BOOL = types::is_by_value(it.ty),
     attalign: CHAR = types::alignment(it.ty),

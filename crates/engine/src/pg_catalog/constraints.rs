@@ -90,6 +90,7 @@ pub(super) fn each_constraint(
 /// The columns of its own table that a constraint is about.
 pub(super) fn constrained_columns(table: &Table, constraint: &Constraint) -> Vec<ColumnId> {
     match &constraint.kind {
+        _ if constraint.table == Oid::NONE => Vec::new(),
         ConstraintKind::NotNull(column) => vec![*column],
         ConstraintKind::Check(expr) => expr.columns.clone(),
         ConstraintKind::Foreign(key) => key.columns.clone(),
@@ -124,17 +125,26 @@ fn index_of(constraint: &Constraint) -> Option<Oid> {
     constraint.own_index().or(constraint.foreign_key().map(|key| key.parent_index))
 }
 
-catalog!(PG_CONSTRAINT = "pg_constraint"(2606), each_constraint[scope], |(table, it), _, arena| {
+fn with_those_of_domains(
+    backend: &Backend,
+    scope: Scope<'_>,
+    visit: &mut dyn FnMut((&Table, &Constraint)) -> Result<()>,
+) -> Result<()> {
+    each_constraint(backend, scope, visit)?;
+    super::user_types::constraints(backend, scope, visit)
+}
+
+catalog!(PG_CONSTRAINT = "pg_constraint"(2606), with_those_of_domains[scope], |(table, it), _, arena| {
     oid: OID = it.oid,
     conname: NAME = it.name.as_str(),
-    connamespace: OID = it.schema,
+    connamespace: OID = table.schema,
     contype: CHAR = kind_code(&it.kind),
     condeferrable: BOOL = it.timing.is_deferrable(),
     condeferred: BOOL = it.timing == Timing::InitiallyDeferred,
     conenforced: BOOL = true,
     convalidated: BOOL = it.validated,
     conrelid: OID = it.table,
-    contypid: OID = 0,
+    contypid: OID = if it.table == Oid::NONE { table.oid } else { Oid::NONE },
     conindid: OID = index_of(it).unwrap_or(Oid::NONE),
     conparentid: OID = 0,
     confrelid: OID = it.foreign_key().map_or(Oid::NONE, |key| key.parent),

@@ -28,6 +28,9 @@ fn print(
         let is_call = match bound.expr.op {
             Op::Call(function, Spelling::Plain | Spelling::Standard) => !function.is_operator(),
             Op::Coalesce | Op::Greatest | Op::Least | Op::NullIf(_) => true,
+            Op::Call(_, Spelling::Form) => {
+                !planner.deparse(&bound, table, Style::Display)?.starts_with('(')
+            }
             _ => false,
         };
         let style = if pretty { Style::Pretty } else { Style::Display };
@@ -44,7 +47,9 @@ pub(super) fn expression(
 ) -> Result<Option<String>> {
     let table = match local_relation(backend, relation)? {
         Some(Relation::Table(table)) => Some(table),
-        None if relation != Oid::NONE => return Ok(None),
+        None if ![Oid::NONE, plimsoll_catalog::oids::PG_TYPE].contains(&relation) => {
+            return Ok(None);
+        }
         _ => None,
     };
     let arena = Arena::new(&backend.account);
@@ -174,7 +179,9 @@ pub(super) fn constraint_definition(
     pretty: bool,
 ) -> Result<Option<String>> {
     let objects = backend.objects();
-    let Some(constraint) = objects.constraint(oid)? else { return Ok(None) };
+    let Some(constraint) = objects.constraint(oid)? else {
+        return super::user_types::constraint_definition(backend, oid, pretty);
+    };
     let Some(table) = objects.table(constraint.table)? else { return Ok(None) };
     if !is_local(backend, table.schema)? {
         return Ok(None);

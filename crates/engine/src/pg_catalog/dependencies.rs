@@ -131,8 +131,8 @@ fn of_relations(backend: &Backend, scope: Scope<'_>, visit: Each<'_, Dependency>
             visit((row, own, INTERNAL))?;
             visit((array, row, INTERNAL))?;
             for (number, column) in (1..).zip(columns) {
-                if !column.dropped && column.ty.definition().is_some() {
-                    visit(((own.0, own.1, number), of_type(column.ty.oid()), NORMAL))?;
+                if !column.dropped && column.definition().is_some() {
+                    visit(((own.0, own.1, number), of_type(column.type_oid()), NORMAL))?;
                 }
             }
         }
@@ -143,7 +143,9 @@ fn of_relations(backend: &Backend, scope: Scope<'_>, visit: Each<'_, Dependency>
 fn each_dependency(backend: &Backend, scope: Scope<'_>, visit: Each<'_, Dependency>) -> Result<()> {
     let of_user_type = |it: &UserType, visit: Each<'_, Dependency>| {
         visit((of_type(it.oid), in_schema(it.schema), NORMAL))?;
-        visit((of_type(it.ty().array_of().oid()), of_type(it.oid), INTERNAL))
+        on_mentions(backend, visit, of_type(it.oid), &it.mentions().collect::<Vec<_>>())?;
+        it.relation().map_or(Ok(()), |own| visit((relation(own), of_type(it.oid), INTERNAL)))?;
+        visit((of_type(Oid(it.oid.0 + 1)), of_type(it.oid), INTERNAL))
     };
     let (Scope::Id(oid) | Scope::Referent(oid)) = scope else {
         backend.each_user_type(&mut |it| of_user_type(it, visit))?;

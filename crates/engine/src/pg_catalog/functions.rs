@@ -161,7 +161,7 @@ fn flag(args: &[Datum<'_>], at: usize) -> bool {
 
 fn format_type<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     let typmod = args[1].non_null().map(|typmod| Typmod(typmod.int() as i32));
-    match Backend::of(call)?.type_of(args[0].oid())? {
+    match Type::from_oid(args[0].oid()) {
         _ if args[0].is_null() => Ok(NULL),
         Some(ty) => call.text(&plimsoll_types::type_text(call.context, ty, typmod)?),
         None if args[0].oid() == Oid::NONE => Ok("-".into()),

@@ -68,6 +68,7 @@ mod statistics;
 mod system;
 mod types;
 mod usage;
+mod user_types;
 mod view_text;
 mod views;
 
@@ -126,6 +127,7 @@ pub(crate) static TABLES: &[VirtualTable] = &[
     system::PG_USER,
     types::PG_ENUM,
     types::PG_TYPE,
+    user_types::PG_RANGE,
     views::PG_INDEXES,
     views::PG_MATVIEWS,
     views::PG_SEQUENCES,

@@ -117,8 +117,11 @@ pub(crate) fn object_oid(backend: &Backend, ty: Type, text: &str) -> Result<Oid>
         Type::REGCLASS => named_relation(backend, text).map(|found| found.oid()),
         Type::REGTYPE => {
             let name = parse_type(text, &arena).map_err(unplaced)?;
-            let found = with_planner(backend, |planner| planner.type_name(&name));
-            found.map(|(ty, _)| ty.oid()).or_else(|error| {
+            let found = with_planner(backend, |planner| match planner.domain(&name)? {
+                Some(domain) => Ok(domain.oid),
+                None => planner.type_name(&name).map(|(ty, _)| ty.oid()),
+            });
+            found.or_else(|error| {
                 match find_relation(backend, name.name.schema, name.name.name, None, true)? {
                     Some(Found::Stored(it)) if it.columns().is_some() => {
                         Ok(oids::row_types(it.oid())[usize::from(!name.array)])

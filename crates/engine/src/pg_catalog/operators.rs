@@ -35,6 +35,7 @@ const FAMILIES: &[(u32, &str, &[(u32, &str)])] = &[
     (2097, "bpchar_pattern", &[(4219, "bpchar_pattern")]),
     (2099, "money", &[(10047, "money")]),
     (2789, "tid", &[(10050, "tid")]),
+    (2994, "record", &[(10034, "record")]),
     (2968, "uuid", &[(10065, "uuid")]),
     (3253, "pg_lsn", &[(10067, "pg_lsn")]),
     (3522, "enum", &[(10069, "enum")]),
@@ -76,6 +77,7 @@ pub(super) fn class_of(key: &IndexKey) -> Oid {
         (_, ty) => match ty.category() as u8 {
             b'E' => "enum",
             b'R' => "range",
+            b'C' => "record",
             _ => ty.name(),
         },
     };

@@ -6,18 +6,21 @@ use plimsoll_types::{Label, Type};
 
 use super::names::{local_relation, relation_name};
 use super::procedures::{Codec, SubscriptHandler};
-use super::{NULL, Scope, collation_of, scope};
+use super::{NULL, Scope, collation_of, scope, user_types};
 use crate::Backend;
 
 pub(super) fn is_by_value(ty: Type) -> bool {
-    matches!(ty.length(), 1 | 2 | 4 | 8)
+    matches!(ty.length(), 1 | 2 | 4 | 8) && ty != Type::MACADDR8
 }
 
 pub(super) fn alignment(ty: Type) -> u8 {
     match (ty, ty.length()) {
         _ if ty.element().is_some_and(|element| alignment(element) == b'd') => b'd',
         (Type::NAME | Type::UUID | Type::UNKNOWN, _) | (_, 1) => b'c',
+        (Type::MACADDR | Type::MACADDR8, _) => b'i',
         (_, 2 | 6) => b's',
+        (Type::TIMETZ | Type::INT8RANGE | Type::TSRANGE | Type::TSTZRANGE, _) => b'd',
+        _ if ty.is_composite() => b'd',
         (Type::RECORD | Type::ANYARRAY | Type::ANYCOMPATIBLEARRAY | Type::PG_SNAPSHOT, _)
         | (_, 8 | 16) => b'd',
         _ => b'i',
@@ -51,9 +54,11 @@ struct Entry<'a> {
     owner: Oid,
     /// The table or view whose rows it describes, or holds.
     relation: Option<Oid>,
+    /// The definition of this type, or with `true` of its elements.
+    user: Option<(&'a UserType, bool)>,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     /// The id of a type that is this one, its element or its array.
     fn oid_of(self, ty: Option<Type>) -> Oid {
         match (ty, self.relation) {
@@ -63,7 +68,29 @@ impl Entry<'_> {
         }
     }
 
+    fn domain(self) -> Option<&'a UserType> {
+        self.user.filter(|(it, is_array)| it.is_domain() && !is_array).map(|it| it.0)
+    }
+
+    fn oid(self) -> Oid {
+        self.user.map_or(self.oid_of(Some(self.ty)), |(it, is_array)| {
+            Oid(it.oid.0 + u32::from(is_array))
+        })
+    }
+
+    /// `typelem` and `typarray`.
+    fn kin(self) -> [Oid; 2] {
+        match self.user {
+            Some((it, true)) => [it.oid, Oid::NONE],
+            Some((it, false)) => [Oid::NONE, Oid(it.oid.0 + 1)],
+            None => [self.oid_of(element(self.ty)), self.oid_of(self.ty.array())],
+        }
+    }
+
     fn kind(self) -> u8 {
+        if self.domain().is_some() {
+            return b'd';
+        }
         self.relation.map_or(kind(self.ty), |_| if self.ty.is_array() { b'b' } else { b'c' })
     }
 
@@ -79,23 +106,28 @@ type TypeVisitor<'a> = &'a mut dyn FnMut(Entry<'_>) -> Result<()>;
 fn with_array(it: Entry<'_>, visit: TypeVisitor<'_>) -> Result<()> {
     visit(it)?;
     let name = format!("_{}", &it.name[..it.name.floor_char_boundary(MAX_NAME - 1)]);
-    visit(Entry { ty: it.ty.array_of(), name: &name, ..it })
+    let user = it.user.map(|(it, _)| (it, true));
+    visit(Entry { ty: it.ty.array().unwrap_or(it.ty), name: &name, user, ..it })
 }
 
 fn of_user(it: &UserType, visit: TypeVisitor<'_>) -> Result<()> {
     let UserType { schema, owner, ref name, .. } = *it;
-    with_array(Entry { ty: it.ty(), name, schema, owner, relation: None }, visit)
+    with_array(
+        Entry { ty: it.ty(), name, schema, owner, relation: None, user: Some((it, false)) },
+        visit,
+    )
 }
 
 fn of_rows(it: &Relation, visit: TypeVisitor<'_>) -> Result<()> {
     let (name, schema, owner, relation) = (it.name(), it.schema(), it.owner(), Some(it.oid()));
-    let entry = Entry { ty: Type::RECORD, name, schema, owner, relation };
+    let entry = Entry { ty: Type::RECORD, name, schema, owner, relation, user: None };
     it.columns().map_or(Ok(()), |_| with_array(entry, visit))
 }
 
 fn each_type(backend: &Backend, scope: Scope<'_>, visit: TypeVisitor<'_>) -> Result<()> {
     let (schema, owner) = (oids::PG_CATALOG, oids::POSTGRES_ROLE);
-    let built_in = |ty: Type| Entry { ty, name: ty.name(), schema, owner, relation: None };
+    let built_in =
+        |ty: Type| Entry { ty, name: ty.name(), schema, owner, relation: None, user: None };
     match scope {
         Scope::Id(oid) if oid < Oid::FIRST_USER => {
             Type::from_oid(oid).map_or(Ok(()), |ty| visit(built_in(ty)))
@@ -149,6 +181,8 @@ pub(super) fn type_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
 fn kind(ty: Type) -> u8 {
     match ty {
         _ if ty.is_enum() => b'e',
+        _ if ty.is_composite() => b'c',
+        _ if ty.subtype().is_some() => b'r',
         _ if ty.is_pseudo() => b'p',
         _ => b'b',
     }
@@ -174,8 +208,8 @@ catalog!(PG_ENUM = "pg_enum"(3501), each_label[scope], |(ty, label), _, _| {
     enumlabel: NAME = label.name.as_str(),
 });
 
-catalog!(PG_TYPE = "pg_type"(1247), each_type[scope], |it, _, _| {
-    oid: OID = it.oid_of(Some(it.ty)),
+catalog!(PG_TYPE = "pg_type"(1247), each_type[scope], |it, backend, _| {
+    oid: OID = it.oid(),
     typname: NAME = it.name,
     typnamespace: OID = it.schema,
     typowner: OID = it.owner,
@@ -187,18 +221,19 @@ catalog!(PG_TYPE = "pg_type"(1247), each_type[scope], |it, _, _| {
         Some(_) => b'C',
         None => it.ty.category() as u8,
     },
-    typispreferred: BOOL = it.ty.is_preferred(),
+    typispreferred: BOOL = it.user.is_none() && it.ty.is_preferred(),
     typisdefined: BOOL = true,
     typdelim: CHAR = b',',
-    typrelid: OID = it.relation.filter(|_| !it.ty.is_array()).unwrap_or(Oid::NONE),
+    typrelid: OID = it.relation.or(it.user.and_then(|it| it.0.relation())).filter(|_| !it.ty.is_array()).unwrap_or(Oid::NONE),
     typsubscript: REGPROC = match element(it.ty) {
+        _ if it.domain().is_some() => Oid::NONE,
         _ if it.ty == Type::JSONB => SubscriptHandler::Jsonb.oid(),
         Some(_) if it.ty.is_array() => SubscriptHandler::Array.oid(),
         Some(_) => SubscriptHandler::Raw.oid(),
         None => Oid::NONE,
     },
-    typelem: OID = it.oid_of(element(it.ty)),
-    typarray: OID = it.oid_of(it.ty.array()),
+    typelem: OID = it.kin()[0],
+    typarray: OID = it.kin()[1],
     typinput: REGPROC = it.codec(Codec::Input),
     typoutput: REGPROC = it.codec(Codec::Output),
     typreceive: REGPROC = it.codec(Codec::Receive),
@@ -208,12 +243,12 @@ catalog!(PG_TYPE = "pg_type"(1247), each_type[scope], |it, _, _| {
     typanalyze: REGPROC = 0,
     typalign: CHAR = alignment(it.ty),
     typstorage: CHAR = storage(it.ty),
-    typnotnull: BOOL = false,
-    typbasetype: OID = 0,
-    typtypmod: INT4 = -1,
+    typnotnull: BOOL = it.domain().is_some_and(|it| it.rules.not_null().is_some()),
+    typbasetype: OID = it.domain().and_then(UserType::base).unwrap_or(Oid::NONE),
+    typtypmod: INT4 = it.domain().filter(|it| it.rules.parent.is_none()).map_or(-1, |it| it.typmod().0),
     typndims: INT4 = 0,
-    typcollation: OID = collation_of(it.ty, Oid::NONE),
-    typdefaultbin: PG_NODE_TREE = NULL,
-    typdefault: TEXT = NULL,
+    typcollation: OID = collation_of(it.ty, it.user.and_then(|it| it.0.rules.collation).unwrap_or(Oid::NONE)),
+    typdefaultbin: PG_NODE_TREE = it.domain().and_then(user_types::default),
+    typdefault: TEXT = user_types::default_text(backend, it.domain())?.as_deref(),
     typacl: ACLITEM_ARRAY = NULL,
 });

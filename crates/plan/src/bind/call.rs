@@ -105,6 +105,11 @@ impl Binder<'_> {
             let message = format!("window function {name} requires an OVER clause");
             return Err(fail(SqlState::WRONG_OBJECT_TYPE, message, at));
         }
+        if let ("pg_typeof", [value]) = (name.name, &args[..])
+            && let Some(domain) = self.work.domain(value)
+        {
+            return Ok(Expr::constant(types::Value::Int(domain.0.into()), Type::REGTYPE));
+        }
         if let Some(ty) = self.cast_by_name(call, &args) {
             return self.cast(args.swap_remove(0), ty, Typmod::NONE, at);
         }

@@ -342,9 +342,9 @@ impl Binder<'_> {
         let (id, work_table) = (cte.id, cte.state == State::RecursiveTerm);
         let mut outputs = cte.columns.clone();
         for output in &mut outputs {
-            let source = [output.read()];
+            let source = output.read();
             output.column.slot = self.work.new_slot(output.column.ty)?;
-            self.work.note_values(output.column.slot, &source)?;
+            self.work.note_value(output.column.slot, &source)?;
         }
         let alias = table.alias.map_or(name, |alias| alias.name.text);
         let mut item = Item::new(alias, outputs.iter().map(item_column).collect(), ItemKind::Cte);

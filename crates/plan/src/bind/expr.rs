@@ -233,9 +233,24 @@ impl Binder<'_> {
         at: u32,
     ) -> Result<Expr> {
         let (ty, typmod) = self.resolve_type(name)?;
-        if let Some(constant) = self.stored_constant(operand, name, ty)? {
-            return Ok(constant);
+        match self.last_domain.take() {
+            Some(domain) => {
+                let value = self.cast_to(operand, (ty, typmod), at)?;
+                self.cast_to_domain(value, &domain)
+            }
+            None => match self.stored_constant(operand, name, ty)? {
+                Some(constant) => Ok(constant),
+                None => self.cast_to(operand, (ty, typmod), at),
+            },
         }
+    }
+
+    fn cast_to(
+        &mut self,
+        operand: &ast::Expr<'_>,
+        (ty, typmod): (Type, Typmod),
+        at: u32,
+    ) -> Result<Expr> {
         if let Some(row) = self.cast_row(operand, ty, at)? {
             return Ok(row);
         }

@@ -15,6 +15,7 @@ mod compare;
 mod conflict;
 mod cte;
 mod dml;
+mod domain;
 mod expr;
 mod form;
 mod from;
@@ -96,6 +97,8 @@ pub(crate) struct Binder<'a> {
     last_aggregate: u32,
     /// The name of the latest scalar subquery's column.
     last_subquery: String,
+    /// The domain that the latest type's name stood for.
+    pub last_domain: Option<Arc<plimsoll_catalog::UserType>>,
 }
 
 /// What the binder learns about a statement besides its tree.
@@ -185,6 +188,7 @@ impl<'a> Binder<'a> {
             correlated_scans: 0,
             last_aggregate: NOWHERE,
             last_subquery: String::new(),
+            last_domain: None,
         }
     }
 

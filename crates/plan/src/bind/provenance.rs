@@ -1,4 +1,4 @@
-//! What is known of a value besides its type: a record's fields, and a text's collation.
+//! What is known of a value besides its type: a record's fields, a text's collation, a domain.
 //!
 //! An expression has what its arguments give it, and a slot what was noted when it was filled.
 
@@ -30,6 +30,7 @@ pub(crate) struct Provenance {
     /// How many slots there were when a collation that knows only ASCII first came up.
     ascii_since: Option<usize>,
     letters: HashMap<Slot, Letters>,
+    domains: HashMap<Slot, Oid>,
 }
 
 pub(crate) fn knows_only_ascii(collation: Oid) -> bool {
@@ -43,6 +44,7 @@ fn is_anonymous(ty: Type) -> bool {
 impl Workspace<'_> {
     /// Notes that a slot holds a table's column.
     pub fn note_column(&mut self, slot: Slot, column: &Column) {
+        self.provenance.domains.extend(column.domain.map(|domain| (slot, domain)));
         let is_ascii = knows_only_ascii(column.collation);
         if is_ascii {
             self.provenance.ascii_since.get_or_insert(slot.index());
@@ -68,6 +70,21 @@ impl Workspace<'_> {
             );
         }
         Ok(())
+    }
+
+    /// Notes that a slot holds just `value`.
+    pub fn note_value(&mut self, slot: Slot, value: &Expr) -> Result<()> {
+        let domain = self.domain(value);
+        self.provenance.domains.extend(domain.map(|domain| (slot, domain)));
+        self.note_values(slot, std::slice::from_ref(value))
+    }
+
+    /// The domain that a value was declared with or cast to, if it has come straight from there.
+    pub fn domain(&self, value: &Expr) -> Option<Oid> {
+        match value.op {
+            Op::Slot(slot) => self.provenance.domains.get(&slot).copied(),
+            _ => super::domain::cast_domain(value),
+        }
     }
 
     pub fn note_fields(&mut self, slot: Slot, fields: Arc<[Attribute]>) -> Result<()> {

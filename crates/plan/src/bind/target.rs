@@ -138,7 +138,8 @@ impl Binder<'_> {
 
     /// What a column gets when it is given no value. Generated columns are computed later.
     pub(super) fn default(&mut self, column: &Column) -> Result<Expr> {
-        match &column.default {
+        let inherited = self.domain_default(column)?;
+        match column.default.as_ref().or(inherited.as_ref()) {
             Some(stored) if !column.generated && !column.dropped => {
                 self.stored_over(stored, None, Some(column.into()))
             }
@@ -227,6 +228,7 @@ impl Binder<'_> {
                 target.references.extend(self.foreign_key(table, constraint)?);
             }
         }
+        target.checks.extend(self.domain_checks(table, &slots)?);
         target.checks.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(target)
     }

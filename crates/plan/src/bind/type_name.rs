@@ -22,7 +22,18 @@ impl Binder<'_> {
             let message = format!("type \"{}{brackets}\" does not exist", name.name);
             fail(SqlState::UNDEFINED_OBJECT, message, at)
         };
+        self.last_domain = None;
         let ty = self.find_type(&name.name).map_err(|it| it.at(at))?.ok_or_else(missing)?;
+        if let Some(domain) = &self.last_domain {
+            let message = format!("type modifier is not allowed for type \"{}\"", name.name);
+            return match name.modifiers {
+                _ if name.array || ty != domain.ty() => {
+                    Err(Error::unsupported("an array of a domain").at(at))
+                }
+                [] => Ok((ty, domain.typmod())),
+                _ => Err(super::syntax_error(message, at)),
+            };
+        }
         let typmod = match name.modifiers {
             [] => Typmod::NONE,
             modifiers => types::make_typmod(ty, modifiers).map_err(|it| it.at(at))?,
@@ -108,6 +119,7 @@ impl Binder<'_> {
             self.work.spend(4 * plimsoll_catalog::MAX_NAME)?;
             self.facts.types.names.push((name.schema.map(Into::into), name.name.into(), found.oid));
         }
+        self.last_domain = Some(found.clone()).filter(|it| it.is_domain());
         Ok(Some(found.ty()))
     }
 

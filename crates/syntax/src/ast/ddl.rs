@@ -28,6 +28,19 @@ pub enum Ddl<'a> {
         name: Name<'a>,
         labels: &'a [&'a str],
     },
+    CreateComposite {
+        name: Name<'a>,
+        attributes: &'a [&'a ColumnDef<'a>],
+    },
+    /// The definition is that of a column named `value`.
+    CreateDomain {
+        name: Name<'a>,
+        definition: &'a ColumnDef<'a>,
+    },
+    AlterDomain {
+        name: Name<'a>,
+        change: DomainChange<'a>,
+    },
     /// The options are `schema`, `version` and `cascade`.
     CreateExtension {
         name: &'a str,
@@ -113,6 +126,7 @@ pub enum ObjectKind {
     Schema,
     Database,
     Type,
+    Domain,
     Extension,
     Role,
 }
@@ -129,6 +143,7 @@ impl ObjectKind {
             Self::Schema => "SCHEMA",
             Self::Database => "DATABASE",
             Self::Type => "TYPE",
+            Self::Domain => "DOMAIN",
             Self::Extension => "EXTENSION",
             Self::Role => "ROLE",
         }
@@ -430,6 +445,23 @@ pub enum ReplicaIdentity<'a> {
     Full,
     Nothing,
     Index(&'a str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum DomainChange<'a> {
+    /// `None` is DROP DEFAULT.
+    Default(Option<&'a Expr<'a>>),
+    NotNull(bool),
+    Add(&'a Constraint<'a>),
+    Drop {
+        name: &'a str,
+        if_exists: bool,
+    },
+    Validate(&'a str),
+    Rename {
+        from: &'a str,
+        to: &'a str,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

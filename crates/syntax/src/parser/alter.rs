@@ -50,11 +50,18 @@ impl<'a> Parser<'a> {
             return self.alter_role();
         }
         self.refuse("all in tablespace", "ALTER ... ALL IN TABLESPACE")?;
-        let is_relation =
-            !matches!(kind, ObjectKind::Schema | ObjectKind::Database | ObjectKind::Type);
+        let is_relation = !matches!(
+            kind,
+            ObjectKind::Schema | ObjectKind::Database | ObjectKind::Type | ObjectKind::Domain
+        );
         let if_exists = is_relation && self.if_exists();
         let name =
             if kind == ObjectKind::Table { self.relation()? } else { self.object_name(kind)? };
+        if kind == ObjectKind::Domain
+            && let Some(change) = self.domain_change()?
+        {
+            return Ok(Ddl::AlterDomain { name, change });
+        }
         if kind == ObjectKind::Type {
             self.refuse_any(
                 "ALTER TYPE ... ",

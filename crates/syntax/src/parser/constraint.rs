@@ -76,7 +76,13 @@ fn is_key(kind: &ConstraintKind<'_>) -> bool {
 
 impl<'a> Parser<'a> {
     pub(super) fn column_def(&mut self) -> Result<&'a ColumnDef<'a>> {
-        let (name, type_name) = (self.ident()?, self.type_name()?);
+        let name = self.ident()?;
+        self.column_named(name)
+    }
+
+    /// A column's definition, after its name.
+    pub(super) fn column_named(&mut self, name: Ident<'a>) -> Result<&'a ColumnDef<'a>> {
+        let type_name = self.type_name()?;
         self.refuse_any("a column with ", &["storage", "compression", "options"])?;
         let mut collation = None;
         let mut constraints = self.scratch();
@@ -97,7 +103,10 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn column_constraint(&mut self, column: Ident<'a>) -> Result<Option<Constraint<'a>>> {
+    pub(super) fn column_constraint(
+        &mut self,
+        column: Ident<'a>,
+    ) -> Result<Option<Constraint<'a>>> {
         let pos = self.pos();
         let name = self.after_clause("constraint", Self::ident_text)?;
         let Some(kind) = self.column_constraint_kind(column)? else {

@@ -48,6 +48,7 @@ impl<'a> Parser<'a> {
                 })
             }
             "type" => self.create_type(),
+            "domain" => self.create_domain(),
             "extension" => self.create_extension(),
             "role" | "user" | "group" => self.create_role(),
             _ => Err(self.unexpected()),
@@ -356,7 +357,9 @@ impl<'a> Parser<'a> {
             return Err(self.unsupported("CREATE TYPE for a base type"));
         }
         self.expect("as")?;
-        self.refuse("(", "CREATE TYPE for a composite type")?;
+        if self.at("(") {
+            return self.create_composite(name);
+        }
         self.refuse("range", "CREATE TYPE for a range type")?;
         self.expect("enum")?;
         let labels = if self.eat_phrase("( )") { &[] } else { self.paren_list(Self::string)? };

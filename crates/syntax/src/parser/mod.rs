@@ -23,6 +23,7 @@ mod session;
 mod special;
 mod tokens;
 mod types;
+mod user_type;
 mod utility;
 
 use plimsoll_base::{Error, Notice, Result, SqlState};

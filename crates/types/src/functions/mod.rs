@@ -23,6 +23,7 @@ mod pattern;
 mod point;
 mod random;
 mod range;
+mod send;
 mod series;
 mod statistics;
 mod string;
@@ -110,6 +111,7 @@ static FAMILIES: &[&[Function]] = &[
     json_records::FUNCTIONS,
     trigonometry::FUNCTIONS,
     unicode::FUNCTIONS,
+    send::FUNCTIONS,
 ];
 
 pub fn all_functions() -> impl Iterator<Item = &'static Function> {

@@ -9,48 +9,13 @@ pub(crate) const EMPTY: &[VirtualTable] = empty! {
     applicable_roles(13357) {
         grantee: NAME, role_name: NAME, is_grantable: VARCHAR
     }
-    attributes(13366) {
-        udt_catalog: NAME, udt_schema: NAME, udt_name: NAME, attribute_name: NAME,
-        ordinal_position: INT4, attribute_default: VARCHAR, is_nullable: VARCHAR,
-        data_type: VARCHAR, character_maximum_length: INT4, character_octet_length: INT4,
-        character_set_catalog: NAME, character_set_schema: NAME, character_set_name: NAME,
-        collation_catalog: NAME, collation_schema: NAME, collation_name: NAME,
-        numeric_precision: INT4, numeric_precision_radix: INT4, numeric_scale: INT4,
-        datetime_precision: INT4, interval_type: VARCHAR, interval_precision: INT4,
-        attribute_udt_catalog: NAME, attribute_udt_schema: NAME, attribute_udt_name: NAME,
-        scope_catalog: NAME, scope_schema: NAME, scope_name: NAME, maximum_cardinality: INT4,
-        dtd_identifier: NAME, is_derived_reference_attribute: VARCHAR
-    }
     check_constraint_routine_usage(13376) {
         constraint_catalog: NAME, constraint_schema: NAME, constraint_name: NAME,
         specific_catalog: NAME, specific_schema: NAME, specific_name: NAME
     }
-    column_domain_usage(13401) {
-        domain_catalog: NAME, domain_schema: NAME, domain_name: NAME, table_catalog: NAME,
-        table_schema: NAME, table_name: NAME, column_name: NAME
-    }
     column_options(13623) {
         table_catalog: NAME, table_schema: NAME, table_name: NAME, column_name: NAME,
         option_name: NAME, option_value: VARCHAR
-    }
-    domain_constraints(13431) {
-        constraint_catalog: NAME, constraint_schema: NAME, constraint_name: NAME,
-        domain_catalog: NAME, domain_schema: NAME, domain_name: NAME, is_deferrable: VARCHAR,
-        initially_deferred: VARCHAR
-    }
-    domain_udt_usage(13436) {
-        udt_catalog: NAME, udt_schema: NAME, udt_name: NAME, domain_catalog: NAME,
-        domain_schema: NAME, domain_name: NAME
-    }
-    domains(13440) {
-        domain_catalog: NAME, domain_schema: NAME, domain_name: NAME, data_type: VARCHAR,
-        character_maximum_length: INT4, character_octet_length: INT4, character_set_catalog: NAME,
-        character_set_schema: NAME, character_set_name: NAME, collation_catalog: NAME,
-        collation_schema: NAME, collation_name: NAME, numeric_precision: INT4,
-        numeric_precision_radix: INT4, numeric_scale: INT4, datetime_precision: INT4,
-        interval_type: VARCHAR, interval_precision: INT4, domain_default: VARCHAR,
-        udt_catalog: NAME, udt_schema: NAME, udt_name: NAME, scope_catalog: NAME,
-        scope_schema: NAME, scope_name: NAME, maximum_cardinality: INT4, dtd_identifier: NAME
     }
     foreign_data_wrapper_options(13631) {
         foreign_data_wrapper_catalog: NAME, foreign_data_wrapper_name: NAME, option_name: NAME,
@@ -112,18 +77,6 @@ pub(crate) const EMPTY: &[VirtualTable] = empty! {
         action_statement: VARCHAR, action_orientation: VARCHAR, action_timing: VARCHAR,
         action_reference_old_table: NAME, action_reference_new_table: NAME,
         action_reference_old_row: NAME, action_reference_new_row: NAME, created: TIMESTAMPTZ
-    }
-    user_defined_types(13583) {
-        user_defined_type_catalog: NAME, user_defined_type_schema: NAME,
-        user_defined_type_name: NAME, user_defined_type_category: VARCHAR, is_instantiable: VARCHAR,
-        is_final: VARCHAR, ordering_form: VARCHAR, ordering_category: VARCHAR,
-        ordering_routine_catalog: NAME, ordering_routine_schema: NAME, ordering_routine_name: NAME,
-        reference_type: VARCHAR, data_type: VARCHAR, character_maximum_length: INT4,
-        character_octet_length: INT4, character_set_catalog: NAME, character_set_schema: NAME,
-        character_set_name: NAME, collation_catalog: NAME, collation_schema: NAME,
-        collation_name: NAME, numeric_precision: INT4, numeric_precision_radix: INT4,
-        numeric_scale: INT4, datetime_precision: INT4, interval_type: VARCHAR,
-        interval_precision: INT4, source_dtd_identifier: NAME, ref_dtd_identifier: NAME
     }
     user_mapping_options(13669) {
         authorization_identifier: NAME, foreign_server_catalog: NAME, foreign_server_name: NAME,

@@ -18,7 +18,7 @@ use crate::{Backend, VirtualTable};
 
 /// A type with its modifier.
 #[derive(Clone, Copy)]
-pub(super) struct Shape(Type, Typmod);
+pub(super) struct Shape(pub Type, pub Typmod);
 
 impl Shape {
     pub fn of(ty: Type) -> Self {
@@ -42,7 +42,7 @@ impl Shape {
         Ok((schema_name(backend, it.schema)?.unwrap_or_default(), name))
     }
 
-    fn length(self) -> Option<i32> {
+    pub fn length(self) -> Option<i32> {
         match self.0.name() {
             "bpchar" | "varchar" => self.1.length().map(|it| it as i32),
             "bit" | "varbit" => Some(self.1.0).filter(|&bits| bits >= 0),
@@ -50,7 +50,7 @@ impl Shape {
         }
     }
 
-    fn octets(self) -> Option<i32> {
+    pub fn octets(self) -> Option<i32> {
         let is_text = matches!(self.0, Type::TEXT | Type::BPCHAR | Type::VARCHAR);
         is_text.then(|| self.length().map_or(1 << 30, |characters| 4 * characters))
     }
@@ -64,18 +64,18 @@ impl Shape {
         }
     }
 
-    fn radix(self) -> Option<i32> {
+    pub fn radix(self) -> Option<i32> {
         if self.0 == Type::NUMERIC { Some(10) } else { self.precision().map(|_| 2) }
     }
 
-    fn scale(self) -> Option<i32> {
+    pub fn scale(self) -> Option<i32> {
         match self.0 {
             Type::NUMERIC => self.1.length().map(|packed| packed as i32 & 0xFFFF),
             ty => ty.is_integer().then_some(0),
         }
     }
 
-    fn fraction_digits(self) -> Option<i32> {
+    pub fn fraction_digits(self) -> Option<i32> {
         match self.0.name() {
             "date" => Some(0),
             "time" | "timetz" | "timestamp" | "timestamptz" | "interval" => {
@@ -85,7 +85,7 @@ impl Shape {
         }
     }
 
-    fn interval_fields(self) -> Option<String> {
+    pub fn interval_fields(self) -> Option<String> {
         let text = (self.0 == Type::INTERVAL).then(|| format_type(self.0, Some(self.1)))?;
         Some(text.strip_prefix("interval ")?.to_uppercase())
     }
@@ -162,6 +162,14 @@ impl Placed<'_> {
         Ok(self.identity(backend)?.map(|it| fact(&it).to_string()))
     }
 
+    /// The schema and the name of its domain.
+    pub fn domain(self, backend: &Backend) -> Result<Option<(String, String)>> {
+        let Some((it, _)) = backend.local_type(self.column.domain.unwrap_or(Oid::NONE))? else {
+            return Ok(None);
+        };
+        Ok(schema_name(backend, it.schema)?.map(|schema| (schema, it.name.clone())))
+    }
+
     fn collation(self) -> Option<&'static str> {
         let oid = crate::pg_catalog::collation_of(self.column.ty, self.column.collation);
         oids::COLLATIONS[1..].iter().find(|it| it.0 == oid).map(|it| it.1)
@@ -186,7 +194,7 @@ catalog!(COLUMNS = "columns"(13416), each_column[scope], |it, backend, _| {
     column_name: NAME = it.column.name.as_str(),
     ordinal_position: INT4 = it.number,
     column_default: VARCHAR = it.value(backend, false)?.as_deref(),
-    is_nullable: VARCHAR = yes_or_no(!it.column.not_null),
+    is_nullable: VARCHAR = yes_or_no(!it.column.not_null && !super::user_types::forbids_null(backend, it.column)?),
     data_type: VARCHAR = it.shape.data_type().as_str(),
     character_maximum_length: INT4 = it.shape.length(),
     character_octet_length: INT4 = it.shape.octets(),
@@ -200,7 +208,9 @@ catalog!(COLUMNS = "columns"(13416), each_column[scope], |it, backend, _| {
     collation_catalog: NAME = it.collation().map(|_| database(backend)),
     collation_schema: NAME = it.collation().map(|_| "pg_catalog"),
     collation_name: NAME = it.collation(),
-    domain_catalog: NAME, domain_schema: NAME, domain_name: NAME,
+    domain_catalog: NAME = it.column.domain.map(|_| database(backend)),
+    domain_schema: NAME = it.domain(backend)?.map(|it| it.0).as_deref(),
+    domain_name: NAME = it.domain(backend)?.map(|it| it.1).as_deref(),
     udt_catalog: NAME = database(backend),
     udt_schema: NAME = it.shape.names(backend)?.0.as_str(),
     udt_name: NAME = it.shape.names(backend)?.1.as_str(),
@@ -299,3 +309,17 @@ catalog!(COLUMN_PRIVILEGES = "column_privileges"(13406), each_privilege, |(it, n
 
 pub(super) const ROLE_COLUMN_GRANTS: VirtualTable =
     VirtualTable { oid: Oid(13464), name: "role_column_grants", ..COLUMN_PRIVILEGES };
+
+fn each_of_domain(backend: &Backend, visit: Visitor<'_>) -> Result<()> {
+    each_column(backend, Scope::All, &mut |it| it.column.domain.map_or(Ok(()), |_| visit(it)))
+}
+
+catalog!(COLUMN_DOMAIN_USAGE = "column_domain_usage"(13401), each_of_domain, |it, backend, _| {
+    domain_catalog: NAME = database(backend),
+    domain_schema: NAME = it.domain(backend)?.map(|it| it.0).as_deref(),
+    domain_name: NAME = it.domain(backend)?.map(|it| it.1).as_deref(),
+    table_catalog: NAME = database(backend),
+    table_schema: NAME = it.table.schema,
+    table_name: NAME = it.table.relation.name(),
+    column_name: NAME = it.column.name.as_str(),
+});

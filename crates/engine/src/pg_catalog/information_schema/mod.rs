@@ -5,6 +5,7 @@ mod columns;
 mod constraints;
 mod relations;
 mod routines;
+mod user_types;
 
 use plimsoll_base::Result;
 use plimsoll_catalog::oids;
@@ -25,6 +26,7 @@ pub(super) const TABLES: &[VirtualTable] = &[
     SCHEMATA,
     columns::COLUMNS,
     columns::COLUMN_COLUMN_USAGE,
+    columns::COLUMN_DOMAIN_USAGE,
     columns::COLUMN_PRIVILEGES,
     columns::COLUMN_UDT_USAGE,
     columns::ELEMENT_TYPES,
@@ -44,6 +46,11 @@ pub(super) const TABLES: &[VirtualTable] = &[
     relations::VIEW_TABLE_USAGE,
     routines::PARAMETERS,
     routines::ROUTINES,
+    user_types::ATTRIBUTES,
+    user_types::DOMAINS,
+    user_types::DOMAIN_CONSTRAINTS,
+    user_types::DOMAIN_UDT_USAGE,
+    user_types::USER_DEFINED_TYPES,
 ];
 
 fn yes_or_no(answer: bool) -> &'static str {
