@@ -144,3 +144,18 @@ ALTER TABLE freight SET SCHEMA fleet;
 ALTER VIEW fleet.everything RENAME opened TO founded;
 ALTER TYPE fleet.rig RENAME VALUE 'brig' TO 'brigantine';
 ALTER TYPE fleet.rig RENAME TO rigging;
+
+CREATE DOMAIN fleet.tonnage AS numeric(8, 1) NOT NULL DEFAULT 1 CONSTRAINT afloat CHECK (VALUE > 0);
+CREATE DOMAIN fleet.callsign AS varchar(8) COLLATE "C" CHECK (VALUE = upper(VALUE));
+CREATE TYPE fleet.anchorage AS (name text, rigs fleet.rig[], depth int4range);
+CREATE TABLE fleet.survey (
+    weight fleet.tonnage, sign fleet.callsign, place fleet.anchorage CHECK ((place).name <> ''),
+    stay tstzrange, noon timetz, flags varbit(8) DEFAULT B'101', radio macaddr, fee money,
+    route jsonpath, log jsonb CHECK (log IS JSON OBJECT),
+    crew integer GENERATED ALWAYS AS (JSON_VALUE(log, '$.crew' RETURNING integer)) STORED
+);
+CREATE INDEX ON fleet.survey ((log['crew']), lower(sign));
+INSERT INTO fleet.survey VALUES (
+    12.5, 'GBé', ROW('the "pool"', '{brig}', '[2,9]'), '[2020-01-01 00:00+00,)', '12:00-03', DEFAULT,
+    '08:00:2b:01:02:03', 1234.5, '$.legs[*] ? (@ > 1)', '{"crew": 7}'
+);

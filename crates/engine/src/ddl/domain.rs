@@ -210,11 +210,9 @@ impl Editor<'_> {
                     SqlState::NOT_NULL_VIOLATION => "null values",
                     _ => return error,
                 };
-                let (column, table) = (&table.column(id).name, &table.name);
-                Error::new(
-                    error.state,
-                    format!("column \"{column}\" of table \"{table}\" contains {what}"),
-                )
+                let (column, name) = (&table.column(id).name, &table.name);
+                let message = format!("column \"{column}\" of table \"{name}\" contains {what}");
+                Error::new(error.state, message).table(&table.schema_name, name).column(column)
             })
         };
         self.columns_of_type(domain, false, &mut verify)

@@ -169,12 +169,7 @@ impl<'a> Evaluator<'a> {
             name if self.eat("(") => {
                 let args = self.list(")")?;
                 let types: Vec<_> = args.iter().map(|arg| arg.0).collect();
-                if !name.ends_with("send") {
-                    return self.apply(resolve_function(name, &types, &[])?, &args);
-                }
-                let mut bytes = self.call.buffer();
-                send(self.call.context, args[0].0, args[0].1, &mut bytes)?;
-                Ok((Type::BYTEA, self.call.bytes(&bytes)?))
+                self.apply(resolve_function(name, &types, &[])?, &args)
             }
             number => {
                 let read = |ty| Ok((ty, input(&self.call, ty, Typmod::NONE, number)?));

@@ -250,6 +250,9 @@ fn large_results_are_refused_before_they_are_built() {
         "array_fill(1, '{100000000}')",
         "'x'::bpchar(10000000)",
         "'x' ~ '(x{255}){255}'",
+        "1::bit(80000000)",
+        "jsonb_path_query_array((repeat('[', 60) || repeat(']', 60))::jsonb, '$.**.**.**.**')",
+        "('$' || repeat('.a', 100000))::jsonpath",
         "repeat('x', 100000) ~ repeat('x', 100000)",
     ] {
         with_call(MB, |call| assert!(describe(call, line).starts_with("ERROR 53200"), "{line}"));
@@ -261,6 +264,10 @@ fn deep_nesting_is_an_error() {
     with_call(64 * MB, |call| {
         assert!(describe(call, "repeat('[', 100000)::json").starts_with("ERROR 54001"));
         assert!(describe(call, "repeat('[', 100000)::jsonb").starts_with("ERROR 54001"));
+        for path in ["repeat('(', 100000)", "('1' || repeat('+1', 50000))"] {
+            assert!(describe(call, &format!("{path}::jsonpath")).starts_with("ERROR 54001"));
+        }
+        assert!(describe(call, r"repeat('ab', 100000) ~ '^(ab)*\1$'").starts_with("ERROR 54001"));
         assert!(describe(call, "'x' ~ repeat('(', 10000)").starts_with("ERROR 2201B"));
     });
 }
