@@ -193,7 +193,8 @@ impl Copier<'_> {
         names.iter().try_for_each(|name| visit(self, name))
     }
 
-    /// Copies the files of every table and index from `first` on.
+    /// Copies the files of every table and index from `first` on. Unlogged ones would be replaced
+    /// unread when the copy is opened.
     fn copy_pages(&mut self, first: FileId) -> Result<()> {
         self.each_name(Path::new(PAGES), &mut |copier, name| match name
             .split('.')
@@ -201,7 +202,7 @@ impl Copier<'_> {
             .and_then(|id| id.parse().ok())
             .map(FileId)
         {
-            Some(id) if id.owner().0 >= first.0 => {
+            Some(id) if id.is_logged() && id.owner().0 >= first.0 => {
                 copier.copy(&Path::new(PAGES).join(name), None, &|_, _| true)
             }
             _ => Ok(()),

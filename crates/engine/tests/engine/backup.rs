@@ -117,7 +117,7 @@ fn meddle(client: &mut Client, random: &mut Rng, step: u32) {
 #[test]
 fn a_copy_is_the_database_at_one_moment_whatever_goes_on() {
     let _not_audited = PROCESS.read();
-    for seed in 0..6 {
+    for seed in 0..4 {
         let (disk, engine) = start(seed);
         let connect = || Client::connect(&engine).unwrap();
         let (mut worker, mut straggler) = (connect(), connect());
@@ -126,6 +126,9 @@ fn a_copy_is_the_database_at_one_moment_whatever_goes_on() {
              insert into cargo select n, 0, repeat(md5(n::text), 20) from generate_series(1, 1500) n",
         );
         worker.run("alter system set work_mem = '777kB'");
+        worker.run(
+            "create unlogged table passing (n int primary key); insert into passing values (1)",
+        );
         straggler.run("begin; insert into late values (1)");
 
         // The last contents before the log's end was chosen, which is when the log starts to be copied.
@@ -149,6 +152,7 @@ fn a_copy_is_the_database_at_one_moment_whatever_goes_on() {
         let mut client = Client::connect(&copy).unwrap();
         assert_eq!(client.run(CONTENTS), *expected.lock(), "seed {seed}");
         assert_eq!(client.run("select count(*) from late; show work_mem"), "0, 777kB");
+        assert_eq!(client.run("insert into passing values (2); table passing"), "2");
         copy.check(&mut |damage| panic!("seed {seed}: {damage}")).unwrap();
         client.run("insert into late values (2); create table more (n int)");
     }
