@@ -8,6 +8,7 @@ mod diff;
 mod dump;
 mod harness;
 mod isolation;
+mod simulate;
 mod soak;
 
 use std::path::PathBuf;
@@ -45,6 +46,8 @@ enum Task {
     Dump,
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
     Isolation(isolation::Options),
+    /// Run the engine on a simulated disk, clock and scheduler, with faults, against a model
+    Simulate(simulate::Options),
     /// Run a random mix of memory-hungry loads under small limits
     Soak(soak::Options),
 }
@@ -58,6 +61,7 @@ fn main() -> Result<()> {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
         Task::Dump => dump::run(&Harness::new(binary, Profile::Debug)?),
+        Task::Simulate(options) => simulate::run(&options),
         Task::Soak(options) => soak::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),
     }

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod codec;
 mod error;
+pub mod hash;
 mod health;
 mod ids;
 pub mod settings;

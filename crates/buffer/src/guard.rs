@@ -98,6 +98,7 @@ impl<'s> Pin<'s> {
 
     #[inline]
     fn try_latch(&self, held: Held) -> bool {
+        plimsoll_base::sync::interleave();
         let mut pins = self.session.pins.borrow_mut();
         let latched = !pins.is_latched(self.index)
             && self.session.pool.latch(self.index).try_acquire(held == Held::Exclusive);
@@ -125,6 +126,7 @@ impl<'s> Pin<'s> {
 
     #[inline]
     fn unlatch(&self, held: Held) {
+        plimsoll_base::sync::interleave();
         self.session.pins.borrow_mut().set_held(self.index, Held::Nothing);
         self.session.pool.latch(self.index).release(held == Held::Exclusive);
     }

@@ -5,14 +5,19 @@
 
 #[cfg(feature = "model")]
 pub mod model;
+#[cfg_attr(feature = "simulation", path = "simulated.rs")]
+#[cfg_attr(not(feature = "simulation"), path = "real.rs")]
+mod primitives;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 
 pub use std::hint::spin_loop;
 pub use std::sync::atomic::{
     AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
-pub use std::thread::{JoinHandle, yield_now};
 
-pub use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+pub use parking_lot::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
+pub use primitives::{Condvar, JoinHandle, Mutex, RwLock, interleave, yield_now};
 
 use crate::{Error, Result};
 
@@ -23,7 +28,7 @@ pub fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {
     let builder = std::thread::Builder::new().name(name.into()).stack_size(stack);
-    builder.spawn(work).map_err(|cause| Error::io(format_args!("start the {name} thread"), cause))
+    primitives::start(builder, name, work).map_err(|cause| Error::io(format_args!("start the {name} thread"), cause))
 }
 
 /// A statistic that one thread bumps and any may read, so bumping needs no locked instruction.

@@ -82,6 +82,11 @@ impl SimVfs {
         self.0.lock().armed = Some((fault, after));
     }
 
+    /// Takes back a fault that has not struck yet.
+    pub fn disarm(&self) {
+        self.0.lock().armed = None;
+    }
+
     /// While full, no file can be made or grow.
     pub fn set_full(&self, full: bool) {
         self.0.lock().full = full;
@@ -116,6 +121,22 @@ impl SimVfs {
             directories.insert(path.clone(), Directory { names, ..Directory::default() });
         }
         Self::holding(random, directories, disk.ignored_syncs.clone())
+    }
+
+    /// Ends the process that has this disk, and returns the disk as the next one finds it: what was
+    /// written can be read, and what was not synced can still be lost.
+    pub fn kill(&self) -> Self {
+        let disk = &mut *self.0.lock();
+        disk.powered = false;
+        let mut directories = std::mem::take(&mut disk.directories);
+        directories.values_mut().for_each(|directory| directory.lock = Weak::new());
+        Self::holding(disk.random.fork(), directories, disk.ignored_syncs.clone())
+    }
+
+    /// Lets a simulation's other threads run while a call takes up to `most` microseconds.
+    fn take_time(&self, _most: u64) {
+        #[cfg(feature = "simulation")]
+        crate::sync::simulation::pause(crate::clock::Duration::from_micros(fastrand::u64(.._most)));
     }
 
     fn disk(&self) -> io::Result<MutexGuard<'_, Disk>> {
@@ -291,6 +312,7 @@ struct SimFile {
 
 impl VfsFile for SimFile {
     fn read_at(&self, buf: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.vfs.take_time(100);
         self.vfs.disk()?.step(Fault::Read)?;
         let contents = self.inode.lock();
         let stored = contents.bytes.get(offset as usize..).unwrap_or_default();
@@ -300,6 +322,9 @@ impl VfsFile for SimFile {
     }
 
     fn write_all_at(&self, buf: &[u8], offset: u64) -> io::Result<()> {
+        self.vfs.take_time(100);
+        #[cfg(feature = "simulation")]
+        crate::sync::simulation::record(buf);
         {
             let mut disk = self.vfs.disk()?;
             let mut contents = self.inode.lock();
@@ -342,6 +367,7 @@ impl VfsFile for SimFile {
     }
 
     fn sync(&self) -> io::Result<()> {
+        self.vfs.take_time(2000);
         let mut disk = self.vfs.disk()?;
         let outcome = disk.step(Fault::Sync);
         if !disk.powered || disk.ignores_sync(&self.path) {

@@ -16,6 +16,7 @@ mod planner;
 mod plans;
 mod schema;
 mod server;
+mod simulation;
 mod support;
 mod transactions;
 mod unlogged;
