@@ -6,6 +6,7 @@ mod bench;
 mod clients;
 mod diff;
 mod dump;
+mod fuzz;
 mod harness;
 mod isolation;
 mod simulate;
@@ -44,6 +45,8 @@ enum Task {
     Diff(diff::Options),
     /// Move a schema and its rows to PostgreSQL and back with pg_dump
     Dump,
+    /// Feed arbitrary bytes to every parser, guided by coverage
+    Fuzz(fuzz::Options),
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
     Isolation(isolation::Options),
     /// Run the engine on a simulated disk, clock and scheduler, with faults, against a model
@@ -61,6 +64,7 @@ fn main() -> Result<()> {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
         Task::Dump => dump::run(&Harness::new(binary, Profile::Debug)?),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Simulate(options) => simulate::run(&options),
         Task::Soak(options) => soak::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),

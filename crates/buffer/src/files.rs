@@ -8,7 +8,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, Ordering, RwLock};
 use plimsoll_base::vfs::{OpenMode, Vfs, VfsFile};
 use plimsoll_base::{BlockNo, Error, FileId, Fork, Health, PAGE_SIZE, Result, SqlState};

@@ -34,7 +34,7 @@ pub use files::{DataFile, Files};
 pub use guard::{Pin, ReadPage, WritePage};
 pub use policy::{JustInTime, Observation, Round, WriterSettings};
 pub use pool::{FrameInfo, Pool, PoolConfig};
-pub use seal::{HEADER, Page, page_lsn, set_page_lsn};
+pub use seal::{HEADER, Page, page_lsn, seal, set_page_lsn};
 pub use session::PoolSession;
 pub use stats::{Backend, Context, FileCounts, IoCounts, Op, SessionStats, Stats};
 pub use working_set::CurvePoint;

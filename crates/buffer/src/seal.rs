@@ -31,7 +31,7 @@ fn expected(page: &Page, id: PageId) -> u32 {
     checksum(&page[4..]) ^ (id.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }
 
-pub(crate) fn seal(page: &mut Page, id: PageId) {
+pub fn seal(page: &mut Page, id: PageId) {
     page[4..6].copy_from_slice(&MARK);
     expected(page, id).set(page, 0);
 }

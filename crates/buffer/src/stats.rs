@@ -3,8 +3,8 @@
 
 use std::sync::{Arc, Weak};
 
-use hashbrown::HashMap;
 use plimsoll_base::FileId;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::{AtomicU32, Counter, Mutex, Ordering};
 use plimsoll_memory::{Account, Budget, Charge, Consumer};
 
@@ -233,7 +233,7 @@ impl Stats {
         let totals = Totals {
             sessions: Vec::new(),
             ended: Default::default(),
-            files: HashMap::new(),
+            files: HashMap::default(),
             charge,
         };
         Arc::new(Self {

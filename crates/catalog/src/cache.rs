@@ -9,8 +9,8 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use plimsoll_base::Oid;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::{AtomicU64, Ordering, RwLock};
 use plimsoll_memory::{Account, Charge, Reclaim};
 
@@ -77,7 +77,7 @@ impl Cache {
     pub(crate) fn invalidate(&self) {
         let mut entries = self.entries.write();
         self.version.fetch_add(1, Ordering::Release);
-        *entries = HashMap::new();
+        *entries = HashMap::default();
     }
 }
 

@@ -3,8 +3,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use plimsoll_base::hash::RandomState;
 use plimsoll_base::{Error, Oid, Result, SqlState};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_syntax::ast;

@@ -5,9 +5,9 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
 use plimsoll_base::Result;
 use plimsoll_base::codec::Field;
+use plimsoll_base::hash::RandomState;
 use plimsoll_memory::{Account, Buffer, ChargedVec, Grant};
 
 use crate::{KeyTable, Sorter, SpillSpace, Spool, SpoolCursor};

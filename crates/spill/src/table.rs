@@ -6,9 +6,9 @@
 use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
-use foldhash::fast::RandomState;
 use plimsoll_base::Result;
 use plimsoll_base::codec::Field;
+use plimsoll_base::hash::RandomState;
 use plimsoll_memory::{Grant, KB, MB, prefetch};
 
 use crate::array::{Array, Need};

@@ -28,7 +28,8 @@ pub fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {
     let builder = std::thread::Builder::new().name(name.into()).stack_size(stack);
-    primitives::start(builder, name, work).map_err(|cause| Error::io(format_args!("start the {name} thread"), cause))
+    primitives::start(builder, name, work)
+        .map_err(|cause| Error::io(format_args!("start the {name} thread"), cause))
 }
 
 /// A statistic that one thread bumps and any may read, so bumping needs no locked instruction.

@@ -29,7 +29,10 @@ enum State {
     /// It found a lock taken, and may try again once `progress` is past this.
     Contended(u64),
     /// Until the `signal` at that address is given, or the time has come.
-    Asleep { signal: usize, until: Option<Duration> },
+    Asleep {
+        signal: usize,
+        until: Option<Duration>,
+    },
     Ended,
 }
 

@@ -1,6 +1,6 @@
 //! Finds and locks all that goes when something is dropped.
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{ColumnId, Constraint, ConstraintKind, Object, Relation, StoredExpr, Table};
 use plimsoll_memory::{Arena, Charge, ChargedVec};
@@ -93,7 +93,7 @@ impl Editor<'_> {
     pub(super) fn find_doomed(self, targets: &[Part]) -> Result<Doomed> {
         let account = &self.backend.account;
         let (order, charge) = (ChargedVec::new(account), Charge::new(account));
-        let mut doomed = Doomed { order, causes: HashMap::new(), charge };
+        let mut doomed = Doomed { order, causes: HashMap::default(), charge };
         for &target in targets {
             self.visit(&mut doomed, target, None)?;
         }

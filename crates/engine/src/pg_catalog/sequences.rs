@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{Relation, Sequence};
 use plimsoll_memory::{Account, Charge};
@@ -42,7 +42,7 @@ pub(crate) struct SequenceState(RefCell<Memory>);
 impl SequenceState {
     pub(crate) fn new(account: &Account) -> Self {
         let charge = Charge::new(account);
-        Self(RefCell::new(Memory { entries: HashMap::new(), last_drawn: None, charge }))
+        Self(RefCell::new(Memory { entries: HashMap::default(), last_drawn: None, charge }))
     }
 
     /// DISCARD SEQUENCES.

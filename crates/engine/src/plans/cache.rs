@@ -10,8 +10,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
 use plimsoll_base::Result;
+use plimsoll_base::hash::RandomState;
 use plimsoll_base::sync::{AtomicUsize, Mutex, Ordering};
 use plimsoll_memory::{Account, Budget, Charge, Consumer, KB, MB, Reclaim};
 

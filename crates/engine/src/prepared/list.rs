@@ -7,8 +7,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use plimsoll_base::hash::RandomState;
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_memory::{Account, Arena, Buffer, Charge, Consumer, KB, MB};
 use plimsoll_spill::DiskMap;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::Counter;
 use plimsoll_base::{Error, Oid, Result, SqlState, clock};
 use plimsoll_spill::SpillUsage;

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashSet;
+use plimsoll_base::hash::HashSet;
 use plimsoll_base::{Error, Oid, SessionId, SqlState};
 
 use super::manager::Frozen;
@@ -93,7 +93,7 @@ impl<'a> Step<'a> {
 }
 
 fn find_cycle(table: &Frozen, start: &Arc<Slot>) -> Option<Cycle> {
-    let mut visited = HashSet::new();
+    let mut visited = HashSet::default();
     let mut path = vec![Step::new(table, start)];
     loop {
         let step = path.last_mut()?;

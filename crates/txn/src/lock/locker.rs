@@ -3,9 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 use plimsoll_base::clock::{self, Duration, Instant};
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::Ordering;
 use plimsoll_base::{Error, Oid, Result, SessionId, SqlState, WaitEvent, Waiter, Xid};
 use plimsoll_memory::{Account, Applicant, Charge};
@@ -92,7 +92,11 @@ impl Locker {
         Ok(Self {
             manager,
             slot,
-            held: RefCell::new(Held { counts: HashMap::new(), in_transaction: Vec::new(), charge }),
+            held: RefCell::new(Held {
+                counts: HashMap::default(),
+                in_transaction: Vec::new(),
+                charge,
+            }),
             savepoints: Cell::new(0),
             deadlock_timeout: Cell::new(Duration::from_secs(1)),
             lock_timeout: Cell::new(None),

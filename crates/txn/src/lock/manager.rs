@@ -7,6 +7,8 @@ use crossbeam_utils::CachePadded;
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
+use plimsoll_base::hash::{HashMap, HashSet};
+use plimsoll_base::sync::{AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
 use plimsoll_base::{Error, Oid, Result, SessionId, Waiter, Xid, clock};
 use plimsoll_memory::{Account, Budget, ChargedVec, Consumer};
 use smallvec::SmallVec;
@@ -318,14 +320,14 @@ impl LockManager {
             let all = lock.blocking_holders(&slot, mode).chain(lock.blocking_waiters(&slot, mode));
             Some(all.map(|blocker| blocker.session()).collect::<Vec<_>>())
         });
-        let mut distinct = hashbrown::HashSet::new();
+        let mut distinct = HashSet::default();
         blockers.into_iter().flatten().filter(|&blocker| distinct.insert(blocker)).collect()
     }
 
     /// Whether a chain of waits leads from any of `sessions` to `blocker`. The links are read one
     /// at a time, so the chain may never have been whole.
     pub(super) fn any_waits_for(&self, sessions: &[SessionId], blocker: SessionId) -> bool {
-        let (mut unvisited, mut seen) = (sessions.to_vec(), hashbrown::HashSet::new());
+        let (mut unvisited, mut seen) = (sessions.to_vec(), HashSet::default());
         while let Some(session) = unvisited.pop() {
             unvisited.extend(self.blockers(session).into_iter().filter(|&next| seen.insert(next)));
         }

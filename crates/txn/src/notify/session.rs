@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::{Error, Oid, Result, SessionId, SqlState, Waiter};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_slru::SlruSession;
@@ -61,7 +61,7 @@ struct Channels {
 
 impl Channels {
     fn new(account: &Account) -> Self {
-        Self { ranks: HashMap::new(), added: 0, charge: Charge::new(account) }
+        Self { ranks: HashMap::default(), added: 0, charge: Charge::new(account) }
     }
 
     fn with_changes(&self, changes: &mut Pending) -> Result<Self> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::{AtomicU8, Ordering};
 use plimsoll_base::{Lsn, Result, SessionId, Waiter, Xid};
 use plimsoll_slru::{Slru, SlruSession};
@@ -157,7 +157,7 @@ impl Graph {
         Self {
             clock: Tick::LONG_AGO,
             nodes: HashMap::from_iter([(Tick::SUMMARY, summary)]),
-            by_xid: HashMap::new(),
+            by_xid: HashMap::default(),
             locks: Locks::new(bytes / 2 / BYTES_PER_LOCK),
             writers: BTreeSet::new(),
             readers: BTreeSet::new(),

@@ -1,7 +1,7 @@
 //! The table of predicate locks, and how they coarsen.
 
-use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::{BlockNo, Oid, RowId};
 use smallvec::SmallVec;
 
@@ -102,7 +102,7 @@ impl Index {
 
 impl Locks {
     pub fn new(capacity: usize) -> Self {
-        Self { by_owner: HashMap::new(), index: Index::default(), capacity }
+        Self { by_owner: HashMap::default(), index: Index::default(), capacity }
     }
 
     pub fn is_full(&self) -> bool {

@@ -105,7 +105,8 @@ pub fn transfer(visitor: &mut Visitor<'_>) -> Step {
 pub fn change_rota(visitor: &mut Visitor<'_>) -> Step {
     let id = visitor.random.u8(..3);
     visitor.run("begin isolation level serializable")?;
-    let others = visitor.number(&format!("select count(*) from rota where on_call and id <> {id}"))?;
+    let others =
+        visitor.number(&format!("select count(*) from rota where on_call and id <> {id}"))?;
     let on_call = others == 0 || visitor.random.u8(..3) == 0;
     visitor.run(&format!("update rota set on_call = {on_call} where id = {id}; commit"))
 }
@@ -117,7 +118,8 @@ fn numbers(row: &str) -> Vec<i64> {
 /// One snapshot must hold every transfer that was acknowledged before it, and balances to match.
 pub fn audit(visitor: &mut Visitor<'_>) -> Step {
     let world = visitor.world;
-    let mut missing: Vec<_> = world.model().bank.0.iter().map(|it| it.fate == Fate::Committed).collect();
+    let mut missing: Vec<_> =
+        world.model().bank.0.iter().map(|it| it.fate == Fate::Committed).collect();
     // Before the snapshot: a table that is rewritten meanwhile does not keep to older ones.
     visitor.run("begin isolation level repeatable read; lock accounts, transfers, rota in access share mode")?;
     let mut balances: BTreeMap<_, _> = (0..ACCOUNTS as i64).map(|id| (id, 0)).collect();

@@ -36,7 +36,12 @@ pub fn create(visitor: &Visitor<'_>, count: usize) -> Step {
              insert into versions values ({n}, 0)"
         ))?;
         let versions = [(0, Rows::new())].into();
-        visitor.world.model().shelves.push(Shelf { versions, last_number: 0, current: 0, durable: 0 });
+        visitor.world.model().shelves.push(Shelf {
+            versions,
+            last_number: 0,
+            current: 0,
+            durable: 0,
+        });
     }
     Ok(())
 }
@@ -58,7 +63,8 @@ fn change(visitor: &mut Visitor<'_>, rows: &mut Rows) -> String {
             )
         }
         6..8 => {
-            let pad: String = (0..random.usize(2000..20_000)).map(|_| random.alphabetic()).collect();
+            let pad: String =
+                (0..random.usize(2000..20_000)).map(|_| random.alphabetic()).collect();
             rows.insert(first, (v, pad.as_str().into()));
             format!("insert into {table} (k, v, pad) values ({first}, {v}, '{pad}') {upsert}")
         }
