@@ -6,6 +6,7 @@ mod bench;
 mod clients;
 mod diff;
 mod dump;
+mod endure;
 mod fuzz;
 mod harness;
 mod isolation;
@@ -45,6 +46,8 @@ enum Task {
     Diff(diff::Options),
     /// Move a schema and its rows to PostgreSQL and back with pg_dump
     Dump,
+    /// Run a mixed load for an hour, killing the server at random
+    Endure(endure::Options),
     /// Feed arbitrary bytes to every parser, guided by coverage
     Fuzz(fuzz::Options),
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
@@ -64,6 +67,7 @@ fn main() -> Result<()> {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
         Task::Dump => dump::run(&Harness::new(binary, Profile::Debug)?),
+        Task::Endure(options) => endure::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Simulate(options) => simulate::run(&options),
         Task::Soak(options) => soak::run(&Harness::new(binary, Profile::Release)?, &options),

@@ -8,6 +8,8 @@ use crate::frame::{self, FRAME, MAX_RECORD, MAX_WRITE};
 use crate::segments::Segments;
 
 const WINDOW: usize = 256 * KB;
+/// A stretch of log this long nearly always holds the start of a record.
+const SAMPLE: usize = 32 * KB;
 
 pub struct Record<'a> {
     /// The position just past the record, which is what pages and flushes call it by.
@@ -98,8 +100,15 @@ impl<'a> LogReader<'a> {
     pub(crate) fn find_end(&mut self) -> Result<Lsn> {
         while self.next_record()?.is_some() {}
         let end = self.next;
-        let last = end.advanced(2 * MAX_WRITE as u64).min(self.segments.ready());
-        for position in (end.0..last.0).step_by(8) {
+        // Every position nearby, and then samples ever further on, in case the damage is wide.
+        let distant =
+            (3..10).chain((4..20).map(|power| 1 << power)).map(|n| (n * MAX_WRITE, SAMPLE));
+        let ready = self.segments.ready().0;
+        let positions = |(distance, len): (usize, usize)| {
+            let start = end.0 + distance as u64;
+            (start..ready.min(start + len as u64)).step_by(8)
+        };
+        for position in [(0, 2 * MAX_WRITE)].into_iter().chain(distant).flat_map(positions) {
             if self.verify(Lsn(position))?.is_some_and(|(_, write)| write > end) {
                 return Err(Error::corrupt(format!("the log is damaged at {end}"))
                     .detail("Later records show that this one had reached the disk.")

@@ -106,6 +106,20 @@ fn damage_in_the_middle_is_not_taken_for_the_end() {
 }
 
 #[test]
+fn megabytes_of_zeroes_are_not_taken_for_the_end() {
+    let vfs = SimVfs::new(0);
+    let log = open(&vfs, Lsn::ZERO).unwrap();
+    (0..2000).for_each(|_| _ = log.append(&[&[1; 2000]]).unwrap());
+    log.flush_through(log.end()).unwrap();
+    let names = vfs.list(Path::new("log")).unwrap();
+    for name in &names[..names.len() / 2] {
+        let file = vfs.open(&Path::new("log").join(name), OpenMode::Existing).unwrap();
+        file.write_all_at(&vec![0; file.size().unwrap() as usize - 4096], 4096).unwrap();
+    }
+    assert_eq!(open(&vfs, Lsn::ZERO).err().unwrap().state, SqlState::DATA_CORRUPTED);
+}
+
+#[test]
 fn a_failed_write_is_never_retried() {
     let vfs = SimVfs::new(0);
     let log = open(&vfs, Lsn::ZERO).unwrap();

@@ -82,6 +82,12 @@ impl Process {
             _ = kill_process(Pid::from_child(&self.child), Signal::INT);
         }
     }
+
+    /// Ends it at once, and waits until it has gone.
+    pub fn kill(&mut self) -> Result<()> {
+        self.child.kill()?;
+        Ok(self.child.wait().map(drop)?)
+    }
 }
 
 impl Drop for Process {

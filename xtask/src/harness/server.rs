@@ -86,6 +86,11 @@ impl Harness {
         self.launch(server.name, server.program, server.directory, server.settings, changes)
     }
 
+    /// Starts a server that has been killed, on the files that it left.
+    pub fn resume(&self, server: Server) -> Result<Server> {
+        self.launch(server.name, server.program, server.directory, server.settings, &[])
+    }
+
     fn launch(
         &self,
         name: String,
@@ -143,6 +148,14 @@ impl Server {
         self.check_limit()?;
         self.process.interrupt();
         self.process.wait()?.success().map(drop)
+    }
+
+    pub fn kill(&mut self) -> Result<()> {
+        self.process.kill()
+    }
+
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.process.id()))?.count())
     }
 
     /// Fails if plimsoll's peak resident size has passed its limit.
