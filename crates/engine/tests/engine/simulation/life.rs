@@ -22,12 +22,12 @@ fn open(disk: &SimVfs) -> Result<Engine> {
     let settings = [
         ("max_connections", "20"),
         ("max_wal_size", "2MB"),
-        //TEMP        ("wal_level", "logical"),
-        //TEMP        ("logical_decoding_work_mem", any(&["64kB", "64MB"])),
+        ("wal_level", "logical"),
+        ("logical_decoding_work_mem", any(&["64kB", "64MB"])),
         ("shared_buffers", any(&["512kB", "1MB", "32MB"])),
         ("deadlock_timeout", any(&["5ms", "50ms"])),
         ("track_commit_timestamp", any(&["on", "off"])),
-        //TEMP        ("autovacuum_naptime", "1s"),
+        ("autovacuum_naptime", "1s"),
     ];
     let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     let options = Options { memory_limit: Some(48 * MB), settings, ..Options::default() };

@@ -4,17 +4,11 @@ use super::bank::Fate;
 use super::world::{Step, Visitor, require};
 
 pub fn create(visitor: &Visitor<'_>) -> Step {
-    if true {
-        return Ok(());
-    } // TEMP
     visitor.run("select pg_create_logical_replication_slot('feed', 'test_decoding')")
 }
 
 /// Reads what is there, and only then moves past it.
 pub fn consume(visitor: &Visitor<'_>) -> Step {
-    if true {
-        return Ok(());
-    } // TEMP
     let changes = visitor.rows(
         "select lsn, data from pg_logical_slot_peek_changes('feed', null, null)
          where data like 'COMMIT%' or data like 'table public.transfers:%'",
@@ -39,9 +33,6 @@ pub fn consume(visitor: &Visitor<'_>) -> Step {
 
 /// For when nobody else is at work.
 pub fn audit(visitor: &Visitor<'_>) -> Step {
-    if true {
-        return Ok(());
-    } // TEMP
     consume(visitor)?;
     let bank = &visitor.world.model().bank;
     let missed = bank.0.iter().position(|it| it.fate == Fate::Committed && !it.is_decoded);

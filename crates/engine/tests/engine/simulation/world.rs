@@ -55,7 +55,6 @@ impl Injuries {
             SqlState::IO_ERROR | SqlState::CRASH_SHUTDOWN => self.failed_calls,
             SqlState::DISK_FULL => self.full_disk,
             SqlState::OUT_OF_MEMORY | SqlState::QUERY_CANCELED => self.starved,
-            SqlState::FEATURE_NOT_SUPPORTED => true, // TEMP
             _ => false,
         }
     }
