@@ -14,7 +14,7 @@ pub struct ServerOptions {
 }
 
 impl ServerOptions {
-    /// For this port, or with 0 for any that is free. Nobody is let in until a further call says who.
+    /// For this port, or with 0 for any that is free. Clients must give their role's password.
     pub fn new(port: u16) -> Self {
         Self { port, trusts_local_users: false }
     }
@@ -34,20 +34,15 @@ impl Database {
     /// Serves the database to `psql` and other PostgreSQL clients, on threads of its own and within
     /// the same memory limit. The role and the first database are both `postgres`.
     pub fn serve(&self, options: ServerOptions) -> Result<Server> {
-        if !options.trusts_local_users {
-            let error = plimsoll_base::Error::unsupported("asking clients for a password");
-            let hint = "`ServerOptions::trust_local_users` lets anybody on this machine connect.";
-            return Err(Error(error.hint(hint)));
-        }
-        let address = (Ipv4Addr::LOCALHOST, options.port).into();
-        plimsoll_server::Server::start(self.engine.clone(), address).map(Server).map_err(Error)
+        let config = plimsoll_server::Config::local(options.port, options.trusts_local_users);
+        plimsoll_server::Server::start(self.engine.clone(), config).map(Server).map_err(Error)
     }
 }
 
 impl Server {
     /// Where it listens, with the port that the system chose if 0 was asked for.
     pub fn address(&self) -> SocketAddr {
-        self.0.address()
+        (Ipv4Addr::LOCALHOST, self.0.port()).into()
     }
 }
 

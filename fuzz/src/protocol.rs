@@ -14,11 +14,12 @@ const PATIENCE: Duration = Duration::from_millis(200);
 const END_OTHERS: &str = "select pg_terminate_backend(pid) from pg_stat_activity
                           where pid <> pg_backend_pid() and backend_type = 'client backend'";
 
-/// The first byte says whether a log-in precedes the rest.
+/// The first byte says whether a log-in precedes the rest, and whether it is trusted.
 pub fn run(input: &[u8]) {
     let Some((&choice, bytes)) = input.split_first() else { return };
     with_rig(|rig| {
-        let mut stream = TcpStream::connect(rig.server.address()).unwrap();
+        let server = if choice % 8 == 2 { &rig.guarded } else { &rig.server };
+        let mut stream = TcpStream::connect(("127.0.0.1", server.port())).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         // The server may hang up at any point.
         _ = stream.write_all(&[if choice % 8 > 0 { LOG_IN } else { &[] }, bytes].concat());
@@ -51,6 +52,7 @@ fn conversation(messages: &[(u8, &[u8])]) -> Vec<u8> {
 pub fn samples() -> Vec<Vec<u8>> {
     vec![
         [&[0], LOG_IN].concat(),
+        b"\x02p\0\0\0\x1fSCRAM-SHA-256\0\0\0\0\x09n,,n=,r=xp\0\0\0\x15c=biws,r=x,p=AAAA".into(),
         [b"\0\0\0\0\x08\x04\xd2\x16\x2f", LOG_IN].concat(),
         b"\0\0\0\0\x10\x04\xd2\x16\x2e\0\0\0\x01\0\0\0\x02".into(),
         b"\0\0\0\0\x35\0\x03\0\x02user\0postgres\0options\0-c work_mem=99\0_pq_.\0\0\0".into(),

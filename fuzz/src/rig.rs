@@ -9,7 +9,7 @@ use plimsoll_base::Result;
 use plimsoll_base::vfs::{OsVfs, Vfs};
 use plimsoll_engine::{Engine, Options, Session, Startup};
 use plimsoll_memory::MB;
-use plimsoll_server::Server;
+use plimsoll_server::{Config, Server};
 use tempfile::TempDir;
 
 use crate::{ALLOCATOR, client};
@@ -45,6 +45,8 @@ pub fn open(vfs: impl Vfs + 'static, dir: &Path) -> Result<Engine> {
 pub struct Rig {
     pub engine: Engine,
     pub server: Server,
+    /// One that asks for a password.
+    pub guarded: Server,
     inputs: u32,
     _directory: TempDir,
 }
@@ -55,8 +57,9 @@ impl Rig {
         let directory = tempfile::tempdir().unwrap();
         let engine = open(OsVfs, directory.path()).unwrap();
         client::run(&mut engine.connect(&Startup::default()).unwrap(), SCHEMA, &[]).unwrap();
-        let server = Server::start(engine.clone(), ([127, 0, 0, 1], 0).into()).unwrap();
-        Self { engine, server, inputs: 0, _directory: directory }
+        let server = Server::start(engine.clone(), Config::local(0, true)).unwrap();
+        let guarded = Server::start(engine.clone(), Config::local(0, false)).unwrap();
+        Self { engine, server, guarded, inputs: 0, _directory: directory }
     }
 }
 

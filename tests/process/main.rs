@@ -5,6 +5,7 @@ mod crash;
 mod embedded;
 mod import;
 mod lifecycle;
+mod login;
 mod memory;
 mod memory_cases;
 mod program;

@@ -30,7 +30,7 @@ pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
-pub fn plimsoll(command: &str, directory: &Path, limit: usize) -> Command {
+pub pub fn plimsoll(command: &str, directory: &Path, limit: usize) -> Command {
     let mut plimsoll = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
     plimsoll.arg(command).arg(directory).arg(format!("--memory={}kB", limit >> 10));
     plimsoll
@@ -98,8 +98,11 @@ impl Server {
 
     pub fn start_under(limit: usize, directory: &Path, settings: &[&str]) -> Self {
         let mut serve = plimsoll("serve", directory, limit);
-        serve.args(["--trust", "--port=0"]).args(settings.iter().flat_map(|it| ["--set", it]));
-        let child = serve.stdout(Stdio::piped()).spawn().unwrap();
+        Self::spawn(serve.arg("--trust").args(settings.iter().flat_map(|it| ["--set", it])))
+    }
+
+    pub fn spawn(serve: &mut Command) -> Self {
+        let child = serve.arg("--port=0").stdout(Stdio::piped()).spawn().unwrap();
         let mut server = Self { child, port: 0, directory: None };
         let mut line = String::new();
         BufReader::new(server.child.stdout.take().unwrap()).read_line(&mut line).unwrap();

@@ -23,13 +23,13 @@ fn start_up_declines_encryption_and_negotiates_the_version_down() {
     let mut wire = Wire::open(server.port);
     assert_eq!(wire.packet(GSS, &[]).byte(), Some(b'N'));
     assert_eq!(wire.packet(SSL, &[]).byte(), Some(b'N'));
-    wire.startup(VERSION + 2, &format!("{USER}_pq_.x\0y\0application_name\0tug\0"));
-    let greeting = wire.expect(r"v \0\3\0\0\0\0\0\1_pq_.x\0, R \0\0\0\0").replies();
+    wire.startup(VERSION + 3, &format!("{USER}_pq_.x\0y\0application_name\0tug\0"));
+    let greeting = wire.expect(r"v \0\3\0\2\0\0\0\1_pq_.x\0, R \0\0\0\0").replies();
     for status in ["S application_name tug", "S client_encoding UTF8", "S integer_datetimes on"] {
         assert!(greeting.contains(&status.to_owned()), "{greeting:?}");
     }
     assert!(greeting.iter().any(|reply| reply.starts_with("S server_version 18")));
-    assert_eq!(wire.key.len(), 8);
+    assert_eq!(wire.key.len(), 36);
     wire.query("SET application_name = 'barge'").expect("C SET, S application_name barge, Z I");
     wire.message(b'X', []).expect("closed");
 }

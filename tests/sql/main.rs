@@ -87,9 +87,9 @@ fn on_plimsoll(blocks: &[Block<'_>]) -> Vec<Vec<String>> {
     let settings = settings.map(|(name, value)| (name.into(), value.into())).into();
     let options = Options { memory_limit: Some(64 * MB), settings, ..Options::default() };
     let engine = Engine::open(Arc::new(OsVfs), directory.path(), &options).unwrap();
-    let server = Server::start(engine.clone(), (Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    let server = Server::start(engine.clone(), plimsoll_server::Config::local(0, true)).unwrap();
     let mut config = Config::new();
-    config.hostaddr(server.address().ip()).port(server.address().port()).user("postgres");
+    config.hostaddr(Ipv4Addr::LOCALHOST.into()).port(server.port()).user("postgres");
     let mut answers = run(&config, blocks);
     let last = answers.last_mut().expect("a script has a statement");
     engine.check(&mut |damage| last.push(format!("damaged: {damage}"))).unwrap();

@@ -6,6 +6,7 @@ mod bench;
 mod clients;
 mod diff;
 mod dump;
+mod encryption;
 mod endure;
 mod fuzz;
 mod harness;
@@ -46,6 +47,8 @@ enum Task {
     Diff(diff::Options),
     /// Move a schema and its rows to PostgreSQL and back with pg_dump
     Dump,
+    /// Log in with psql over TLS
+    Encryption,
     /// Run a mixed load for an hour, killing the server at random
     Endure(endure::Options),
     /// Feed arbitrary bytes to every parser, guided by coverage
@@ -67,6 +70,7 @@ fn main() -> Result<()> {
             isolation::run(&Harness::new(binary, Profile::Debug)?, &options)
         }
         Task::Dump => dump::run(&Harness::new(binary, Profile::Debug)?),
+        Task::Encryption => encryption::run(&Harness::new(binary, Profile::Debug)?),
         Task::Endure(options) => endure::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Simulate(options) => simulate::run(&options),

@@ -79,6 +79,7 @@ impl SqlState {
     pub const INVALID_SQL_STATEMENT_NAME: Self = Self("26000");
     pub const TRIGGERED_DATA_CHANGE_VIOLATION: Self = Self("27000");
     pub const INVALID_AUTHORIZATION_SPECIFICATION: Self = Self("28000");
+    pub const INVALID_PASSWORD: Self = Self("28P01");
     pub const DEPENDENT_OBJECTS_STILL_EXIST: Self = Self("2BP01");
     pub const INVALID_CURSOR_NAME: Self = Self("34000");
     pub const INVALID_SAVEPOINT_SPECIFICATION: Self = Self("3B001");
@@ -147,6 +148,7 @@ impl SqlState {
     pub const DUPLICATE_FILE: Self = Self("58P02");
     pub const NO_DATA_FOUND: Self = Self("P0002");
     pub const TOO_MANY_ROWS: Self = Self("P0003");
+    pub const CONFIG_FILE_ERROR: Self = Self("F0000");
     pub const INTERNAL_ERROR: Self = Self("XX000");
     pub const DATA_CORRUPTED: Self = Self("XX001");
     pub const INDEX_CORRUPTED: Self = Self("XX002");

@@ -58,7 +58,14 @@ fn bootstrap(objects: Objects<'_>) -> Result<()> {
     }
     let (owner, database) = (oids::POSTGRES_ROLE, oids::POSTGRES_DATABASE);
     objects.set_horizon(HEAP.table, access.oldest_for_new_table())?;
-    objects.save(Role { oid: owner, name: "postgres".into(), superuser: true, login: true })?;
+    objects.save(Role {
+        oid: owner,
+        name: "postgres".into(),
+        superuser: true,
+        login: true,
+        password: None,
+        valid_until: None,
+    })?;
     objects.save(Database::new(database, "postgres", owner))?;
     objects.create_public_schema(oids::PUBLIC_SCHEMA, database, owner)
 }

@@ -154,6 +154,7 @@ impl Shared {
             role: Oid::NONE,
             user_name: String::new(),
             client: None,
+            encryption: None,
             kind,
             started: clock::timestamp(),
         };
@@ -188,6 +189,7 @@ impl Backend {
             role: role.oid,
             user_name: role.name.clone(),
             client: startup.client,
+            encryption: startup.encryption,
             kind: "client backend",
             started: clock::timestamp(),
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use plimsoll_base::clock::{self, Duration};
 
+use plimsoll_base::settings::setting;
 use plimsoll_base::sync::{Mutex, Ordering};
 use plimsoll_base::vfs::Vfs;
 use plimsoll_base::{Health, Interrupt, Result, SessionId, WaitEvent, Waiter};
@@ -13,7 +14,7 @@ use plimsoll_memory::Budget;
 use plimsoll_storage::Daemons;
 
 use crate::activity::State;
-use crate::{Backend, Session, Shared, ddl};
+use crate::{Backend, Doorkeeper, Session, Shared, ddl};
 
 /// How long closing waits for statements to notice. A caller that has stopped pulling rows never
 /// will, and a checkpoint does not need it to.
@@ -41,6 +42,10 @@ pub struct Startup {
     /// The one named `options` holds more, as `-c name=value`.
     pub settings: Vec<(String, String)>,
     pub client: Option<SocketAddr>,
+    /// The address that the client reached.
+    pub server: Option<SocketAddr>,
+    /// The version of TLS and its cipher suite.
+    pub encryption: Option<[&'static str; 2]>,
     /// Bytes to charge for the stack of a thread that exists for this session.
     pub stack: usize,
 }
@@ -48,7 +53,15 @@ pub struct Startup {
 impl Default for Startup {
     fn default() -> Self {
         let (user, database) = ("postgres".to_owned(), "postgres".to_owned());
-        Self { user, database, settings: Vec::new(), client: None, stack: 0 }
+        Self {
+            user,
+            database,
+            settings: Vec::new(),
+            client: None,
+            server: None,
+            encryption: None,
+            stack: 0,
+        }
     }
 }
 
@@ -83,6 +96,16 @@ impl Engine {
 
     pub fn max_connections(&self) -> usize {
         self.0.shared.max_connections()
+    }
+
+    /// How long a client may take to log in.
+    pub fn authentication_timeout(&self) -> Duration {
+        let settings = self.0.shared.settings.current();
+        settings.values.get(setting::AUTHENTICATION_TIMEOUT).unwrap_or_default()
+    }
+
+    pub fn doorkeeper(&self) -> Result<Doorkeeper> {
+        Doorkeeper::new(&self.0.shared)
     }
 
     pub fn connect(&self, startup: &Startup) -> Result<Session> {

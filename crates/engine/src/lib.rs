@@ -18,10 +18,12 @@ mod copy;
 mod cursor;
 mod ddl;
 mod decoding;
+mod doorkeeper;
 mod engine;
 mod functions;
 mod host;
 mod outbox;
+pub mod password;
 mod pg_catalog;
 mod plans;
 mod portal;
@@ -40,6 +42,7 @@ mod views;
 mod virtual_table;
 
 use backend::Backend;
+pub use doorkeeper::Doorkeeper;
 pub use engine::{Engine, Options, Startup};
 pub use reply::{
     Column, Columns, Completion, CopyShape, Description, Format, Message, Param, Reply, Row, Tag,

@@ -3,13 +3,10 @@
 //! Replies collect in the output buffer until the client asks for them with Sync or Flush, or must
 //! be waited for. After an error in the extended protocol, everything up to Sync is skipped.
 
-use std::net::TcpStream;
-use std::sync::Arc;
-
 use plimsoll_base::clock::{self, Duration};
 use plimsoll_base::{Error, Oid, Result, SqlState};
 use plimsoll_engine::{Completion, CopyShape, Engine, Format, Message, Reply, Script, Session};
-use plimsoll_memory::{Charge, ChargedVec, KB};
+use plimsoll_memory::{Buffer, Charge, ChargedVec, KB};
 
 use crate::input::Input;
 use crate::output::Output;
@@ -17,6 +14,7 @@ use crate::request::{Bind, Execute, Parse, Target, violation};
 use crate::roster::Seat;
 use crate::socket::Socket;
 use crate::startup::{self, Login};
+use crate::transport::Transport;
 
 /// How long a session that has ended waits for its client to take the reason.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -26,10 +24,18 @@ const STALLED: Duration = Duration::from_secs(1);
 const PREPAID_STACK: usize = 64 * KB;
 
 /// Runs a session from its log-in to its end. The charge is for the log-in's parameters.
-pub fn serve(engine: &Engine, stream: &Arc<TcpStream>, login: (Login, Charge), seat: &mut Seat) {
-    let mut connection = match Connection::open(engine, stream, login, seat) {
-        Ok(connection) => connection,
-        Err(error) => return startup::refuse(stream, &error),
+pub fn serve(
+    engine: &Engine,
+    mut transport: Transport,
+    (mut login, parsed): (Login, Charge),
+    seat: &mut Seat,
+) {
+    login.startup.stack = PREPAID_STACK;
+    let prepared = Prepared::new(engine, &login, seat);
+    drop((login, parsed));
+    let mut connection = match prepared {
+        Ok(prepared) => prepared.connect(transport),
+        Err(error) => return startup::refuse(&mut transport, &error),
     };
     let Err(error) = connection.converse() else { return };
     let Responder { session, mut output, .. } = connection.responder;
@@ -47,6 +53,8 @@ pub fn serve(engine: &Engine, stream: &Arc<TcpStream>, login: (Login, Charge), s
 struct Connection {
     input: Input,
     responder: Responder,
+    /// What cancels its statements.
+    key: Vec<u8>,
 }
 
 /// All that answering a request needs, apart from the input that the request is borrowed from.
@@ -70,38 +78,48 @@ enum Phase {
     Skipping,
 }
 
-impl Connection {
-    fn open(
-        engine: &Engine,
-        stream: &Arc<TcpStream>,
-        (mut login, _parsed): (Login, Charge),
-        seat: &mut Seat,
-    ) -> Result<Self> {
-        login.startup.stack = PREPAID_STACK;
-        let session = engine.connect(&login.startup)?;
-        let key = seat.issue_key(session.id())?;
-        let account = session.account();
-        let input = Input::new(account)?;
-        let mut output = Output::new(Socket::new(stream.clone(), session.waiter()), account)?;
-        if login.is_newer || !login.extensions.is_empty() {
-            let names: String = login.extensions.iter().flat_map(|name| [name, "\0"]).collect();
-            let count = (login.extensions.len() as u32).to_be_bytes();
-            output.message(b'v', &[&startup::VERSION.to_be_bytes(), &count, names.as_bytes()])?;
-        }
-        const AUTHENTICATED: [u8; 4] = [0; 4];
-        output.message(b'R', &[&AUTHENTICATED])?;
+/// All that a connection needs and could be refused.
+struct Prepared {
+    session: Session,
+    key: Vec<u8>,
+    input: Input,
+    buffer: Buffer,
+}
 
+impl Prepared {
+    fn new(engine: &Engine, login: &Login, seat: &mut Seat) -> Result<Self> {
+        let session = engine.connect(&login.startup)?;
+        Ok(Self {
+            key: seat.issue_key(session.id(), login.key_len())?,
+            input: Input::new(session.account())?,
+            buffer: Output::buffer(session.account())?,
+            session,
+        })
+    }
+
+    fn connect(self, transport: Transport) -> Connection {
+        let Self { session, key, input, buffer } = self;
+        let output = Output::new(Socket::new(transport, session.waiter()), buffer);
+        let account = session.account();
         let (types, formats) = (ChargedVec::new(account), ChargedVec::new(account));
-        let mut responder = Responder { session, output, successor: None, types, formats };
+        let responder = Responder { session, output, successor: None, types, formats };
+        Connection { input, responder, key }
+    }
+}
+
+impl Connection {
+    fn greet(&mut self) -> Result<()> {
+        const AUTHENTICATED: [u8; 4] = [0; 4];
+        let responder = &mut self.responder;
+        responder.output.message(b'R', &[&AUTHENTICATED])?;
         responder.asides()?;
-        let id = responder.session.id().0;
-        responder.output.message(b'K', &[&id.to_be_bytes(), &key.to_be_bytes()])?;
-        Ok(Self { input, responder })
+        responder.output.message(b'K', &[&responder.session.id().0.to_be_bytes(), &self.key])?;
+        responder.ready()
     }
 
     /// Returns when the client says goodbye. Every error is fatal.
     fn converse(&mut self) -> Result<()> {
-        self.responder.ready()?;
+        self.greet()?;
         let mut phase = Phase::Ready;
         loop {
             self.input.finish_message(&mut self.responder.output)?;
@@ -143,7 +161,7 @@ impl Connection {
 
     /// Answers a request, or reports why not. Says which.
     fn attempt(&mut self, kind: u8) -> Result<bool> {
-        let Self { input, responder } = self;
+        let Self { input, responder, .. } = self;
         let answered = (input.read_body(
             &mut responder.output,
             &responder.session,

@@ -70,9 +70,13 @@ fn format_code(format: Format) -> u8 {
 }
 
 impl Output {
-    pub fn new(socket: Socket, account: &Account) -> Result<Self> {
-        let buffer = Buffer::with_capacity(account, RESTING)?;
-        Ok(Self { socket, buffer, patience: None, broken: false })
+    /// What [`new`](Self::new) takes.
+    pub fn buffer(account: &Account) -> Result<Buffer> {
+        Buffer::with_capacity(account, RESTING)
+    }
+
+    pub fn new(socket: Socket, buffer: Buffer) -> Self {
+        Self { socket, buffer, patience: None, broken: false }
     }
 
     pub fn socket(&self) -> &Socket {

@@ -40,7 +40,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A value, or `None` for NULL.
-    fn value(&mut self) -> Result<Option<&'a [u8]>> {
+    pub fn value(&mut self) -> Result<Option<&'a [u8]>> {
         match self.int()? {
             -1 => Ok(None),
             length => self.bytes(length as u32 as usize).map(Some),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use plimsoll_base::sync::{Condvar, Mutex};
 use plimsoll_base::{Error, Result, SessionId, SqlState};
+use plimsoll_engine::password::secret;
+use subtle::ConstantTimeEq;
 
 #[derive(Default)]
 pub struct Roster {
@@ -16,7 +18,7 @@ pub struct Roster {
 struct State {
     threads: usize,
     is_closed: bool,
-    keys: HashMap<SessionId, u32>,
+    keys: HashMap<SessionId, Vec<u8>>,
 }
 
 /// One thread's place on the roster.
@@ -35,8 +37,8 @@ impl Roster {
         })
     }
 
-    pub fn is_key_of(&self, session: SessionId, key: u32) -> bool {
-        self.state.lock().keys.get(&session) == Some(&key)
+    pub fn is_key_of(&self, session: SessionId, key: &[u8]) -> bool {
+        self.state.lock().keys.get(&session).is_some_and(|right| right.ct_eq(key).into())
     }
 
     /// Lets no more sessions begin, and says which have.
@@ -56,16 +58,14 @@ impl Roster {
 
 impl Seat {
     /// Makes the key for `session`, which is good until the seat is dropped.
-    pub fn issue_key(&mut self, session: SessionId) -> Result<u32> {
-        let key = getrandom::u32().map_err(|cause| {
-            Error::internal(format!("could not generate random cancel key: {cause}"))
-        })?;
+    pub fn issue_key(&mut self, session: SessionId, len: usize) -> Result<Vec<u8>> {
+        let key = secret::<32>()?[..len].to_vec();
         let mut state = self.roster.state.lock();
         if state.is_closed {
             let message = "the database system is shutting down";
             return Err(Error::new(SqlState::CANNOT_CONNECT_NOW, message).fatal());
         }
-        state.keys.insert(session, key);
+        state.keys.insert(session, key.clone());
         self.session = Some(session);
         Ok(key)
     }

@@ -4,9 +4,9 @@
 //! read side, which leaves the write side for the last error. A write never blocks. Only a session
 //! that must wait to write, or listens, or has an idle timeout, makes a [`Bell`] and polls.
 
+use std::cell::RefCell;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +16,10 @@ use plimsoll_base::{Error, Result, SqlState, WaitEvent, Waiter};
 use plimsoll_memory::process;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::net::SendFlags;
+use rustix::net::Shutdown;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+
+use crate::transport::Transport;
 
 /// A session whose client has been silent this long gives back the stack that it is not using.
 const RESTED: Duration = Duration::from_secs(1);
@@ -61,16 +64,6 @@ pub fn poll(descriptors: &mut [PollFd<'_>], deadline: Option<Instant>) -> io::Re
     }
 }
 
-/// Sends as much as the kernel takes at once.
-pub fn send(stream: &TcpStream, bytes: &[u8]) -> rustix::io::Result<usize> {
-    // On Apple's systems the standard library has turned the signal off for the whole socket.
-    #[cfg(target_vendor = "apple")]
-    let flags = SendFlags::DONTWAIT;
-    #[cfg(not(target_vendor = "apple"))]
-    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-    rustix::net::send(stream, bytes, flags)
-}
-
 /// The client has gone, or its socket has failed.
 #[cold]
 pub fn lost() -> Error {
@@ -79,21 +72,25 @@ pub fn lost() -> Error {
 
 /// What a session's alarm shares with its thread.
 struct Line {
-    stream: Arc<TcpStream>,
+    stream: Arc<OwnedFd>,
     bell: OnceLock<Bell>,
     /// The alarm has gone off since the last wait, perhaps before there was a bell.
     alerted: AtomicBool,
 }
 
 pub struct Socket {
+    transport: RefCell<Transport>,
     line: Arc<Line>,
     waiter: Arc<Waiter>,
 }
 
 impl Socket {
-    pub fn new(stream: Arc<TcpStream>, waiter: &Arc<Waiter>) -> Self {
+    pub fn new(transport: Transport, waiter: &Arc<Waiter>) -> Self {
+        let stream = transport.socket.clone();
+        // Without this, a read polls first.
+        _ = rustix::io::ioctl_fionbio(&*stream, false);
         // Without the timeout the session only keeps its stack.
-        _ = stream.set_read_timeout(Some(RESTED));
+        _ = set_socket_timeout(&*stream, Timeout::Recv, Some(RESTED));
         let line = Arc::new(Line { stream, bell: OnceLock::new(), alerted: false.into() });
         // Weak, or whoever still holds the waiter would keep the socket open.
         let (weak_line, weak_waiter) = (Arc::downgrade(&line), Arc::downgrade(waiter));
@@ -102,7 +99,7 @@ impl Socket {
                 return;
             };
             if waiter.check_terminated().is_err() {
-                _ = line.stream.shutdown(Shutdown::Read);
+                _ = rustix::net::shutdown(&*line.stream, Shutdown::Read);
             }
             if !line.alerted.swap(true, Ordering::SeqCst) {
                 fence(Ordering::SeqCst);
@@ -113,7 +110,7 @@ impl Socket {
         });
         // A termination that found no alarm is seen by the first read.
         fence(Ordering::SeqCst);
-        Self { line, waiter: waiter.clone() }
+        Self { transport: transport.into(), line, waiter: waiter.clone() }
     }
 
     /// Reads at least one byte.
@@ -121,12 +118,8 @@ impl Socket {
         let _waiting = self.waiter.report(WaitEvent::ClientRead);
         loop {
             self.waiter.check_terminated()?;
-            match rustix::net::recv(
-                &*self.line.stream,
-                &mut *buffer,
-                rustix::net::RecvFlags::empty(),
-            ) {
-                Ok((count @ 1.., _)) => return Ok(count),
+            match self.transport.borrow_mut().receive(buffer) {
+                Ok(count @ 1..) => return Ok(count),
                 Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) => {
                     process::release_stack();
@@ -143,7 +136,7 @@ impl Socket {
     pub fn write(&self, bytes: &[u8], patience: Option<Duration>) -> Result<usize> {
         let (mut written, mut deadline) = (0, None);
         while written < bytes.len() {
-            match send(&self.line.stream, &bytes[written..]) {
+            match self.transport.borrow_mut().send(&bytes[written..]) {
                 Ok(count) => written += count,
                 Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) => {
@@ -163,7 +156,8 @@ impl Socket {
 
     /// Says whether there is something to read; if not, the alarm rang or `deadline` has passed.
     pub fn wait_to_read(&self, deadline: Option<Instant>) -> Result<bool> {
-        self.wait(PollFlags::IN, WaitEvent::ClientRead, deadline)
+        let has_unread = self.transport.borrow_mut().has_unread();
+        Ok(has_unread || self.wait(PollFlags::IN, WaitEvent::ClientRead, deadline)?)
     }
 
     fn wait(&self, ready: PollFlags, event: WaitEvent, deadline: Option<Instant>) -> Result<bool> {

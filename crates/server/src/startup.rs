@@ -1,15 +1,14 @@
 //! A connection's first packet, and the refusal of a connection that gets no further.
 
-use std::net::TcpStream;
-
 use plimsoll_base::{Error, Result, SessionId, SqlState};
 use plimsoll_engine::Startup;
 
 use crate::output::encode_report;
 use crate::request::{Fields, violation};
-use crate::socket;
+use crate::transport::Transport;
 
-pub const VERSION: i32 = 3 << 16;
+/// The latest that we speak. It differs from 3.0 only in the length of cancel keys.
+const VERSION: i32 = 3 << 16 | 2;
 /// The lengths that a first packet may have, as in PostgreSQL.
 pub const PACKET_LENGTHS: std::ops::RangeInclusive<usize> = 8..=10_000;
 
@@ -18,42 +17,45 @@ const SSL_REQUEST: i32 = CANCEL_REQUEST + 1;
 const GSS_REQUEST: i32 = CANCEL_REQUEST + 2;
 
 pub enum Opening {
-    /// Asks for TLS or GSSAPI. Declined, the client sends another packet.
-    Encryption,
-    Cancel {
-        session: SessionId,
-        key: u32,
+    /// Asks for TLS or GSSAPI. Another packet follows.
+    Encryption {
+        is_tls: bool,
     },
-    Login(Login),
+    Cancel(SessionId, Vec<u8>),
+    Login,
 }
 
 pub struct Login {
     pub startup: Startup,
-    /// The client asked for a later minor version than ours.
-    pub is_newer: bool,
+    /// The one that the client asked for.
+    version: i32,
     /// The protocol extensions that it asked for. We have none.
-    pub extensions: Vec<String>,
+    extensions: Vec<String>,
 }
 
 impl Opening {
-    /// Reads a packet, less its length.
+    /// Tells what kind a packet is. It comes without its length.
     pub fn read(mut fields: Fields<'_>) -> Result<Self> {
-        let version = match fields.int()? {
-            SSL_REQUEST | GSS_REQUEST => return Ok(Self::Encryption),
-            CANCEL_REQUEST => {
-                let (session, key) = (SessionId(fields.int()?), fields.int()? as u32);
-                return fields.end().map(|()| Self::Cancel { session, key });
+        match fields.int()? {
+            kind @ (SSL_REQUEST | GSS_REQUEST) => {
+                Ok(Self::Encryption { is_tls: kind == SSL_REQUEST })
             }
-            version if version >> 16 == VERSION >> 16 => version,
+            CANCEL_REQUEST => Ok(Self::Cancel(SessionId(fields.int()?), fields.0.to_vec())),
+            version if version >> 16 == VERSION >> 16 => Ok(Self::Login),
             version => {
                 let (major, minor) = (version as u32 >> 16, version & 0xffff);
                 let message = format!(
-                    "unsupported frontend protocol {major}.{minor}: server supports 3.0 to 3.0"
+                    "unsupported frontend protocol {major}.{minor}: server supports 3.0 to 3.2"
                 );
-                return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+                Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message))
             }
-        };
+        }
+    }
+}
 
+impl Login {
+    pub fn read(mut fields: Fields<'_>) -> Result<Self> {
+        let version = fields.int()?;
         let (mut user, mut database) = ("", "");
         let (mut settings, mut extensions) = (Vec::new(), Vec::new());
         while !matches!(fields.0, [] | [0, ..]) {
@@ -77,17 +79,30 @@ impl Opening {
         }
         let database = if database.is_empty() { user } else { database }.to_owned();
         let startup = Startup { user: user.to_owned(), database, settings, ..Startup::default() };
-        Ok(Self::Login(Login { startup, is_newer: version > VERSION, extensions }))
+        Ok(Self { startup, version, extensions })
+    }
+
+    /// The body of the message that says what the client asked for in vain, if it did.
+    pub fn negotiation(&self) -> Option<Vec<u8>> {
+        let names = self.extensions.iter().flat_map(|name| name.bytes().chain([0]));
+        let numbers = [self.version.min(VERSION), self.extensions.len() as i32];
+        (self.version > VERSION || !self.extensions.is_empty())
+            .then(|| numbers.into_iter().flat_map(i32::to_be_bytes).chain(names).collect())
+    }
+
+    /// The bytes of a cancel key that the client has room for.
+    pub fn key_len(&self) -> usize {
+        if self.version >= VERSION { 32 } else { 4 }
     }
 }
 
 /// Tells a client why it has no session, without waiting for it.
-pub fn refuse(stream: &TcpStream, error: &Error) {
+pub fn refuse(transport: &mut Transport, error: &Error) {
     tracing::debug!("refused a connection: {error:?}");
     let mut message = Vec::new();
     _ = encode_report(b'E', "FATAL", error, |piece| {
         message.extend_from_slice(piece);
         Ok(())
     });
-    _ = socket::send(stream, &message);
+    _ = transport.send(&message);
 }

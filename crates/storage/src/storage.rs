@@ -147,6 +147,7 @@ impl Storage {
         }
         let lock = lock_directory(&*vfs, dir)?;
         let control = find_or_create(&*vfs, dir, &config)?;
+        vfs.make_private(dir);
         empty_directory(&*vfs, &dir.join(SPILL))?;
 
         let (fixed, health) = (Account::new(budget, Consumer::Fixed), Health::default());

@@ -31,7 +31,7 @@ pub struct Server {
 }
 
 enum Program {
-    Plimsoll { megabytes: u32 },
+    Plimsoll { megabytes: u32, flags: Vec<String> },
     Postgres(Installation),
 }
 
@@ -60,8 +60,14 @@ impl Harness {
 
     /// Starts plimsoll on a new database. `settings` are `name=value`.
     pub fn start_plimsoll(&self, megabytes: u32, settings: &[&str]) -> Result<Server> {
-        let program = Program::Plimsoll { megabytes };
+        let program = Program::Plimsoll { megabytes, flags: owned(&["--trust"]) };
         self.launch("plimsoll".into(), program, self.data_directory()?, owned(settings), &[])
+    }
+
+    /// Starts plimsoll with `flags` in place of `--trust`, so [`Server::connect`] will not work.
+    pub fn start_guarded_plimsoll(&self, megabytes: u32, flags: Vec<String>) -> Result<Server> {
+        let program = Program::Plimsoll { megabytes, flags };
+        self.launch("plimsoll".into(), program, self.data_directory()?, Vec::new(), &[])
     }
 
     /// Starts PostgreSQL on a new cluster. `settings` are `name=value`.
@@ -101,9 +107,9 @@ impl Harness {
     ) -> Result<Server> {
         let port = free_port()?;
         let (mut serve, flag) = match &program {
-            Program::Plimsoll { megabytes } => {
+            Program::Plimsoll { megabytes, flags } => {
                 let mut serve = Command::new(self.binary()?);
-                serve.arg("serve").arg(directory.path()).arg("--trust");
+                serve.arg("serve").arg(directory.path()).args(flags);
                 serve.args([format!("--port={port}"), format!("--memory={megabytes}MB")]);
                 (serve, "--set")
             }
@@ -133,6 +139,9 @@ impl Server {
     fn ready(mut self) -> Result<Self> {
         let start = Instant::now();
         while let Err(refusal) = self.connect() {
+            if self.is_plimsoll && self.log()?.contains("listening on") {
+                break;
+            }
             let ended = self.process.ends_within(Duration::from_millis(50))?;
             ensure!(
                 !ended && start.elapsed() < START_LIMIT,
@@ -160,7 +169,7 @@ impl Server {
 
     /// Fails if plimsoll's peak resident size has passed its limit.
     pub fn check_limit(&self) -> Result<()> {
-        if let Program::Plimsoll { megabytes } = self.program {
+        if let Program::Plimsoll { megabytes, .. } = self.program {
             let peak = self.memory()? >> 10;
             ensure!(peak <= u64::from(megabytes) << 10, "{peak} kB resident under {megabytes} MB");
         }

@@ -125,6 +125,16 @@ settings! {
         /// The most sessions that may be open at once.
         MAX_CONNECTIONS: i64 = "max_connections", Postmaster, count(1, 262_143), "1000";
     }
+    "Connections and Authentication / Authentication" {
+        /// How long a client may take to log in.
+        AUTHENTICATION_TIMEOUT: Time = "authentication_timeout", Sighup,
+            Int { min: 1, max: 600, unit: Unit::Seconds }, "1min";
+        /// How a new password is stored.
+        PASSWORD_ENCRYPTION: str = "password_encryption", User, Enum(&["md5", "scram-sha-256"]),
+            "scram-sha-256", only(&["scram-sha-256"]);
+        /// How many times a new password is hashed.
+        SCRAM_ITERATIONS: i64 = "scram_iterations", User, count(1, MAX), "4096";
+    }
     "Write-Ahead Log / Settings" {
         /// Only `logical` allows logical decoding. The other levels are alike.
         WAL_LEVEL: str = "wal_level", Postmaster, Enum(&["minimal", "replica", "logical"]), "replica";

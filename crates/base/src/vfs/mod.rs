@@ -49,6 +49,8 @@ pub trait Vfs: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Closes a directory to all but its owner, where this process may.
+    fn make_private(&self, _dir: &Path) {}
     /// Fails with `WouldBlock` while someone else holds the lock.
     fn lock(&self, dir: &Path) -> io::Result<DirectoryLock>;
 }

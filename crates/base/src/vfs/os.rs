@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::OFlags;
@@ -79,6 +79,11 @@ impl Vfs for OsVfs {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         File::open(dir)?.sync_all()
+    }
+
+    fn make_private(&self, dir: &Path) {
+        // All that is in it is private already.
+        _ = fs::set_permissions(dir, fs::Permissions::from_mode(0o700));
     }
 
     fn lock(&self, dir: &Path) -> io::Result<DirectoryLock> {

@@ -71,6 +71,10 @@ pub struct Role {
     pub name: String,
     pub superuser: bool,
     pub login: bool,
+    /// A SCRAM verifier, in PostgreSQL's form.
+    pub password: Option<String>,
+    /// When the password expires, as a `timestamptz`.
+    pub valid_until: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

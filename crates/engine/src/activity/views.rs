@@ -1,4 +1,4 @@
-//! `pg_locks`, `pg_stat_activity` and `pg_stat_slru`.
+//! `pg_locks`, `pg_stat_activity`, `pg_stat_ssl` and `pg_stat_slru`.
 
 use plimsoll_base::{Oid, Result, SessionId};
 use plimsoll_memory::Arena;
@@ -11,6 +11,22 @@ use super::transactions::xid;
 use crate::{Backend, RowSink, VirtualTable};
 
 pub(crate) static TABLES: &[VirtualTable] = &[
+    VirtualTable {
+        oid: Oid(12253),
+        name: "pg_stat_ssl",
+        is_view: true,
+        columns: &[
+            ("pid", Type::INT4),
+            ("ssl", Type::BOOL),
+            ("version", Type::TEXT),
+            ("cipher", Type::TEXT),
+            ("bits", Type::INT4),
+            ("client_dn", Type::TEXT),
+            ("client_serial", Type::NUMERIC),
+            ("issuer_dn", Type::TEXT),
+        ],
+        rows: encryption,
+    },
     VirtualTable {
         oid: Oid(12073),
         name: "pg_locks",
@@ -234,6 +250,19 @@ fn sessions(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
             progress.query.as_str().into(),
             identity.kind.into(),
         ])?;
+    }
+    Ok(())
+}
+
+fn encryption(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
+    for activity in backend.shared.sessions.all().iter().filter(|it| it.identity.role != Oid::NONE)
+    {
+        let [version, cipher] = activity.identity.encryption.map_or([None; 2], |it| it.map(Some));
+        let bits = cipher.map(|name| if name.contains("_128_") { 128 } else { 256 });
+        let (id, is_on) = (activity.id().0.into(), version.is_some().into());
+        // Clients are not asked for certificates.
+        let none = Datum::Null;
+        sink.push(&[id, is_on, version.into(), cipher.into(), bits.into(), none, none, none])?;
     }
     Ok(())
 }

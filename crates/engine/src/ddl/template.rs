@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{Object, Relation, Table};
 use plimsoll_memory::{Charge, ChargedVec};
@@ -34,7 +34,7 @@ impl Successors {
 impl Editor<'_> {
     pub(super) fn copy_database(self, template: Oid, copy: Oid) -> Result<()> {
         let account = &self.backend.account;
-        let mut new = Successors { map: HashMap::new(), charge: Charge::new(account) };
+        let mut new = Successors { map: HashMap::default(), charge: Charge::new(account) };
         new.add(template, copy)?;
         let members = self.members(template)?;
         for &oid in members.iter() {

@@ -18,7 +18,7 @@ const CATALOGS: &str = "
     stat_archiver stat_bgwriter stat_checkpointer stat_database stat_database_conflicts
     stat_gssapi stat_io stat_progress_analyze stat_progress_basebackup stat_progress_cluster
     stat_progress_copy stat_progress_create_index stat_progress_vacuum stat_recovery_prefetch
-    stat_replication stat_replication_slots stat_slru stat_ssl stat_subscription
+    stat_replication stat_replication_slots stat_slru stat_subscription
     stat_subscription_stats stat_sys_indexes stat_sys_tables stat_user_functions
     stat_user_indexes stat_user_tables stat_wal stat_wal_receiver stat_xact_all_tables
     stat_xact_sys_tables stat_xact_user_functions stat_xact_user_tables statio_all_indexes

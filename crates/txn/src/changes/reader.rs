@@ -1,8 +1,8 @@
 //! Reading the log through a slot: gathering each transaction's pieces, and passing them on when
 //! its commit is met. Whenever they exceed their allowance, the largest transaction spills.
 
-use hashbrown::HashMap;
 use plimsoll_base::codec::Reader;
+use plimsoll_base::hash::HashMap;
 use plimsoll_base::{Error, FlushLog, Lsn, Oid, Result};
 use plimsoll_memory::{Account, Buffer, Charge, Grant};
 use plimsoll_spill::{SpillSpace, Spool, SpoolCursor};
@@ -106,7 +106,7 @@ impl HeldSlot<'_> {
             reading: Reading { output: reading.output.map(|output| output as _), ..reading },
             database: self.txn.database.get(),
             confirmed,
-            open: HashMap::new(),
+            open: HashMap::default(),
             table: Charge::new(account),
             in_memory: 0,
             row: Buffer::new(account),

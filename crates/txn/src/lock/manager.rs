@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use foldhash::fast::FixedState;
-use hashbrown::HashMap;
-use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
 use plimsoll_base::hash::{HashMap, HashSet};
-use plimsoll_base::sync::{AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
+use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering, RwLock, fence};
 use plimsoll_base::{Error, Oid, Result, SessionId, Waiter, Xid, clock};
 use plimsoll_memory::{Account, Budget, ChargedVec, Consumer};
 use smallvec::SmallVec;
