@@ -237,7 +237,8 @@ fn a_back_up_among_writers_has_whole_transactions() {
 fn a_server_lets_clients_in_until_it_is_dropped() {
     let (_directory, database, mut connection) = open();
     let guarded = database.serve(ServerOptions::new(0)).unwrap();
-    let guess = format!("host=127.0.0.1 port={} user=postgres password=x", guarded.address().port());
+    let guess =
+        format!("host=127.0.0.1 port={} user=postgres password=x", guarded.address().port());
     let refusal = postgres::Client::connect(&guess, postgres::NoTls).err().unwrap();
     assert_eq!(refusal.code().unwrap().code(), "28P01");
     drop(guarded);

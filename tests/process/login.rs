@@ -31,7 +31,10 @@ fn the_first_password_is_kept_and_a_stranger_learns_nothing() {
     let file = elsewhere.path().join("password");
     fs::write(&file, "\u{feff}ﬁrst wörd\r\n").unwrap();
     let mut server = serve(data.path(), "outranked", &["--password-file", file.to_str().unwrap()]);
-    assert_eq!(number(&mut log_in(&server, "postgres", "first wörd").unwrap(), "SELECT 1::int8"), 1);
+    assert_eq!(
+        number(&mut log_in(&server, "postgres", "first wörd").unwrap(), "SELECT 1::int8"),
+        1
+    );
     for user in ["postgres", "stowaway"] {
         let refusal = format!("28P01 password authentication failed for user \"{user}\"");
         assert_eq!(log_in(&server, user, "outranked").err(), Some(refusal));

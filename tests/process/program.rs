@@ -30,7 +30,7 @@ pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
-pub pub fn plimsoll(command: &str, directory: &Path, limit: usize) -> Command {
+pub fn plimsoll(command: &str, directory: &Path, limit: usize) -> Command {
     let mut plimsoll = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
     plimsoll.arg(command).arg(directory).arg(format!("--memory={}kB", limit >> 10));
     plimsoll

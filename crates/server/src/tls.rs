@@ -63,6 +63,7 @@ impl Tls {
         let binding = end_point(own);
         let secret =
             PrivateKeyDer::from_pem_file(key).map_err(|cause| unusable("key", key, cause))?;
+        #[expect(deprecated, reason = "the other provider needs more than a C compiler to build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
