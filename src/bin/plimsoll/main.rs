@@ -92,7 +92,7 @@ impl From<io::Error> for Failure {
 fn main() -> ExitCode {
     process::tune_allocator();
     let command = Command::parse();
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_target(false).init();
     // The usual soft limit of 1,024 descriptors is less than `max_connections` needs.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
