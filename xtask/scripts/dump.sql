@@ -15,7 +15,7 @@ CREATE TABLE every_type (
     h text, i varchar(20), j char(5), k bytea, l uuid, m date, n time(3), o timestamp,
     p timestamptz(2), q interval, r interval day to second(1), s json, t jsonb, u inet, v cidr,
     w point, x name, y oid, z "char", lsn pg_lsn, address tid, rig fleet.rig,
-    numbers integer[], words varchar(9)[], rigs fleet.rig[], times timestamptz[]
+    numbers integer[], words varchar(9)[], rigs fleet.rigging[], times timestamptz[]
 );
 INSERT INTO every_type VALUES
     (1, -32768, 9223372036854775807, 1e-30, 123456789.125, 1.17549435e-38, 0.1, true,
@@ -147,7 +147,7 @@ ALTER TYPE fleet.rig RENAME TO rigging;
 
 CREATE DOMAIN fleet.tonnage AS numeric(8, 1) NOT NULL DEFAULT 1 CONSTRAINT afloat CHECK (VALUE > 0);
 CREATE DOMAIN fleet.callsign AS varchar(8) COLLATE "C" CHECK (VALUE = upper(VALUE));
-CREATE TYPE fleet.anchorage AS (name text, rigs fleet.rig[], depth int4range);
+CREATE TYPE fleet.anchorage AS (name text, rigs fleet.rigging[], depth int4range);
 CREATE TABLE fleet.survey (
     weight fleet.tonnage, sign fleet.callsign, place fleet.anchorage CHECK ((place).name <> ''),
     stay tstzrange, noon timetz, flags varbit(8) DEFAULT B'101', radio macaddr, fee money,
@@ -156,6 +156,6 @@ CREATE TABLE fleet.survey (
 );
 CREATE INDEX ON fleet.survey ((log['crew']), lower(sign));
 INSERT INTO fleet.survey VALUES (
-    12.5, 'GBé', ROW('the "pool"', '{brig}', '[2,9]'), '[2020-01-01 00:00+00,)', '12:00-03', DEFAULT,
+    12.5, 'GB1', ROW('the "pool"', '{ketch}', '[2,9]'), '[2020-01-01 00:00+00,)', '12:00-03', DEFAULT,
     '08:00:2b:01:02:03', 1234.5, '$.legs[*] ? (@ > 1)', '{"crew": 7}'
 );
