@@ -89,6 +89,8 @@ const SYSTEM_FUNCTIONS: &str = "\
 const OVERLOADS: &[(&str, &[Type])] = &[
     ("length", &[Type::BYTEA, Type::NAME]),
     ("like_escape", &[Type::BYTEA, Type::BYTEA]),
+    ("+ - @>", &[Type::ACLITEM_ARRAY, Type::ACLITEM]),
+    ("like notlike", &[Type::BYTEA, Type::BYTEA]),
     ("<^ >^", &[Type::POINT, Type::POINT]),
     ("@@", &[Type::TEXT, Type::TEXT]),
     ("json_populate_record json_populate_recordset", &[Type::ANY, Type::JSON, Type::BOOL]),

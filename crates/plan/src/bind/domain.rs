@@ -54,6 +54,9 @@ impl Binder<'_> {
 
     /// A condition that holds, or fails, for the value in `slot`.
     fn obeys(&mut self, named: Oid, slot: Slot) -> Result<Expr> {
+        // As in PostgreSQL, the checks do not see the domain's own collation.
+        let given = self.work.read(slot);
+        let slot = self.column_slot(&Column::new("value", given.ty, given.typmod))?;
         let (mut terms, mut next) = (Vec::new(), Some(named));
         let require = |condition, name| {
             let args = [
@@ -92,7 +95,7 @@ impl Binder<'_> {
             terms.push(require(is_present, Value::Null));
         }
         terms.reverse();
-        Ok(Expr::and(terms))
+        Ok(Expr::new(Op::Let(slot), [given, Expr::and(terms)], Type::BOOL))
     }
 
     /// `value::domain`, where the value already has the type under the domain.

@@ -401,6 +401,19 @@ impl Binder<'_> {
         let item = self.item(table)?;
         let present = item.present.filter(|_| item.nullable);
         let scalar = matches!(item.kind, ItemKind::Function { scalar: true });
+        let ty = match &item.kind {
+            ItemKind::Table(scan)
+                if self.names_row_types()
+                    && scan
+                        .table
+                        .live_columns()
+                        .map(|it| &it.1.name)
+                        .eq(item.columns.iter().map(|it| &it.name)) =>
+            {
+                Type::row_of(scan.table.oid)
+            }
+            _ => Type::RECORD,
+        };
         // A view that reads a whole row follows its table, and depends on no one column.
         let (current, sources) = (item.current.clone(), self.source_columns.take());
         let columns = self.star(Some(table), table.pos).map(|columns| current.unwrap_or(columns));
@@ -411,11 +424,11 @@ impl Binder<'_> {
         if scalar {
             return Ok(values.swap_remove(0));
         }
-        let row = Expr::new(Op::Row(Arc::from(names)), values, Type::RECORD).at(table.pos);
+        let row = Expr::new(Op::Row(Arc::from(names)), values, ty).at(table.pos);
         Ok(match present {
             Some(slot) => {
                 let found = self.work.read(slot).is(Test::NotNull);
-                Expr::new(Op::Case, [found, row, Expr::null(Type::RECORD)], Type::RECORD)
+                Expr::new(Op::Case, [found, row, Expr::null(ty)], ty)
             }
             None => row,
         })

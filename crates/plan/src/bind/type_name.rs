@@ -74,21 +74,23 @@ impl Binder<'_> {
         built_in
     }
 
+    /// Whether this is no text that is stored, or is to be.
+    pub(super) fn names_row_types(&self) -> bool {
+        use super::Clause::{Check, Default, Generated, IndexKey, IndexPredicate};
+        let is_definition = |level: &super::Level| {
+            matches!(level.clause, Default | Generated | Check | IndexKey | IndexPredicate)
+        };
+        !self.defines_view() && self.stored_depth == 0 && !self.levels.iter().any(is_definition)
+    }
+
     /// The type of the rows of a table or a view, which only a statement may name: they can change.
     fn row_type(&mut self, name: &ast::Name<'_>) -> Result<Option<Type>> {
-        use super::Clause::{Check, Default, Generated, IndexKey, IndexPredicate};
         let found =
             self.work.planner.schema.relation(name.schema, name.name, TableLock::AccessShare)?;
         let Some(Source::Stored(relation)) = found else { return Ok(None) };
         if relation.columns().is_none() {
             return Ok(None);
-        } else if self.defines_view()
-            || self.stored_depth > 0
-            || matches!(
-                self.level().clause,
-                Default | Generated | Check | IndexKey | IndexPredicate
-            )
-        {
+        } else if !self.names_row_types() {
             return Err(Error::unsupported("the type of a table's rows in a definition"));
         }
         self.depend(relation.oid(), TableLock::AccessShare, None)?;
