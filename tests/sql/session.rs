@@ -31,7 +31,7 @@ impl Session {
         let sql = command.sql.as_str();
         let outcome = if command.prepare_only {
             self.describe(sql)
-        } else if sql.starts_with("COPY") && sql.contains("STDIN") {
+        } else if !command.copy_data.is_empty() {
             self.copy_in(sql, &command.copy_data)
         } else if sql.starts_with("COPY") {
             self.copy_out(sql)

@@ -9,6 +9,9 @@ ALTER TYPE fleet.rig ADD VALUE 'ketch' BEFORE 'brig';
 CREATE TYPE nothing AS ENUM ();
 COMMENT ON TYPE fleet.rig IS 'How the sails are set';
 
+CREATE EXTENSION "uuid-ossp";
+CREATE TABLE tickets (id uuid DEFAULT uuid_generate_v4());
+INSERT INTO tickets VALUES (uuid_ns_url());
 CREATE TABLE every_type (
     id integer PRIMARY KEY,
     a smallint, b bigint, c numeric, d numeric(12, 3), e real, f double precision, g boolean,

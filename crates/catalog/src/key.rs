@@ -29,6 +29,8 @@ pub(crate) enum Class {
     Constraint = 5,
     /// Scoped by schema.
     Type = 6,
+    /// Scoped by database.
+    Extension = 7,
 }
 
 /// A whole key, or the prefix that a family of keys shares. No whole key is a prefix of another.

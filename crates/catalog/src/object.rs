@@ -9,8 +9,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::key::{Class, Key};
 use crate::{
-    Constraint, ConstraintKind, Database, Index, Relation, Role, Schema, Sequence, Table, UserType,
-    View,
+    Constraint, ConstraintKind, Database, Extension, Index, Relation, Role, Schema, Sequence,
+    Table, UserType, View,
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub enum Object {
     Relation(Relation),
     Constraint(Arc<Constraint>),
     Type(Arc<UserType>),
+    Extension(Arc<Extension>),
 }
 
 macro_rules! object_from {
@@ -39,6 +40,7 @@ object_from! {
     Schema => Self::Schema,
     Constraint => Self::Constraint,
     UserType => Self::Type,
+    Extension => Self::Extension,
     Table => |it| Self::Relation(Relation::Table(it)),
     Index => |it| Self::Relation(Relation::Index(it)),
     Sequence => |it| Self::Relation(Relation::Sequence(it)),
@@ -56,6 +58,7 @@ pub(crate) mod kind {
     pub(crate) const VIEW: u8 = b'v';
     pub(crate) const CONSTRAINT: u8 = b'c';
     pub(crate) const TYPE: u8 = b't';
+    pub(crate) const EXTENSION: u8 = b'x';
 }
 
 impl Object {
@@ -67,6 +70,7 @@ impl Object {
             Self::Relation(it) => it.oid(),
             Self::Constraint(it) => it.oid,
             Self::Type(it) => it.oid,
+            Self::Extension(it) => it.oid,
         }
     }
 
@@ -78,6 +82,7 @@ impl Object {
             Self::Relation(it) => it.name(),
             Self::Constraint(it) => &it.name,
             Self::Type(it) => &it.name,
+            Self::Extension(it) => &it.name,
         }
     }
 
@@ -95,7 +100,7 @@ impl Object {
     pub fn dependencies(&self) -> Vec<Oid> {
         let mut oids = Vec::new();
         match self {
-            Self::Role(_) | Self::Database(_) | Self::Schema(_) => {}
+            Self::Role(_) | Self::Database(_) | Self::Schema(_) | Self::Extension(_) => {}
             Self::Type(it) => oids.extend(it.mentions()),
             Self::Relation(Relation::Table(table)) => {
                 let defaults = table.live_columns().filter_map(|(_, it)| it.default.as_ref());
@@ -139,6 +144,7 @@ impl Object {
             Self::Schema(it) => Key::name(it.database, Class::Schema, &it.name),
             Self::Relation(it) => Key::name(it.schema(), Class::Relation, it.name()),
             Self::Type(it) => Key::name(it.schema, Class::Type, &it.name),
+            Self::Extension(it) => Key::name(it.database, Class::Extension, &it.name),
             Self::Constraint(it) => {
                 Key::name(it.schema, Class::Constraint, &it.name).then(it.table)
             }
@@ -153,6 +159,7 @@ impl Object {
             Self::Schema(_) => "pg_namespace_nspname_index",
             Self::Relation(_) => "pg_class_relname_nsp_index",
             Self::Type(_) => "pg_type_typname_nsp_index",
+            Self::Extension(_) => "pg_extension_name_index",
             Self::Constraint(_) => "pg_constraint_conrelid_contypid_conname_index",
         }
     }
@@ -168,6 +175,7 @@ impl Object {
             Self::Relation(Relation::View(_)) => kind::VIEW,
             Self::Constraint(_) => kind::CONSTRAINT,
             Self::Type(_) => kind::TYPE,
+            Self::Extension(_) => kind::EXTENSION,
         }
     }
 
@@ -184,6 +192,7 @@ impl Object {
             Self::Relation(Relation::View(it)) => write_json(&**it, &mut out),
             Self::Constraint(it) => write_json(&**it, &mut out),
             Self::Type(it) => write_json(&**it, &mut out),
+            Self::Extension(it) => write_json(&**it, &mut out),
         }?;
         Ok(out)
     }
@@ -199,6 +208,7 @@ impl Object {
             [kind::SEQUENCE, json @ ..] => read_json::<Sequence>(json)?.into(),
             [kind::VIEW, json @ ..] => read_json::<View>(json)?.into(),
             [kind::TYPE, json @ ..] => read_json::<UserType>(json)?.into(),
+            [kind::EXTENSION, json @ ..] => read_json::<Extension>(json)?.into(),
             [kind::CONSTRAINT, json @ ..] => read_json::<Constraint>(json)?.into(),
             _ => return Err(Error::corrupt("the catalog holds an object of an unknown kind")),
         })

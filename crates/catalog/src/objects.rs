@@ -145,6 +145,18 @@ impl<'a> Objects<'a> {
         of_kind!(self.find(schema, Class::Type, name), Object::Type)
     }
 
+    pub fn find_extension(
+        self,
+        database: Oid,
+        name: &str,
+    ) -> Result<Option<Arc<crate::Extension>>> {
+        of_kind!(self.find(database, Class::Extension, name), Object::Extension)
+    }
+
+    pub fn extensions_in(self, database: Oid) -> Result<ChargedVec<Oid>> {
+        self.list(database, Class::Extension)
+    }
+
     pub fn types_in(self, schema: Oid) -> Result<ChargedVec<Oid>> {
         self.list(schema, Class::Type)
     }

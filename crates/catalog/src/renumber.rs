@@ -39,6 +39,10 @@ impl Object {
                     }
                 }
             }
+            Self::Extension(it) => {
+                let it = Arc::make_mut(it);
+                map.all([&mut it.oid, &mut it.database, &mut it.schema]);
+            }
             Self::Relation(it) => map.relation(it),
             Self::Constraint(it) => {
                 let it = Arc::make_mut(it);

@@ -172,6 +172,10 @@ impl Schema for BinderSchema<'_> {
         self.backend.objects().user_type(oid)
     }
 
+    fn extension(&self, name: &str) -> Result<Option<plimsoll_plan::InstalledExtension>> {
+        self.backend.installed_extension(name)
+    }
+
     fn schema_exists(&self, name: &str) -> Result<bool> {
         Ok(ddl::find_schema(self.backend, name)?.is_some())
     }
@@ -181,6 +185,7 @@ impl Schema for BinderSchema<'_> {
             pg_catalog::FUNCTIONS,
             pg_catalog::input::FUNCTIONS,
             pg_catalog::HELPERS,
+            pg_catalog::EXTENSION_FUNCTIONS,
             pg_catalog::INQUIRIES,
             pg_catalog::PRIVILEGES.as_flattened(),
             activity::FUNCTIONS,

@@ -203,7 +203,7 @@ impl<'a> Printer<'a> {
                 {
                     format!("EXTRACT({} FROM {})", field.datum().str(), self.print(source)?)
                 }
-                (name, _) => format!("{}({})", quote_identifier(name), self.list(args)?),
+                (name, _) => format!("{}({})", self.function_name(name)?, self.list(args)?),
             },
             Op::NullIf(_) => format!("NULLIF({})", self.list(args)?),
             Op::Coalesce => format!("COALESCE({})", self.list(args)?),
@@ -255,6 +255,16 @@ impl<'a> Printer<'a> {
             }
             _ => format!("{}({})", quote_identifier(name), args.join(", ")),
         }))
+    }
+
+    /// An extension's function needs its schema where the search path would not find it.
+    fn function_name(&self, name: &str) -> Result<String> {
+        let package = plimsoll_types::Package::with_function(name);
+        let installed = match package.filter(|it| !it.repeats.contains(&name)) {
+            Some(it) if self.style != Style::Stored => self.planner.schema.extension(it.name)?,
+            _ => None,
+        };
+        Ok(installed.map_or_else(|| quote_identifier(name).to_string(), |it| it.spell(name)))
     }
 
     fn subquery(&mut self, id: SubqueryId, args: &[Expr]) -> Result<String> {

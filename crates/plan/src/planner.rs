@@ -169,15 +169,17 @@ impl Planner<'_> {
     }
 
     /// Plans COPY FROM as an INSERT over a [`Feed`](crate::NodeKind::Feed) of these columns,
-    /// whose values already fit their modifiers. The other columns get their defaults.
+    /// whose values already fit their modifiers. The other columns get their defaults. If
+    /// `flagged`, a boolean for each column follows, which says to take its default instead.
     pub fn copy_from(
         &self,
         table: &Arc<Table>,
         columns: &[ColumnId],
+        flagged: bool,
         filter: Option<&ast::Expr<'_>>,
     ) -> Result<Plan> {
         let mut binder = Binder::new(*self, Parameters::None);
-        let query = binder.copy_from(table, columns, filter)?;
+        let query = binder.copy_from(table, columns, flagged, filter)?;
         finish(binder, Command::Insert, query, false)
     }
 

@@ -22,6 +22,9 @@ pub trait Schema {
 
     fn user_type_by_oid(&self, oid: Oid) -> Result<Option<Arc<UserType>>>;
 
+    /// Finds an extension, and keeps it from being dropped until the transaction ends.
+    fn extension(&self, name: &str) -> Result<Option<InstalledExtension>>;
+
     fn schema_exists(&self, name: &str) -> Result<bool>;
 
     /// Appends the overloads of `name` that the engine adds; for an empty name, all its functions.
@@ -38,6 +41,23 @@ pub trait Schema {
 
     /// For reading and printing literals, and folding constants.
     fn context(&self) -> &dyn Context;
+}
+
+pub struct InstalledExtension {
+    pub oid: Oid,
+    /// Where its functions are.
+    pub schema: String,
+    pub is_on_path: bool,
+}
+
+impl InstalledExtension {
+    /// One of its functions, with the schema if the search path would not find it.
+    pub fn spell(&self, function: &str) -> String {
+        match self.is_on_path {
+            true => function.to_owned(),
+            false => format!("{}.{function}", plimsoll_syntax::quote_identifier(&self.schema)),
+        }
+    }
 }
 
 /// What a relation's name stands for.

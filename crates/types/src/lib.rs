@@ -19,6 +19,7 @@ mod composite;
 mod context;
 mod datetime;
 mod datum;
+mod encoding;
 mod enums;
 mod errors;
 mod float;
@@ -58,11 +59,13 @@ pub use context::{Context, Standalone};
 pub use datetime::interval::Interval;
 pub use datetime::zone::zones_at;
 pub use datum::{Datum, Value};
+pub use encoding::Encoding;
 pub use enums::Label;
 pub use function::{
     AggState, Arithmetic, Body, Call, Comparison, FinishFn, Function, Intrinsic, RowSource, RowsFn,
     ScalarFn, StepFn, Volatility,
 };
+pub use functions::extensions::Package;
 pub use functions::{all_functions, functions_named, merge::Merge};
 pub use integer::{parse_bool, parse_integer};
 pub use io::{apply_typmod, check_utf8, input, input_volatility, output, receive, send, to_text};

@@ -5,6 +5,7 @@
 //! [`Definition::ignored`] because ignoring it changes no result; a value that would act
 //! differently in PostgreSQL than here is refused.
 
+mod absent;
 mod checks;
 mod definition;
 mod table;

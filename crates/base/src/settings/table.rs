@@ -283,6 +283,11 @@ settings! {
             only(&["heap"]);
         /// There are no tablespaces.
         DEFAULT_TABLESPACE: str = "default_tablespace", User, Text, "", ignored;
+        /// There are no tablespaces.
+        TEMP_TABLESPACES: str = "temp_tablespaces", User, Text, "", ignored;
+        /// Large values are always compressed with LZ4.
+        DEFAULT_TOAST_COMPRESSION: str = "default_toast_compression", User,
+            Enum(&["pglz", "lz4"]), "lz4", ignored;
         /// There are no function bodies.
         CHECK_FUNCTION_BODIES: bool = "check_function_bodies", User, Bool, "on", ignored;
         /// There are no row policies.
@@ -347,6 +352,15 @@ settings! {
         ENABLE_MATERIAL: bool = "enable_material", User, Bool, "on", ignored;
         /// Inner scans are not memoised.
         ENABLE_MEMOIZE: bool = "enable_memoize", User, Bool, "on", ignored;
+        /// There are no partitions.
+        ENABLE_PARTITION_PRUNING: bool = "enable_partition_pruning", User, Bool, "on", ignored;
+        /// There are no partitions.
+        ENABLE_PARTITIONWISE_JOIN: bool = "enable_partitionwise_join", User, Bool, "off", ignored;
+        /// There are no partitions.
+        ENABLE_PARTITIONWISE_AGGREGATE: bool = "enable_partitionwise_aggregate", User,
+            Bool, "off", ignored;
+        /// There are no parallel plans.
+        ENABLE_PARALLEL_HASH: bool = "enable_parallel_hash", User, Bool, "on", ignored;
         /// There are no scans by row address.
         ENABLE_TIDSCAN: bool = "enable_tidscan", User, Bool, "on", ignored;
     }
@@ -362,6 +376,9 @@ settings! {
         /// The size from which an index gets a vacuum thread of its own.
         MIN_PARALLEL_INDEX_SCAN_SIZE: i64 = "min_parallel_index_scan_size", User,
             Int { min: 0, max: MAX / 3, unit: Unit::Pages }, "512kB";
+        /// Statements are not compiled.
+        JIT_ABOVE_COST: f64 = "jit_above_cost", User,
+            Real { min: -1.0, max: f64::MAX }, "100000", ignored;
         /// There are no parallel plans.
         PARALLEL_SETUP_COST: f64 = "parallel_setup_cost", User, COST, "1000", ignored;
         /// There are no parallel plans.
@@ -370,6 +387,15 @@ settings! {
     "Query Tuning / Other Planner Options" {
         /// How many common values and histogram parts ANALYZE keeps for a column.
         DEFAULT_STATISTICS_TARGET: i64 = "default_statistics_target", User, count(1, 10_000), "100";
+        /// Every join is ordered by the same search.
+        GEQO: bool = "geqo", User, Bool, "on", ignored;
+        /// Every join is ordered by the same search.
+        JOIN_COLLAPSE_LIMIT: i64 = "join_collapse_limit", User, count(1, MAX), "8", ignored;
+        /// Every join is ordered by the same search.
+        FROM_COLLAPSE_LIMIT: i64 = "from_collapse_limit", User, count(1, MAX), "8", ignored;
+        /// A cursor is planned for all of its rows.
+        CURSOR_TUPLE_FRACTION: f64 = "cursor_tuple_fraction", User,
+            Real { min: 0.0, max: 1.0 }, "0.1", ignored;
         /// Statements are not compiled.
         JIT: bool = "jit", User, Bool, "off", ignored;
         /// Whether a prepared statement is planned again for each execution's values.
@@ -383,6 +409,12 @@ settings! {
         /// A backslash in an ordinary string is an ordinary character.
         STANDARD_CONFORMING_STRINGS: bool = "standard_conforming_strings", User, Bool, "on",
             reported, only(&["on"]);
+        /// An unquoted NULL in an array's text is a null.
+        ARRAY_NULLS: bool = "array_nulls", User, Bool, "on", only(&["on"]);
+        /// `x = NULL` is always null.
+        TRANSFORM_NULL_EQUALS: bool = "transform_null_equals", User, Bool, "off", only(&["off"]);
+        /// Rows have no ids. Old dumps say so.
+        DEFAULT_WITH_OIDS: bool = "default_with_oids", User, Bool, "off", only(&["off"]);
         /// It matters only while standard_conforming_strings is off.
         ESCAPE_STRING_WARNING: bool = "escape_string_warning", User, Bool, "on", ignored;
         /// Every scan starts at the table's first page.
@@ -412,6 +444,8 @@ settings! {
         BLOCK_SIZE: i64 = "block_size", Internal, count(8192, 8192), "8192";
         /// Bytes in the longest name.
         MAX_IDENTIFIER_LENGTH: i64 = "max_identifier_length", Internal, count(63, 63), "63";
+        /// The most arguments of a function.
+        MAX_FUNCTION_ARGS: i64 = "max_function_args", Internal, count(100, 100), "100";
         /// The most columns in an index.
         MAX_INDEX_KEYS: i64 = "max_index_keys", Internal, count(32, 32), "32";
         /// Whether the session's role is a superuser.

@@ -47,6 +47,7 @@ fn values_are_read_and_shown_as_postgresql_does() {
         ("app.tenant", "7", "7"),
         ("work_mem", "1mb", "22023 invalid value for parameter \"work_mem\": \"1mb\""),
         ("enable_sort", "o", "22023 parameter \"enable_sort\" requires a Boolean value"),
+        ("geqo_seed", "1", "0A000 the setting \"geqo_seed\" is not supported"),
         ("nope", "1", "42704 unrecognized configuration parameter \"nope\""),
         ("block_size", "1", "55P02 parameter \"block_size\" cannot be changed"),
         ("max_wal_size", "9", "55P02 parameter \"max_wal_size\" cannot be changed now"),

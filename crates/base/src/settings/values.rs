@@ -132,6 +132,9 @@ fn definition_at(index: usize) -> &'static Definition {
 }
 
 fn unrecognized(name: &str) -> Error {
+    if super::absent::exists_in_postgresql(name) {
+        return Error::unsupported(format_args!("the setting \"{name}\""));
+    }
     let message = format!("unrecognized configuration parameter \"{name}\"");
     Error::new(SqlState::UNDEFINED_OBJECT, message)
 }

@@ -4,6 +4,7 @@
 //! `serde(skip)` are filled in from other rows when the object is loaded.
 
 mod constraint;
+mod extension;
 mod index;
 mod replica;
 mod sequence;
@@ -17,6 +18,7 @@ use plimsoll_base::Oid;
 use serde::{Deserialize, Serialize};
 
 pub use constraint::{Action, Constraint, ConstraintKind, ForeignKey, Timing};
+pub use extension::Extension;
 pub use index::{Index, IndexKey, IndexState, KeySource};
 pub use replica::ReplicaIdentity;
 pub use sequence::{Sequence, SequenceOwner};

@@ -38,6 +38,8 @@ pub enum Meaning {
     Alias { source: usize, name: Option<String>, columns: Vec<String> },
     /// The name of a user's type.
     Type(Oid),
+    /// The name of a function, and of the extension that has it.
+    Function { name: String, extension: String },
     /// One of [`TypeUses::literals`](super::TypeUses::literals).
     Literal(usize),
     /// The columns that a `*` or the keyword TABLE stands for. In the outermost select list, also

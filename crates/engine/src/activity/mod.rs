@@ -2,6 +2,7 @@
 
 mod advisory;
 mod channels;
+mod connection;
 mod registry;
 mod sessions;
 mod transactions;
@@ -17,6 +18,7 @@ pub(crate) static FUNCTIONS: &[Function] = &concatenate::<{ total_len(FAMILIES) 
 const FAMILIES: &[&[Function]] = &[
     advisory::FUNCTIONS,
     channels::FUNCTIONS,
+    connection::FUNCTIONS,
     sessions::FUNCTIONS,
     transactions::FUNCTIONS,
     views::FUNCTIONS,

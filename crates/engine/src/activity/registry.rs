@@ -18,6 +18,7 @@ pub(crate) struct Identity {
     pub role: Oid,
     pub user_name: String,
     pub client: Option<SocketAddr>,
+    pub server: Option<SocketAddr>,
     pub encryption: Option<[&'static str; 2]>,
     /// The `backend_type` column.
     pub kind: &'static str,

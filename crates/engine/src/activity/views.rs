@@ -5,7 +5,7 @@ use plimsoll_memory::Arena;
 use plimsoll_txn::lock::{LockInfo, LockMode, LockTag};
 use plimsoll_txn::ssi::{Extent, Target};
 use plimsoll_txn::{SlruKind, SlruStats};
-use plimsoll_types::{Call, Datum, Function, Type, Typmod};
+use plimsoll_types::{Call, Datum, Function, Type};
 
 use super::transactions::xid;
 use crate::{Backend, RowSink, VirtualTable};
@@ -218,10 +218,7 @@ fn sessions(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     for activity in backend.shared.sessions.all() {
         let (identity, progress) = (&activity.identity, activity.progress());
         let (has_database, has_role) = (identity.database != Oid::NONE, identity.role != Oid::NONE);
-        let address = identity.client.map(|client| {
-            let text = call.text(&client.ip().to_string())?.str();
-            plimsoll_types::input(&call, Type::INET, Typmod::NONE, text)
-        });
+        let address = super::connection::address(&call, identity.client)?;
         // A client without an address shows the port that PostgreSQL gives a local one.
         let port =
             identity.client.map(|client| i32::from(client.port())).or(has_role.then_some(-1));
@@ -234,7 +231,7 @@ fn sessions(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
             has_role.then_some(identity.role).into(),
             has_role.then_some(identity.user_name.as_str()).into(),
             progress.application_name.as_str().into(),
-            address.transpose()?.into(),
+            address,
             Datum::Null,
             port.into(),
             identity.started.into(),

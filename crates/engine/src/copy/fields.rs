@@ -12,7 +12,14 @@ use super::records::malformed;
 const ESCAPES: [(u8, u8); 6] =
     [(b'b', 8), (b'f', 12), (b'n', b'\n'), (b'r', b'\r'), (b't', b'\t'), (b'v', 11)];
 
-/// Splits a line into its fields, `None` for NULL. They borrow the line unless they hold escapes.
+#[derive(Clone, Copy)]
+pub(super) enum Field<'a> {
+    Null,
+    Default,
+    Text(&'a str),
+}
+
+/// Splits a line into its fields. They borrow the line unless they hold escapes.
 pub(super) struct Fields<'a> {
     arena: &'a Arena,
     rest: Option<&'a str>,
@@ -24,7 +31,7 @@ impl<'a> Fields<'a> {
     }
 
     #[inline]
-    pub fn next_field(&mut self, dialect: &Dialect) -> Result<Option<Option<&'a str>>> {
+    pub fn next_field(&mut self, dialect: &Dialect) -> Result<Option<Field<'a>>> {
         let Some(line) = self.rest else { return Ok(None) };
         let Dialect { layout, delimiter, quote, .. } = *dialect;
         let bytes = line.as_bytes();
@@ -39,9 +46,12 @@ impl<'a> Fields<'a> {
         self.rest = line.get(end + 1..);
         let raw = &line[..end];
         if raw == &*dialect.null {
-            return Ok(Some(None));
+            return Ok(Some(Field::Null));
         }
-        Ok(Some(Some(if is_plain { raw } else { self.decode(dialect, raw.as_bytes())? })))
+        if dialect.default.as_deref() == Some(raw) {
+            return Ok(Some(Field::Default));
+        }
+        Ok(Some(Field::Text(if is_plain { raw } else { self.decode(dialect, raw.as_bytes())? })))
     }
 
     fn decode(&self, dialect: &Dialect, raw: &[u8]) -> Result<&'a str> {
@@ -56,6 +66,19 @@ impl<'a> Fields<'a> {
             _ => unescape(raw, write),
         }
         check_utf8(&out[..len])
+    }
+}
+
+/// Takes a value, or `None` for NULL, off the front of a binary record.
+#[inline]
+pub(super) fn binary_field<'a>(record: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
+    let cut_short = || malformed("unexpected EOF in COPY data");
+    let (size, rest) = record.split_first_chunk().ok_or_else(cut_short)?;
+    *record = rest;
+    match i32::from_be_bytes(*size) {
+        -1 => Ok(None),
+        ..-1 => Err(malformed("invalid field size")),
+        size => record.split_off(..size as usize).ok_or_else(cut_short).map(Some),
     }
 }
 

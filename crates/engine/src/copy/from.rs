@@ -6,9 +6,9 @@ use plimsoll_base::{Error, Notice, Result, Severity, SqlState};
 use plimsoll_catalog::{ColumnId, Table};
 use plimsoll_memory::{Arena, Buffer, Charge};
 use plimsoll_syntax::ast::Expr;
-use plimsoll_types::{Call, Datum, Type, Typmod, check_utf8, input, receive};
+use plimsoll_types::{Call, Datum, Encoding, Type, Typmod, check_utf8, input, receive};
 
-use super::fields::Fields;
+use super::fields::{Field, Fields, binary_field};
 use super::options::{CopyOptions, Dialect, Header, Layout, Tolerance, Verbosity};
 use super::records::{Found, Records, malformed};
 use crate::plans::Runnable;
@@ -38,6 +38,7 @@ struct Loader {
     table: Arc<Table>,
     targets: Vec<Target>,
     dialect: Dialect,
+    encoding: Option<Encoding>,
     tolerance: Option<Tolerance>,
     insert: Box<Runnable>,
     loaded: u64,
@@ -59,8 +60,8 @@ impl CopyIn {
         filter: Option<&Expr<'_>>,
     ) -> Result<Self> {
         let names: Vec<&str> = columns.iter().map(|&id| table.column(id).name.as_str()).collect();
-        let not_null = options.forced("force_not_null", &names)?;
-        let null = options.forced("force_null", &names)?;
+        let not_null = options.forced("force_not_null", &names, Some(&table))?;
+        let null = options.forced("force_null", &names, Some(&table))?;
         let charge = backend.account.charge(columns.len() * size_of::<Target>())?;
         let target = |(index, &id): (usize, &ColumnId)| Target {
             id,
@@ -71,13 +72,15 @@ impl CopyIn {
         };
         let targets = columns.iter().enumerate().map(target).collect();
 
-        let mut insert = backend.plan_once(|planner| planner.copy_from(&table, columns, filter))?;
+        let flagged = options.dialect.default.is_some();
+        let mut insert =
+            backend.plan_once(|planner| planner.copy_from(&table, columns, flagged, filter))?;
         insert.start(backend)?;
         if options.freeze {
             check_freeze(backend, &table)?;
             insert.execution.freeze()?;
         }
-        let CopyOptions { dialect, tolerance, .. } = options;
+        let CopyOptions { dialect, encoding, tolerance, .. } = options;
         Ok(Self {
             records: Records::new(&dialect, columns.len()),
             pending: Buffer::new(&backend.account),
@@ -87,6 +90,7 @@ impl CopyIn {
                 table,
                 targets,
                 dialect,
+                encoding,
                 tolerance,
                 insert,
                 loaded: 0,
@@ -121,7 +125,8 @@ impl CopyIn {
         if loader.skipped > 0 && loader.tolerance.is_some_and(|t| t.verbosity != Verbosity::Silent)
         {
             let rows = if loader.skipped == 1 { "row was" } else { "rows were" };
-            notice(backend, format!("{} {rows} skipped {INCOMPATIBLE}", loader.skipped));
+            let message = format!("{} {rows} skipped {INCOMPATIBLE}", loader.skipped);
+            backend.notice(Notice::new(Severity::Notice, SqlState::SUCCESSFUL_COMPLETION, message));
         }
         Ok(Tag::counted("COPY", loader.loaded))
     }
@@ -132,8 +137,16 @@ impl CopyIn {
         while !self.ended {
             let found = self.records.find(&input[used..], last);
             let line = self.records.line;
-            match found.map_err(|error| error.context(self.loader.place(line)))? {
+            let placed = |error: Error| match self.records.has_begun() {
+                true => error.context(self.loader.place(line)),
+                false => error,
+            };
+            match found.map_err(placed)? {
                 Found::Incomplete => return Ok(used),
+                // A header that is missing is as wrong as an empty one.
+                Found::End if self.loader.dialect.header == Header::Match => {
+                    self.loader.load(backend, &self.arena, &[], line)?;
+                }
                 Found::End => self.ended = true,
                 Found::Preamble(len) => used += len,
                 Found::Record { len, next } => {
@@ -150,10 +163,6 @@ impl CopyIn {
 }
 
 const INCOMPATIBLE: &str = "due to data type incompatibility";
-
-fn notice(backend: &Backend, message: String) {
-    backend.notice(Notice::new(Severity::Notice, SqlState::SUCCESSFUL_COMPLETION, message));
-}
 
 /// Frozen rows are visible to every snapshot at once, and a rollback cannot hide them: only the
 /// removal of their file does.
@@ -190,15 +199,21 @@ impl Loader {
 
     fn load(&mut self, backend: &Backend, arena: &Arena, record: &[u8], line: u64) -> Result<()> {
         let call = Call::new(arena, backend);
-        let row = arena.filled(self.targets.len(), Datum::Null)?;
+        let columns = self.targets.len();
+        let flags = if self.dialect.default.is_some() { columns } else { 0 };
+        let row = arena.filled(columns + flags, Datum::Null)?;
         let mut text = None;
         if self.dialect.layout == Layout::Binary {
             self.read_binary(&call, record, row, line)?;
         } else {
-            let record = check_utf8(record).map_err(|error| error.context(self.place(line)))?;
+            let record = match &self.encoding {
+                Some(encoding) => encoding.decode(arena, record),
+                None => check_utf8(record),
+            };
+            let record = record.map_err(|error| error.context(self.place(line)))?;
             text = Some(record);
             let in_line = |error: Error| error.context(self.place(line) + ": " + &quoted(record));
-            let fields = arena.filled(self.targets.len(), None)?;
+            let fields = arena.filled(columns, Field::Null)?;
             let count = self.split(arena, record, fields).map_err(in_line)?;
             if self.dialect.header != Header::Absent {
                 self.check_header(fields, count).map_err(in_line)?;
@@ -215,8 +230,12 @@ impl Loader {
                     return Err(in_line(malformed(message)));
                 }
                 let field = match fields[index] {
-                    None if target.force_not_null => arena.copy_str(&self.dialect.null)?,
-                    Some(text) if !target.force_null || text != &*self.dialect.null => text,
+                    Field::Default => {
+                        row[columns + index] = Datum::TRUE;
+                        continue;
+                    }
+                    Field::Null if target.force_not_null => arena.copy_str(&self.dialect.null)?,
+                    Field::Text(text) if !target.force_null || text != &*self.dialect.null => text,
                     _ => continue,
                 };
                 match input(&call, target.ty, target.typmod, field) {
@@ -244,7 +263,7 @@ impl Loader {
         &self,
         arena: &'a Arena,
         line: &'a str,
-        fields: &mut [Option<&'a str>],
+        fields: &mut [Field<'a>],
     ) -> Result<usize> {
         let mut splitter = Fields::new(arena, line);
         let mut count = 0;
@@ -254,13 +273,25 @@ impl Loader {
         while let Some(field) = splitter.next_field(&self.dialect)? {
             if let Some(place) = fields.get_mut(count) {
                 *place = field;
+                if let Field::Default = field {
+                    self.check_default(count)?;
+                }
             }
             count += 1;
         }
         Ok(count)
     }
 
-    fn check_header(&self, fields: &[Option<&str>], count: usize) -> Result<()> {
+    fn check_default(&self, index: usize) -> Result<()> {
+        let column = self.table.column(self.targets[index].id);
+        match column.default {
+            Some(_) => Ok(()),
+            None => Err(malformed("unexpected default marker in COPY data")
+                .detail(format!("Column \"{}\" has no default value.", column.name))),
+        }
+    }
+
+    fn check_header(&self, fields: &[Field<'_>], count: usize) -> Result<()> {
         if self.dialect.header != Header::Match {
             return Ok(());
         }
@@ -272,7 +303,12 @@ impl Loader {
         }
         for (index, field) in fields.iter().enumerate() {
             let (number, expected) = (index + 1, self.column_name(index));
-            let got = match *field {
+            let name = match *field {
+                Field::Text(name) => Some(name),
+                Field::Default => self.dialect.default.as_deref(),
+                Field::Null => None,
+            };
+            let got = match name {
                 Some(name) if name == expected => continue,
                 Some(name) => quoted(name),
                 None => format!("null value (\"{}\")", self.dialect.null),
@@ -299,7 +335,10 @@ impl Loader {
             self.skipped += 1;
             if tolerance.verbosity == Verbosity::Verbose {
                 let place = format!("at line {line} for column \"{column}\": {field}");
-                notice(backend, format!("skipping row {INCOMPATIBLE} {place}"));
+                let message = format!("skipping row {INCOMPATIBLE} {place}");
+                let words = Error::new(SqlState::SUCCESSFUL_COMPLETION, message);
+                let words = words.context(format!("COPY {}", self.table.name));
+                backend.notice(words.into_notice(Severity::Notice));
             }
             let Some(limit) = tolerance.limit.filter(|&limit| self.skipped > limit) else {
                 return Ok(());
@@ -310,7 +349,6 @@ impl Loader {
         Err(error.context(format!("{}, column {column}: {field}", self.place(line))))
     }
 
-    /// `record` is whole: its sizes were checked in finding its end.
     fn read_binary<'a>(
         &self,
         call: &Call<'a>,
@@ -320,14 +358,12 @@ impl Loader {
     ) -> Result<()> {
         let mut rest = &record[2..];
         for (index, target) in self.targets.iter().enumerate() {
-            let Some((size, after)) = rest.split_first_chunk() else { break };
-            rest = after;
-            if let Ok(size) = usize::try_from(i32::from_be_bytes(*size)) {
-                let column = || format!("{}, column {}", self.place(line), self.column_name(index));
-                row[index] = receive(call, target.ty, target.typmod, &rest[..size])
-                    .map_err(|error| error.context(column()))?;
-                rest = &rest[size..];
-            }
+            let value = binary_field(&mut rest).and_then(|field| match field {
+                Some(bytes) => receive(call, target.ty, target.typmod, bytes),
+                None => Ok(Datum::Null),
+            });
+            let column = || format!("{}, column {}", self.place(line), self.column_name(index));
+            row[index] = value.map_err(|error| error.context(column()))?;
         }
         Ok(())
     }

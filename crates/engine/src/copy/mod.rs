@@ -12,7 +12,7 @@ use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_catalog::{ColumnId, Relation, Table};
 use plimsoll_memory::Arena;
 use plimsoll_plan::Parameters;
-use plimsoll_syntax::ast::{CopyStatement, CopySubject, Ident, Name};
+use plimsoll_syntax::ast::{CopyStatement, CopySubject, Ident, Name, Statement};
 use plimsoll_syntax::quote_identifier;
 use plimsoll_txn::lock::LockMode;
 pub(crate) use to::CopyOut;
@@ -22,7 +22,10 @@ use crate::ddl::Found;
 use crate::statement::{Outcome, open_relation};
 
 pub(crate) fn start(backend: &Backend, copy: &CopyStatement<'_>, arena: &Arena) -> Result<Outcome> {
-    let query = match copy.subject {
+    let plan = |statement: &Statement<'_>| {
+        backend.plan_once(|planner| planner.statement(statement, Parameters::None))
+    };
+    let (query, table) = match copy.subject {
         CopySubject::Table { name, columns } => {
             let table = open_table(backend, &name, copy.from)?;
             let columns = listed_columns(&table, columns)?;
@@ -37,17 +40,16 @@ pub(crate) fn start(backend: &Backend, copy: &CopyStatement<'_>, arena: &Arena) 
             let text = select_text(&table, &columns);
             let parsed = backend.parse_one(&text, arena)?;
             let parsed = parsed.ok_or_else(|| Error::internal("a table's query is empty"))?;
-            backend.plan_once(|planner| planner.statement(&parsed.statement, Parameters::None))?
+            (plan(&parsed.statement)?, Some(table))
         }
-        CopySubject::Statement(statement) => {
-            backend.plan_once(|planner| planner.statement(&statement, Parameters::None))?
-        }
+        CopySubject::Statement(statement) => (plan(&statement)?, None),
     };
     if query.result().is_none() {
         let message = "COPY query must have a RETURNING clause";
         return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
     }
-    let copy = CopyOut::start(backend, query, CopyOptions::new(copy.options, false)?)?;
+    let options = CopyOptions::new(copy.options, false)?;
+    let copy = CopyOut::start(backend, query, table.as_deref(), options)?;
     Ok(Outcome::CopyOut(Box::new(copy)))
 }
 
@@ -73,6 +75,15 @@ fn open_table(backend: &Backend, name: &Name<'_>, from: bool) -> Result<std::syn
     })
 }
 
+fn no_column(table: Option<&Table>, name: &str) -> Error {
+    let owner = table.map(|table| format!(" of relation \"{}\"", table.name)).unwrap_or_default();
+    Error::new(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\"{owner} does not exist"))
+}
+
+fn repeated_column(name: &str) -> Error {
+    Error::new(SqlState::DUPLICATE_COLUMN, format!("column \"{name}\" specified more than once"))
+}
+
 fn listed_columns(table: &Table, names: &[Ident<'_>]) -> Result<Vec<ColumnId>> {
     if names.is_empty() {
         let stored = table.live_columns().filter(|(_, column)| !column.generated);
@@ -80,19 +91,14 @@ fn listed_columns(table: &Table, names: &[Ident<'_>]) -> Result<Vec<ColumnId>> {
     }
     let mut columns = Vec::new();
     for name in names {
-        let id = table.find_column(name).ok_or_else(|| {
-            let message =
-                format!("column \"{name}\" of relation \"{}\" does not exist", table.name);
-            Error::new(SqlState::UNDEFINED_COLUMN, message)
-        })?;
+        let id = table.find_column(name).ok_or_else(|| no_column(Some(table), name))?;
         if table.column(id).generated {
             let message = format!("column \"{name}\" is a generated column");
             return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message)
                 .detail("Generated columns cannot be used in COPY."));
         }
         if columns.contains(&id) {
-            let message = format!("column \"{name}\" specified more than once");
-            return Err(Error::new(SqlState::DUPLICATE_COLUMN, message));
+            return Err(repeated_column(name));
         }
         columns.push(id);
     }

@@ -1,8 +1,11 @@
 //! The options of COPY, checked against each other.
 
 use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_catalog::Table;
 use plimsoll_syntax::ast::{NamedOption, OptionValue};
+use plimsoll_types::Encoding;
 
+use super::{no_column, repeated_column};
 use crate::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,12 +30,28 @@ pub(super) struct Dialect {
     pub quote: u8,
     pub escape: u8,
     pub null: Box<str>,
+    /// What stands for a column's default.
+    pub default: Option<Box<str>>,
     pub header: Header,
 }
 
 impl Dialect {
     pub fn format(&self) -> Format {
         if self.layout == Layout::Binary { Format::Binary } else { Format::Text }
+    }
+
+    /// Refuses a marker for defaults that could be read as something else.
+    fn checked(self) -> Result<Self> {
+        let Some(default) = &self.default else { return Ok(self) };
+        Err(refused(if default.contains(char::from(self.delimiter)) {
+            "COPY delimiter character must not appear in the DEFAULT specification"
+        } else if self.layout == Layout::Csv && default.contains(char::from(self.quote)) {
+            "CSV quote character must not appear in the DEFAULT specification"
+        } else if *default == self.null {
+            "NULL specification and DEFAULT specification cannot be the same"
+        } else {
+            return Ok(self);
+        }))
     }
 }
 
@@ -54,12 +73,15 @@ pub(super) struct CopyOptions<'a> {
     given: &'a [NamedOption<'a>],
     pub dialect: Dialect,
     pub freeze: bool,
+    /// Of the data, unless that needs no conversion.
+    pub encoding: Option<Encoding>,
     pub tolerance: Option<Tolerance>,
 }
 
+/// In the order in which their misuse is reported.
 const NAMES: [&str; 15] = [
     "format",
-    "freeze",
+    "on_error",
     "delimiter",
     "null",
     "default",
@@ -69,14 +91,14 @@ const NAMES: [&str; 15] = [
     "force_quote",
     "force_not_null",
     "force_null",
+    "freeze",
     "encoding",
-    "on_error",
     "log_verbosity",
     "reject_limit",
 ];
 
 /// Bounds what a copy keeps of its statement.
-const MAX_NULL: usize = 1024;
+const MAX_MARKER: usize = 1024;
 
 fn syntax(message: impl Into<String>) -> Error {
     Error::new(SqlState::SYNTAX_ERROR, message)
@@ -137,10 +159,10 @@ impl<'a> Given<'a> {
         let layouts = [("text", Layout::Text), ("csv", Layout::Csv), ("binary", Layout::Binary)];
         let layout = self.choice("format", "format", &layouts)?.unwrap_or(Layout::Text);
         let (csv, header) = (layout == Layout::Csv, self.header(from)?);
-        for option in self.0 {
+        for option in NAMES.iter().filter_map(|name| self.find(name)) {
             let shown = option.name.to_uppercase();
             match option.name {
-                "delimiter" | "null" if layout == Layout::Binary => {
+                "delimiter" | "null" | "default" if layout == Layout::Binary => {
                     return Err(syntax(format!("cannot specify {shown} in BINARY mode")));
                 }
                 "header" if layout == Layout::Binary && header != Header::Absent => {
@@ -152,7 +174,13 @@ impl<'a> Given<'a> {
                 "force_quote" if from => {
                     return Err(refused("COPY FORCE_QUOTE cannot be used with COPY FROM"));
                 }
-                "force_not_null" | "force_null" | "freeze" | "on_error" if !from => {
+                "default" if !from => {
+                    return Err(refused("COPY DEFAULT cannot be used with COPY TO"));
+                }
+                "on_error" if !from => {
+                    return Err(invalid("COPY ON_ERROR cannot be used with COPY TO").at(option.pos));
+                }
+                "force_not_null" | "force_null" | "freeze" if !from => {
                     return Err(invalid(format!("COPY {shown} cannot be used with COPY TO")));
                 }
                 _ => {}
@@ -162,11 +190,14 @@ impl<'a> Given<'a> {
         let quote = self.byte("quote", b'"')?;
         let escape = self.byte("escape", quote)?;
         let null = self.text("null")?.unwrap_or(if csv { "" } else { "\\N" });
+        let default = self.text("default")?;
         let is_escape_letter = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'.';
         let problem = if matches!(delimiter, b'\r' | b'\n') {
             "COPY delimiter cannot be newline or carriage return"
         } else if null.contains(['\r', '\n']) {
             "COPY null representation cannot use newline or carriage return"
+        } else if default.is_some_and(|default| default.contains(['\r', '\n'])) {
+            "COPY default representation cannot use newline or carriage return"
         } else if !csv && (delimiter == b'\\' || is_escape_letter(delimiter)) {
             &format!("COPY delimiter cannot be \"{}\"", char::from(delimiter))
         } else if csv && delimiter == quote {
@@ -175,12 +206,22 @@ impl<'a> Given<'a> {
             "COPY delimiter character must not appear in the NULL specification"
         } else if csv && null.contains(char::from(quote)) {
             "CSV quote character must not appear in the NULL specification"
-        } else if null.len() > MAX_NULL {
-            "COPY null representation is too long"
+        } else if null.len().max(default.map_or(0, str::len)) > MAX_MARKER {
+            "COPY null or default representation is too long"
         } else {
-            return Ok(Dialect { layout, delimiter, quote, escape, null: null.into(), header });
+            let (null, default) = (null.into(), default.map(Box::from));
+            return Dialect { layout, delimiter, quote, escape, null, default, header }.checked();
         };
         Err(invalid(problem))
+    }
+
+    fn encoding(self) -> Result<Option<Encoding>> {
+        let (Some(option), Some(name)) = (self.find("encoding"), self.text("encoding")?) else {
+            return Ok(None);
+        };
+        let unknown = || invalid("argument to option \"encoding\" must be a valid encoding name");
+        let encoding = Encoding::named(name)?.ok_or_else(|| unknown().at(option.pos))?;
+        Ok(Some(encoding).filter(Encoding::converts))
     }
 
     fn tolerance(self, layout: Layout) -> Result<Option<Tolerance>> {
@@ -222,33 +263,43 @@ impl<'a> CopyOptions<'a> {
             }
         }
         let given = Given(options);
-        if given.find("default").is_some() {
-            return Err(Error::unsupported("the DEFAULT option of COPY"));
-        }
-        if let Some(encoding) = given.text("encoding")?
-            && !["utf8", "utf-8", "unicode"].iter().any(|name| name.eq_ignore_ascii_case(encoding))
-        {
-            return Err(Error::unsupported(format_args!("COPY in the encoding \"{encoding}\"")));
-        }
+        let encoding = given.encoding()?;
         let dialect = given.dialect(from)?;
         let freeze = given.find("freeze").map_or(Ok(false), NamedOption::boolean)?;
-        Ok(Self { given: options, tolerance: given.tolerance(dialect.layout)?, dialect, freeze })
+        let tolerance = given.tolerance(dialect.layout)?;
+        let encoding = encoding.filter(|_| dialect.layout != Layout::Binary);
+        Ok(Self { given: options, dialect, freeze, encoding, tolerance })
     }
 
-    /// For each of `columns`, whether the option `force_*` names it.
-    pub fn forced(&self, name: &str, columns: &[&str]) -> Result<Vec<bool>> {
+    /// For each of `columns`, whether the option `force_*` names it. They are those of `table`, or
+    /// else of a query.
+    pub fn forced(&self, name: &str, columns: &[&str], table: Option<&Table>) -> Result<Vec<bool>> {
         let Some(option) = Given(self.given).find(name) else {
             return Ok(vec![false; columns.len()]);
         };
         match option.value {
             Some(OptionValue::Star) => Ok(vec![true; columns.len()]),
-            Some(OptionValue::List(named)) => match named.iter().find(|n| !columns.contains(n)) {
-                None => Ok(columns.iter().map(|column| named.contains(column)).collect()),
-                Some(stray) => Err(Error::new(
-                    SqlState::INVALID_COLUMN_REFERENCE,
-                    format!("{} column \"{stray}\" not referenced by COPY", name.to_uppercase()),
-                )),
-            },
+            Some(OptionValue::List(named)) => {
+                let mut forced = vec![false; columns.len()];
+                for &column in named {
+                    let Some(index) = columns.iter().position(|&it| it == column) else {
+                        return Err(match table.and_then(|table| table.find_column(column)) {
+                            None => no_column(table, column),
+                            Some(_) => Error::new(
+                                SqlState::INVALID_COLUMN_REFERENCE,
+                                format!(
+                                    "{} column \"{column}\" not referenced by COPY",
+                                    name.to_uppercase()
+                                ),
+                            ),
+                        });
+                    };
+                    if std::mem::replace(&mut forced[index], true) {
+                        return Err(repeated_column(column));
+                    }
+                }
+                Ok(forced)
+            }
             _ => {
                 let message =
                     format!("argument to option \"{name}\" must be a list of column names");

@@ -61,6 +61,11 @@ impl Records {
         }
     }
 
+    /// Whether the input has come to its lines. A binary file has a header before them.
+    pub fn has_begun(&self) -> bool {
+        self.layout != Layout::Binary || self.seen_signature
+    }
+
     /// `last` says that no more input will come. The caller counts the line of each record.
     #[inline]
     pub fn find(&mut self, input: &[u8], last: bool) -> Result<Found> {
@@ -82,19 +87,31 @@ impl Records {
         while let Some(offset) = memchr3(b'\n', b'\r', b'\\', &input[self.resume..]) {
             self.resume += offset;
             match input[self.resume..] {
-                [b'\\'] | [b'\\', b'.'] if !last => return Ok(Found::Incomplete),
-                [b'\\', b'.'] | [b'\\', b'.', b'\n' | b'\r', ..] if self.resume == 0 => {
-                    return Ok(Found::End);
-                }
-                [b'\\', b'.', ..] => {
-                    return Err(malformed("end-of-copy marker is not alone on its line"));
-                }
+                [b'\\'] if !last => return Ok(Found::Incomplete),
+                [b'\\', b'.', ref rest @ ..] => return self.end_marker(rest, last),
                 [b'\\', ..] => self.resume = input.len().min(self.resume + 2),
                 _ => return self.line_end(input, last),
             }
         }
         self.resume = input.len();
         Ok(Found::Incomplete)
+    }
+
+    /// Judges a `\.` by the `rest` of the input.
+    fn end_marker(&self, rest: &[u8], last: bool) -> Result<Found> {
+        let is_ours = match (rest, self.ending) {
+            ([], _) | ([b'\r'], Some(Ending::Both)) if !last => return Ok(Found::Incomplete),
+            ([b'\n' | b'\r', ..], None) | ([b'\r', b'\n', ..], Some(Ending::Both)) => Some(true),
+            ([b'\n', ..], ending) => Some(ending == Some(Ending::Newline)),
+            ([b'\r', b'\r', ..], Some(Ending::Both)) => Some(false),
+            ([b'\r', ..], Some(ending)) if ending != Ending::Both => Some(ending == Ending::Return),
+            _ => None,
+        };
+        Err(malformed(match is_ours {
+            Some(true) if self.resume == 0 => return Ok(Found::End),
+            Some(false) => "end-of-copy marker does not match previous newline style",
+            _ => "end-of-copy marker is not alone on its line",
+        }))
     }
 
     fn csv(&mut self, input: &[u8], last: bool) -> Result<Found> {
@@ -164,16 +181,29 @@ impl Records {
         };
         if !self.seen_signature {
             let start = BINARY_SIGNATURE.len();
-            if !input.starts_with(BINARY_SIGNATURE) && (last || input.len() >= start) {
+            if !input.starts_with(BINARY_SIGNATURE) && input.len() >= start {
                 return Err(malformed("COPY file signature not recognized"));
             }
-            let (Some(flags), Some(extension)) = (int(start), int(start + 4)) else {
+            let Some(flags) = int(start) else {
+                return short(match input.len() < start {
+                    true => "COPY file signature not recognized",
+                    false => "invalid COPY file header (missing flags)",
+                });
+            };
+            match flags >> 16 {
+                0 => {}
+                odd if odd & 1 == 1 => {
+                    return Err(malformed("invalid COPY file header (WITH OIDS)"));
+                }
+                _ => return Err(malformed("unrecognized critical flags in COPY file header")),
+            }
+            let Some(extension) = int(start + 4) else {
                 return short("invalid COPY file header (missing length)");
             };
-            if flags >> 16 != 0 {
-                return Err(malformed("unrecognized critical flags in COPY file header"));
+            if extension < 0 {
+                return Err(malformed("invalid COPY file header (missing length)"));
             }
-            let len = start + 8 + extension as u32 as usize;
+            let len = start + 8 + extension as usize;
             self.seen_signature = input.len() >= len;
             return match self.seen_signature {
                 true => Ok(Found::Preamble(len)),
@@ -195,17 +225,19 @@ impl Records {
                 self.columns
             )));
         }
+        // The reader of the fields reports one that is cut short or has no size, since it names it.
         let mut len = 2;
         for _ in 0..count {
             match int(len) {
-                None => return short("unexpected EOF in COPY data"),
-                Some(..-1) => return Err(malformed("invalid field size")),
-                Some(size) => len += 4 + size.max(0) as usize,
+                Some(size @ -1..) => len += 4 + size.max(0) as usize,
+                None if !last => return Ok(Found::Incomplete),
+                _ => return Ok(Found::Record { len: input.len(), next: input.len() }),
             }
         }
-        if len > input.len() {
-            return short("unexpected EOF in COPY data");
+        if len > input.len() && !last {
+            return Ok(Found::Incomplete);
         }
+        len = len.min(input.len());
         Ok(Found::Record { len, next: len })
     }
 }

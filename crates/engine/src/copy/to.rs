@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use plimsoll_base::Result;
+use plimsoll_catalog::Table;
 use plimsoll_memory::Buffer;
-use plimsoll_types::{output, send};
+use plimsoll_types::{Encoding, output, send};
 
 use super::fields::{write_csv, write_text};
 use super::options::{CopyOptions, Dialect, Header, Layout};
@@ -17,6 +18,7 @@ pub(crate) struct CopyOut {
     rows: Cursor,
     columns: Arc<[Column]>,
     dialect: Dialect,
+    encoding: Option<Encoding>,
     force_quote: Vec<bool>,
     started: bool,
     ended: bool,
@@ -29,15 +31,17 @@ impl CopyOut {
     pub(super) fn start(
         backend: &Backend,
         mut query: Box<Runnable>,
+        table: Option<&Table>,
         options: CopyOptions<'_>,
     ) -> Result<Self> {
         let names: Vec<&str> = query.columns().iter().map(|column| &*column.name).collect();
-        let force_quote = options.forced("force_quote", &names)?;
+        let force_quote = options.forced("force_quote", &names, table)?;
         query.start(backend)?;
         Ok(Self {
             columns: query.result().cloned().unwrap_or_default(),
             rows: Cursor::over(query, 0, None, false),
             dialect: options.dialect,
+            encoding: options.encoding,
             force_quote,
             started: false,
             ended: false,
@@ -102,6 +106,10 @@ impl CopyOut {
             } else {
                 write_text(text, dialect.delimiter, out)?;
             }
+        }
+        if let Some(encoding) = &self.encoding {
+            let len = encoding.encode(out)?;
+            out.truncate(len);
         }
         out.push(b'\n')
     }

@@ -1,7 +1,7 @@
 //! Column definitions, for CREATE TABLE and ADD COLUMN alike.
 
 use plimsoll_base::{Error, Oid, Result};
-use plimsoll_catalog::{Column, ColumnId, Identity, SequenceOwner, StoredExpr, Table};
+use plimsoll_catalog::{Column, ColumnId, Identity, Object, SequenceOwner, StoredExpr, Table};
 use plimsoll_plan::{ColumnType, Op, Purpose};
 use plimsoll_syntax::ast::{self, ColumnDef, ConstraintKind, SequenceOption, TypeName};
 use plimsoll_txn::lock::LockMode;
@@ -178,7 +178,9 @@ impl Editor<'_> {
     /// Keeps what an expression names from being dropped until it is recorded (D2).
     pub(super) fn lock_mentions(self, table: &Table, expr: &StoredExpr) -> Result<()> {
         for &oid in &expr.relations {
-            let is_stored = oid >= Oid::FIRST_USER && self.objects.user_type(oid)?.is_none();
+            let is_locked =
+                matches!(self.objects.object(oid)?, Some(Object::Type(_) | Object::Extension(_)));
+            let is_stored = oid >= Oid::FIRST_USER && !is_locked;
             if is_stored && super::lock_oid(self.backend, oid, LockMode::AccessShare)?.is_none() {
                 return Err(error!(UNDEFINED_TABLE, "relation with OID {oid} does not exist"));
             } else if !table.is_temporary() && self.is_temporary_relation(oid)? {

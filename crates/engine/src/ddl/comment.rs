@@ -1,6 +1,6 @@
 //! COMMENT.
 
-use plimsoll_base::{Error, Oid, Result};
+use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::Relation;
 use plimsoll_syntax::ast::{CommentTarget, ObjectKind, Role};
 use plimsoll_txn::lock::LockMode;
@@ -26,8 +26,9 @@ impl Editor<'_> {
             CommentTarget::Object(ObjectKind::Role, name) => {
                 (self.role(Role::Named(name.name))?, 0)
             }
-            CommentTarget::Object(kind @ ObjectKind::Extension, _) => {
-                return Err(Error::unsupported(format_args!("COMMENT ON {}", kind.keyword())));
+            CommentTarget::Object(ObjectKind::Extension, name) => {
+                let found = self.backend.open_extension(name.name, MODE)?;
+                (found.ok_or_else(|| super::extension::no_extension(name.name))?.oid, 0)
             }
             CommentTarget::Object(kind, name) => match self.open(&name, MODE)? {
                 relation if is_kind(&relation, kind) => (relation.oid(), 0),

@@ -219,6 +219,8 @@ impl Editor<'_> {
         for &schema in self.objects.schemas_in(database.oid)?.iter() {
             self.objects.remove_abandoned(schema)?;
         }
+        let extensions = self.objects.extensions_in(database.oid)?;
+        extensions.iter().try_for_each(|&oid| self.objects.remove(oid))?;
         self.backend.txn().manager().slots().remove_all_in(database.oid)?;
         self.backend.shared.statistics.forget_database(database.oid);
         self.objects.remove(database.oid)

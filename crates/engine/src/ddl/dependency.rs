@@ -127,7 +127,7 @@ impl Editor<'_> {
             Some(Object::Constraint(it)) => {
                 [Some(it.table), it.foreign_key().map(|key| key.parent)]
             }
-            Some(Object::Type(_)) => {
+            Some(Object::Type(_) | Object::Extension(_)) => {
                 self.backend.lock_type(oid, LockMode::AccessExclusive)?;
                 [None; 2]
             }
@@ -148,7 +148,11 @@ impl Editor<'_> {
             Part::Column(table, column) => self.column_dependents(table, column, &mut found)?,
             Part::Object(oid) => match self.objects.object(oid)? {
                 Some(Object::Schema(_)) => {
-                    let members = [self.objects.relations_in(oid)?, self.objects.types_in(oid)?];
+                    let members = [
+                        self.objects.relations_in(oid)?,
+                        self.objects.types_in(oid)?,
+                        self.extensions_in(oid)?,
+                    ];
                     for &member in members.iter().flat_map(|it| it.iter()) {
                         if !matches!(self.objects.relation(member)?, Some(Relation::Index(_))) {
                             found.push((Part::Object(member), Tie::Refers))?;
@@ -271,6 +275,7 @@ impl Editor<'_> {
                 Some(Object::Constraint(it)) => {
                     format!("constraint {} on {}", it.name, self.describe(Part::Object(it.table))?)
                 }
+                Some(Object::Extension(it)) => format!("extension {}", it.name),
                 Some(Object::Schema(it)) => format!("schema {}", it.name),
                 Some(Object::Type(_)) => {
                     format!("type {}", self.backend.type_name(oid)?.unwrap_or_default())

@@ -28,6 +28,7 @@ impl Editor<'_> {
                 ObjectKind::Type | ObjectKind::Domain => {
                     self.type_to_drop(drop.kind, name, drop.if_exists)?
                 }
+                ObjectKind::Extension => self.extension_to_drop(name.name, drop.if_exists)?,
                 kind => {
                     self.relation_to_drop(kind, name, drop.if_exists, LockMode::AccessExclusive)?
                 }

@@ -344,7 +344,7 @@ impl Editor<'_> {
         Ok(schema)
     }
 
-    fn first_schema(self) -> Result<Arc<Schema>> {
+    pub(super) fn first_schema(self) -> Result<Arc<Schema>> {
         for name in self.backend.search_path() {
             if name == "pg_temp" {
                 return self.make_temporary_schema();

@@ -31,6 +31,7 @@ mod dependency;
 mod domain;
 mod drop;
 mod enums;
+mod extension;
 mod foreign_key;
 mod index;
 mod index_build;
@@ -195,6 +196,9 @@ impl Editor<'_> {
             }
             Ddl::CreateDomain { ref name, definition } => self.create_domain(name, definition),
             Ddl::AlterDomain { ref name, change } => self.alter_domain(name, change),
+            Ddl::CreateExtension { name, if_not_exists, options } => {
+                self.create_extension(name, if_not_exists, options)
+            }
             Ddl::AlterEnum { ref name, change } => self.alter_enum(name, change),
             Ddl::AlterOwner { kind: ObjectKind::Type | ObjectKind::Domain, ref name, owner } => {
                 self.set_type_owner(name, owner)
@@ -222,7 +226,7 @@ impl Editor<'_> {
             Ddl::SetSchema { kind, ref name, if_exists, schema } if is_supported(kind) => {
                 self.set_schema(kind, name, if_exists, schema)
             }
-            Ddl::Drop(ref it) if is_supported(it.kind) => self.drop_objects(it),
+            Ddl::Drop(ref it) if it.kind != ObjectKind::Role => self.drop_objects(it),
             Ddl::Truncate { tables, restart_identity, cascade } => {
                 self.truncate(tables, restart_identity, cascade)
             }

@@ -68,6 +68,7 @@ impl Editor<'_> {
                 }
             }
         }
+        members.extend_from_slice(&self.objects.extensions_in(database)?)?;
         members.sort_unstable();
         Ok(members)
     }

@@ -27,10 +27,6 @@ pub(super) const TABLES: &[VirtualTable] = empty! {
         oid: OID, evtname: NAME, evtevent: NAME, evtowner: OID, evtfoid: OID, evtenabled: CHAR,
         evttags: TEXT_ARRAY
     }
-    pg_extension(3079) {
-        oid: OID, extname: NAME, extowner: OID, extnamespace: OID, extrelocatable: BOOL,
-        extversion: TEXT, extconfig: OID_ARRAY, extcondition: TEXT_ARRAY
-    }
     pg_foreign_data_wrapper(2328) {
         oid: OID, fdwname: NAME, fdwowner: OID, fdwhandler: OID, fdwvalidator: OID,
         fdwacl: ACLITEM_ARRAY, fdwoptions: TEXT_ARRAY

@@ -37,6 +37,9 @@ fn on_mentions<'o>(
     mentions: impl IntoIterator<Item = &'o Oid>,
 ) -> Result<()> {
     mentions.into_iter().try_for_each(|&oid| match backend.objects().object(oid)? {
+        Some(Object::Extension(_)) => {
+            visit((from, (super::extensions::PG_EXTENSION.oid, oid, 0), NORMAL))
+        }
         Some(Object::Type(_)) => visit((from, of_type(oid), NORMAL)),
         Some(Object::Constraint(_)) => visit((from, (PG_CONSTRAINT.oid, oid, 0), NORMAL)),
         Some(_) => visit((from, relation(oid), NORMAL)),

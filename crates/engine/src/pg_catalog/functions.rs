@@ -96,13 +96,8 @@ pub(crate) static FUNCTIONS: &[Function] = &[
             None => Ok(Type::from_oid(args[0].oid()).map(|_| true).into()),
         }
     }),
-    stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| match args[0].int() {
-        0 => Ok("SQL_ASCII".into()),
-        number if number == i64::from(system::UTF8) => Ok("UTF8".into()),
-        number @ 1..=41 => {
-            Err(plimsoll_base::Error::unsupported(format_args!("encoding {number}")))
-        }
-        _ => Ok("".into()),
+    stable("pg_encoding_to_char", &[T::INT4], T::NAME, |_, args| {
+        Ok(plimsoll_types::Encoding::name_of(args[0].int()).unwrap_or_default().into())
     }),
     stable("obj_description", &[T::OID, T::NAME], T::TEXT, |call, args| {
         description(call, args, false)

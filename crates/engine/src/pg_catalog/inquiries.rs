@@ -10,7 +10,7 @@ use plimsoll_types::{Call, Datum, Function, RowSource, RowsFn, Type, Value};
 use super::functions::{stable, text};
 use super::names::{local_relation, locate};
 use super::procedures::{self, procedure};
-use super::system::{self, BTREE_METHOD, UTF8};
+use super::system::{self, BTREE_METHOD};
 use super::{NULL, operators, privileges, sequence_row};
 use crate::ddl::{self, Found};
 use crate::{Backend, virtual_table};
@@ -105,11 +105,7 @@ pub(crate) static INQUIRIES: &[Function] = &[
     }),
     stable("getdatabaseencoding", &[], T::NAME, |_, _| Ok("UTF8".into())),
     stable("pg_char_to_encoding", &[T::NAME], T::INT4, |_, args| {
-        match &*args[0].str().to_ascii_lowercase().replace(['-', '_'], "") {
-            "utf8" | "unicode" => Ok(UTF8.into()),
-            "sqlascii" => Ok(0.into()),
-            _ => Err(plimsoll_base::Error::unsupported(format!("encoding {}", args[0].str()))),
-        }
+        Ok(plimsoll_types::Encoding::number_of(args[0].str()).unwrap_or(-1).into())
     }),
     stable("pg_tablespace_location", &[T::OID], T::TEXT, |_, _| Ok("".into())),
     stable("pg_index_column_has_property", &[T::REGCLASS, T::INT4, T::TEXT], T::BOOL, key_property),

@@ -53,6 +53,7 @@ mod classes;
 mod constraints;
 mod definitions;
 mod dependencies;
+mod extensions;
 mod functions;
 mod information_schema;
 pub(crate) mod input;
@@ -77,6 +78,7 @@ use plimsoll_catalog::{ColumnId, Relation, Table};
 use plimsoll_memory::Arena;
 use plimsoll_types::{Datum, Type, array};
 
+pub(crate) use extensions::FUNCTIONS as EXTENSION_FUNCTIONS;
 pub(crate) use functions::FUNCTIONS;
 pub(crate) use information_schema::HELPERS;
 pub(crate) use inquiries::INQUIRIES;

@@ -9,6 +9,7 @@ use plimsoll_storage::Oldest;
 use plimsoll_types::{Datum, Interval, zones_at};
 
 use super::constraints::PG_CONSTRAINT;
+use super::extensions::{PG_AVAILABLE_EXTENSIONS, PG_EXTENSION};
 use super::names::is_local;
 use super::{Each, NULL, Scope, privileges};
 use crate::{Backend, VirtualTable};
@@ -19,8 +20,14 @@ pub(super) const DEFAULT_TABLESPACE: Oid = Oid(1663);
 pub(super) const UTF8: i32 = 6;
 const LOCALE: &str = "C.UTF-8";
 
-pub(super) const TABLES: &[VirtualTable] =
-    &[PG_AUTHID, PG_AVAILABLE_EXTENSIONS, PG_DB_ROLE_SETTING, PG_SHADOW, PG_TIMEZONE_NAMES];
+pub(super) const TABLES: &[VirtualTable] = &[
+    PG_AUTHID,
+    PG_AVAILABLE_EXTENSIONS,
+    PG_DB_ROLE_SETTING,
+    PG_EXTENSION,
+    PG_SHADOW,
+    PG_TIMEZONE_NAMES,
+];
 
 fn each_method(_: &Backend, visit: Each<'_, (Oid, &'static str, u8)>) -> Result<()> {
     [(HEAP_METHOD, "heap", b't'), (BTREE_METHOD, "btree", b'i')].into_iter().try_for_each(visit)
@@ -176,17 +183,6 @@ catalog!(PG_DB_ROLE_SETTING = "pg_db_role_setting"(2964), each_configured, |it, 
     },
 });
 
-fn each_extension(_: &Backend, visit: Each<'_, &'static str>) -> Result<()> {
-    visit("pg_buffercache")
-}
-
-catalog!(PG_AVAILABLE_EXTENSIONS = "pg_available_extensions"(12081), each_extension, |name, _, _| {
-    name: NAME = name,
-    default_version: TEXT = "1.6",
-    installed_version: TEXT,
-    comment: TEXT = "what is in the page cache; built in",
-});
-
 fn each_zone(backend: &Backend, visit: Each<'_, (&'static str, String, i64, bool)>) -> Result<()> {
     zones_at(backend.transaction_start()).try_for_each(visit)
 }
@@ -253,6 +249,9 @@ pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
         Some(Object::Relation(it)) => (oids::PG_CLASS, it.schema()),
         Some(Object::Constraint(it)) => (PG_CONSTRAINT.oid, it.schema),
         Some(Object::Type(it)) => (oids::PG_TYPE, it.schema),
+        Some(Object::Extension(it)) => {
+            return Ok((it.database == backend.database).then_some(PG_EXTENSION.oid));
+        }
         Some(Object::Role(_)) => return Ok(Some(PG_AUTHID.oid)),
         None => return Ok(None),
     };

@@ -90,6 +90,9 @@ fn reword(backend: &Backend, view: &View, own: &[Column], mark: &Mark) -> Result
                 false => Some(qualified(backend, found.schema(), found.name())?),
             }
         }
+        Meaning::Function { name, extension } => {
+            backend.installed_extension(extension)?.map(|it| it.spell(name))
+        }
         Meaning::Alias { source, name, columns } => {
             alias(backend, view, *source, name.as_deref(), columns)?
         }

@@ -16,7 +16,7 @@ pub(crate) use locking::open_relation;
 use plimsoll_base::{Error, Result};
 use plimsoll_memory::Arena;
 use plimsoll_plan::Parameters;
-use plimsoll_syntax::ast::{Ddl, Discard, Statement, Transaction};
+use plimsoll_syntax::ast::{Discard, Statement, Transaction};
 pub(crate) use settings::value_text;
 
 use crate::copy::{self, CopyIn, CopyOut};
@@ -127,10 +127,6 @@ impl Request<'_> {
             | Statement::Delete(_)
             | Statement::Merge(_) => return self.plan(statement).map(Outcome::Query),
             Statement::Copy(copy) => return copy::start(backend, copy, arena),
-            // It is built in, so there is nothing to create.
-            Statement::Ddl(Ddl::CreateExtension { name: "pg_buffercache", .. }) => {
-                (backend.check_writable("CREATE EXTENSION"), "CREATE EXTENSION")
-            }
             Statement::Ddl(_) | Statement::Vacuum(_) => {
                 let tag = ddl::execute(backend, statement, arena)?;
                 return backend.txn().advance_command().map(|()| Outcome::Done(tag));

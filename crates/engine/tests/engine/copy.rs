@@ -66,6 +66,8 @@ fn an_error_names_its_line_and_loads_nothing() {
         (b"1\t\\N\n", "23502", "COPY t, line 1: \"1\t\\N\""),
         (b"1\ta\n1\tb\n2\tc\n", "23505", "COPY t, line 2"),
         (b"1\t\xff\n", "22021", "COPY t, line 1"),
+        (b"1\ta\n\\.", "22P04", "COPY t, line 2"),
+        (b"1\ta\r\n\\.\n", "22P04", "COPY t, line 2"),
     ] {
         let error = client.copy_in("copy t from stdin", data, 3).unwrap_err();
         assert_eq!((error.state.code(), error.context.as_deref()), (state, Some(context)));
@@ -73,6 +75,24 @@ fn an_error_names_its_line_and_loads_nothing() {
     assert_eq!(client.run("select count(*) from t"), "0");
     let tolerant = "copy t from stdin (on_error ignore) where a > 1";
     assert_eq!(client.copy_in(tolerant, b"1\ta\nx\tb\n3\tc\n", 99).unwrap(), "COPY 1");
+}
+
+#[test]
+fn a_binary_file_that_is_cut_short_names_the_column() {
+    let database = Database::new();
+    let mut client = database.connect();
+    client.run("create table t (a int, b text)");
+    let file = client.copy_out("copy (select 1, 'two') to stdout (format binary)");
+    for (len, context) in [
+        (5, None),
+        (17, None),
+        (23, Some("COPY t, line 1, column a")),
+        (34, Some("COPY t, line 1, column b")),
+    ] {
+        let error =
+            client.copy_in("copy t from stdin (format binary)", &file[..len], 3).unwrap_err();
+        assert_eq!((error.state.code(), error.context.as_deref()), ("22P04", context));
+    }
 }
 
 #[test]

@@ -43,11 +43,12 @@ impl Binder<'_> {
 
         let given: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         let home = if name.name.starts_with("_pg_") { "information_schema" } else { "pg_catalog" };
-        if let Some(schema) = name.schema.filter(|&schema| schema != home) {
+        let mut extra = Vec::new();
+        let is_added = self.extension_functions(name, &mut extra)?;
+        if let Some(schema) = name.schema.filter(|&schema| schema != home && !is_added) {
             self.require_schema(schema, at)?;
             return Err(no_such_function(name, &given));
         }
-        let mut extra = Vec::new();
         self.work.planner.schema.functions(name.name, &mut extra);
         let resolved = types::resolve_function(name.name, &given, &extra).map_err(|error| {
             match error.state {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use plimsoll_base::{Error, Result, SqlState};
 use plimsoll_catalog::{Column, ColumnId, Table};
 use plimsoll_syntax::ast::{self, ExprKind as K, Overriding, QueryBody};
+use plimsoll_types::Type;
 
 use super::{
     Binder, Clause, MAX_LIFTED, Query, Writes,
@@ -271,11 +272,24 @@ impl Binder<'_> {
         &mut self,
         table: &Arc<Table>,
         columns: &[ColumnId],
+        flagged: bool,
         filter: Option<&ast::Expr<'_>>,
     ) -> Result<Query> {
         let slots = self.row_slots(table)?;
-        let feed = Rel::Feed { columns: columns.iter().map(|it| slots[it.index()].1).collect() };
+        let mut fed: Vec<_> = columns.iter().map(|it| slots[it.index()].1).collect();
         let mut defaults = Vec::new();
+        for (index, &id) in columns.iter().enumerate().filter(|_| flagged) {
+            let column = table.column(id);
+            let (flag, given) = (self.work.new_slot(Type::BOOL)?, self.work.new_slot(column.ty)?);
+            let choice = [self.work.read(flag), self.default(column)?, self.work.read(given)];
+            let slot = std::mem::replace(&mut fed[index], given);
+            defaults.push(crate::Assignment {
+                slot,
+                value: Expr::new(crate::Op::Case, choice, column.ty),
+            });
+            fed.push(flag);
+        }
+        let feed = Rel::Feed { columns: fed };
         for (&(position, slot), column) in slots.iter().zip(&table.columns) {
             if !columns.contains(&ColumnId(position as u16)) {
                 defaults.push(crate::Assignment { slot, value: self.default(column)? });

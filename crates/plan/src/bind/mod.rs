@@ -17,6 +17,7 @@ mod cte;
 mod dml;
 mod domain;
 mod expr;
+mod extension;
 mod form;
 mod from;
 mod group;

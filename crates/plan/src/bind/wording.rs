@@ -61,6 +61,17 @@ impl Binder<'_> {
         self.note(name.pos, Piece::Name(Meaning::Type(oid)))
     }
 
+    pub(super) fn note_function(
+        &mut self,
+        name: &ast::Name<'_>,
+        extension: &str,
+        oid: Oid,
+    ) -> Result<()> {
+        self.note_key(Some(oid));
+        let meaning = Meaning::Function { name: name.name.into(), extension: extension.into() };
+        self.note(name.pos, Piece::Name(meaning))
+    }
+
     /// The name that was just noted stands for the array of this type.
     pub(super) fn note_array_type(&mut self, element: Type) {
         let array = element.array().filter(|_| self.defines_view());

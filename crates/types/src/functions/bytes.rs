@@ -9,7 +9,7 @@ use super::string::space;
 use crate::array::subscript_error;
 use crate::binary::{from_escaped, from_hex, hex_digits, write_escaped};
 use crate::errors::{clip, invalid_parameter};
-use crate::{Call, Datum, Function, check_utf8};
+use crate::{Call, Datum, Encoding, Function};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("md5"(TEXT) -> TEXT, |call, args| to_hex(call, &Md5::digest(args[0].bytes()))),
@@ -31,11 +31,14 @@ pub(super) static FUNCTIONS: &[Function] = &[
     scalar!("hashint8"(INT8) -> INT4, hash_integer),
     scalar!("encode"(BYTEA, TEXT) -> TEXT, encode),
     scalar!("decode"(TEXT, TEXT) -> BYTEA, decode),
-    scalar!("convert_to"(TEXT, NAME) -> BYTEA, |_, args| require_utf8(args[1]).map(|()| args[0]))
-        .stable(),
-    scalar!("convert_from"(BYTEA, NAME) -> TEXT, |_, args| {
-        require_utf8(args[1])?;
-        check_utf8(args[0].bytes()).map(Datum::text)
+    scalar!("convert_to"(TEXT, NAME) -> BYTEA, |call, args| {
+        let bytes = call.arena.copy_slice(args[0].bytes())?;
+        let len = character_set(args[1], "destination")?.encode(bytes)?;
+        Ok(Datum::Bytes(&bytes[..len]))
+    })
+    .stable(),
+    scalar!("convert_from"(BYTEA, NAME) -> TEXT, |call, args| {
+        character_set(args[1], "source")?.decode(call.arena, args[0].bytes()).map(Datum::text)
     })
     .stable(),
     scalar!("reverse"(BYTEA) -> BYTEA, |call, args| changed(call, args[0], <[u8]>::reverse)),
@@ -84,11 +87,9 @@ fn index(args: &[Datum<'_>], per_byte: i64) -> Result<usize> {
     if (0..len).contains(&at) { Ok(at as usize) } else { Err(beyond()) }
 }
 
-fn require_utf8(encoding: Datum<'_>) -> Result<()> {
-    match encoding.str().to_ascii_lowercase().replace(['-', '_'], "").as_str() {
-        "utf8" | "unicode" => Ok(()),
-        _ => Err(Error::unsupported(format_args!("encoding \"{}\"", encoding.str()))),
-    }
+fn character_set(name: Datum<'_>, side: &str) -> Result<Encoding> {
+    let unknown = || invalid_parameter(format!("invalid {side} encoding name \"{}\"", name.str()));
+    Encoding::named(name.str())?.ok_or_else(unknown)
 }
 
 fn unknown_encoding(name: Datum<'_>) -> Error {

@@ -7,6 +7,7 @@ mod bytes;
 mod comparison;
 pub(crate) mod datetime;
 mod enums;
+pub(crate) mod extensions;
 mod extract;
 mod float;
 mod format;

@@ -32,10 +32,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn entropy() -> Result<[u8; 16]> {
+pub(super) fn fill_randomly(bytes: &mut [u8]) -> Result<()> {
+    getrandom::fill(bytes).map_err(|_| Error::internal("could not generate random values"))
+}
+
+pub(super) fn entropy() -> Result<[u8; 16]> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|_| Error::internal("could not generate random values"))?;
-    Ok(bytes)
+    fill_randomly(&mut bytes).map(|()| bytes)
 }
 
 /// The generator xoroshiro128**, whose state is zero until it is first used.
@@ -85,7 +88,7 @@ fn between<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
     }
 }
 
-fn uuid<'a>(call: &Call<'a>, mut bytes: [u8; 16], version: u8) -> Result<Datum<'a>> {
+pub(super) fn uuid<'a>(call: &Call<'a>, mut bytes: [u8; 16], version: u8) -> Result<Datum<'a>> {
     bytes[6] = version << 4 | bytes[6] & 0x0F;
     bytes[8] = 0x80 | bytes[8] & 0x3F;
     call.bytes(&bytes)
