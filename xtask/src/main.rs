@@ -41,8 +41,6 @@ struct Arguments {
 enum Task {
     /// Measure plimsoll beside PostgreSQL
     Bench(bench::Options),
-    /// Drive plimsoll with pgbench, psql and sysbench
-    Clients,
     /// Compare the answers to random statements with PostgreSQL's
     Diff(diff::Options),
     /// Move a schema and its rows to PostgreSQL and back with pg_dump
@@ -53,6 +51,10 @@ enum Task {
     Endure(endure::Options),
     /// Feed arbitrary bytes to every parser, guided by coverage
     Fuzz(fuzz::Options),
+    /// Drive plimsoll with real client programs, drivers and ORMs
+    Clients(clients::Options),
+    /// Run Django's own tests, and compare the outcomes with PostgreSQL's
+    Django(clients::DjangoOptions),
     /// Compare concurrent transactions with PostgreSQL's, under its isolationtester
     Isolation(isolation::Options),
     /// Run the engine on a simulated disk, clock and scheduler, with faults, against a model
@@ -75,6 +77,7 @@ fn main() -> Result<()> {
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Simulate(options) => simulate::run(&options),
         Task::Soak(options) => soak::run(&Harness::new(binary, Profile::Release)?, &options),
-        Task::Clients => clients::run(&Harness::new(binary, Profile::Debug)?),
+        Task::Clients(options) => clients::run(&Harness::new(binary, Profile::Debug)?, &options),
+        Task::Django(options) => clients::django(&Harness::new(binary, Profile::Debug)?, &options),
     }
 }

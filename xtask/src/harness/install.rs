@@ -18,16 +18,21 @@ pub struct Installation {
     pub prefix: PathBuf,
 }
 
+/// Keeps the user's `PG*` variables from a program.
+pub(super) fn forget_connection(command: &mut Command) -> &mut Command {
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"PG") {
+            command.env_remove(name);
+        }
+    }
+    command.env("PGCLIENTENCODING", "UTF8")
+}
+
 impl Installation {
     /// One of its programs, given by a path under the prefix, free of the user's `PG*` variables.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.prefix.join(program));
-        for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"PG") {
-                command.env_remove(name);
-            }
-        }
-        command.env("LC_ALL", "C").env("PGCLIENTENCODING", "UTF8");
+        forget_connection(&mut command).env("LC_ALL", "C");
         command
     }
 }

@@ -48,6 +48,11 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
+/// Where Cargo builds.
+pub fn target() -> PathBuf {
+    workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
 impl Harness {
     /// Uses `binary`, or builds plimsoll in `profile` when it is first needed.
     pub fn new(binary: Option<PathBuf>, profile: Profile) -> Result<Self> {
@@ -80,8 +85,7 @@ impl Harness {
         };
         eprintln!("building plimsoll ({directory})");
         self.run(&mut cargo)?;
-        let target = env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-        Ok(self.binary.get_or_init(|| workspace().join(target).join(directory).join("plimsoll")))
+        Ok(self.binary.get_or_init(|| target().join(directory).join("plimsoll")))
     }
 
     pub fn spawn(&self, command: &mut Command) -> Result<Process> {

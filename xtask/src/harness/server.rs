@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use tempfile::TempDir;
 
+use super::install::forget_connection;
 use super::{Harness, Installation, Process, usage};
 
 pub(super) const HOST: &str = "127.0.0.1";
@@ -179,6 +180,12 @@ impl Server {
     /// The connection string that libpq's programs take.
     pub fn conninfo(&self) -> String {
         format!("host={HOST} port={} user=postgres dbname=postgres", self.port)
+    }
+
+    /// Points a client at one of its databases, by libpq's variables and none of the user's.
+    pub fn direct<'a>(&self, client: &'a mut Command, database: &str) -> &'a mut Command {
+        forget_connection(client).env("PGHOST", HOST).env("PGPORT", self.port.to_string());
+        client.env("PGUSER", "postgres").env("PGDATABASE", database)
     }
 
     pub fn connect(&self) -> Result<Client> {

@@ -1,20 +1,63 @@
-//! Real client programs, unmodified, against plimsoll.
+//! Real client programs and drivers, unmodified, against plimsoll.
+
+mod django;
+mod drivers;
+mod install;
 
 use std::fs::{self, File};
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
+pub use django::{Options as DjangoOptions, run as django};
 
-use crate::harness::{
-    Harness, Length, Load, Pgbench, Script, Server, Sysbench, single_value, workspace,
-};
+use crate::harness::{Harness, Length, Load, Pgbench, Script, Server, Sysbench, single_value};
 
 const MEGABYTES: u32 = 64;
 
-pub fn run(harness: &Harness) -> Result<()> {
-    let server = harness.start_plimsoll(MEGABYTES, &[])?;
-    pgbench(harness, &server)?;
-    psql(harness, &server)?;
-    sysbench(harness, &server)?;
+#[derive(clap::Args)]
+pub struct Options {
+    /// The clients to run [default: all]
+    clients: Vec<Client>,
+    /// Run them against PostgreSQL 18, to see that what they expect is right
+    #[arg(long)]
+    postgres: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Client {
+    Pgbench,
+    Psql,
+    Sysbench,
+    Psycopg,
+    Asyncpg,
+    Sqlalchemy,
+    Django,
+    NodePostgres,
+    Pgx,
+    Jdbc,
+}
+
+pub fn run(harness: &Harness, options: &Options) -> Result<()> {
+    let server = match options.postgres {
+        true => harness.start_postgres(&harness.postgres(18)?, &[])?,
+        false => harness.start_plimsoll(MEGABYTES, &[])?,
+    };
+    let clients = match &options.clients[..] {
+        [] => Client::value_variants(),
+        chosen => chosen,
+    };
+    clients.iter().try_for_each(|client| match client {
+        Client::Pgbench => pgbench(harness, &server),
+        Client::Psql => psql(harness, &server),
+        Client::Sysbench => sysbench(harness, &server),
+        Client::Psycopg => drivers::python(harness, &server, "psycopg"),
+        Client::Asyncpg => drivers::python(harness, &server, "asyncpg"),
+        Client::Sqlalchemy => drivers::python(harness, &server, "sqlalchemy"),
+        Client::Django => drivers::python(harness, &server, "django"),
+        Client::NodePostgres => drivers::node_postgres(harness, &server),
+        Client::Pgx => drivers::pgx(harness, &server),
+        Client::Jdbc => drivers::jdbc(harness, &server),
+    })?;
     harness.stop(server)
 }
 
@@ -71,8 +114,9 @@ fn psql(harness: &Harness, server: &Server) -> Result<()> {
     let oracle = harness.start_postgres(&postgres, &[])?;
     let transcript = |server: &Server| {
         let mut psql = postgres.command("bin/psql");
-        psql.args(["--no-psqlrc", "--echo-queries", &server.conninfo()]);
-        psql.stdin(File::open(workspace().join("xtask/scripts/psql.sql"))?);
+        server.execute(&["CREATE DATABASE psql"])?;
+        server.direct(&mut psql, "psql").args(["--no-psqlrc", "--echo-queries"]);
+        psql.stdin(File::open(install::source("psql.sql"))?);
         anyhow::Ok(harness.run(&mut psql)?.text)
     };
     let (expected, actual) = (transcript(&oracle)?, transcript(server)?);
