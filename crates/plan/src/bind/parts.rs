@@ -67,7 +67,7 @@ impl Binder<'_> {
         let value =
             value.ok_or_else(|| not_allowed(format!("cannot set {what} to DEFAULT"), at))?;
         match (target.field, target.subscripts) {
-            (Some(field), []) => return self.set_field(whole, &target.name, &field, value),
+            (Some(field), []) => return self.set_field(whole, &target.name, field, value),
             (Some(_), _) => {
                 return Err(
                     Error::unsupported("assigning through both a field and a subscript").at(at)
