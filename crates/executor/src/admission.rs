@@ -1,6 +1,6 @@
 //! Counting the operators of a plan that may need more memory than a session keeps at hand.
 
-use plimsoll_plan::{Node, NodeKind};
+use plimsoll_plan::{FrameEdge, Node, NodeKind, WindowCall, WindowFunction};
 
 /// Fewer rows than this are expected to fit in what an operator has without asking.
 const MANY_ROWS: f64 = 1000.0;
@@ -12,7 +12,14 @@ pub(crate) fn buffering_operators<'a>(
     inputs: impl IntoIterator<Item = &'a Node>,
 ) -> (usize, bool) {
     let (operators, rows) = match &node.kind {
-        NodeKind::Sort { .. } | NodeKind::Window(_) | NodeKind::SetOp(_) => {
+        NodeKind::Window(window) => {
+            let slides = |call: &&WindowCall| {
+                matches!(call.function, WindowFunction::Aggregate(_))
+                    && !matches!(call.frame.start, FrameEdge::UnboundedPreceding)
+            };
+            (1 + window.calls.iter().filter(slides).count(), window.input.rows)
+        }
+        NodeKind::Sort { .. } | NodeKind::SetOp(_) => {
             (1, inputs.into_iter().map(|input| input.rows).sum())
         }
         NodeKind::HashJoin(join) => (1, join.inner.rows),

@@ -19,8 +19,8 @@ const FUNCTIONS: &str = "\
     inet_server_addr inet_server_port int4multirange int8multirange ishorizontal isvertical \
     json_to_tsvector jsonb_to_tsvector line lo_close lo_creat lo_create lo_export lo_from_bytea \
     lo_get lo_import lo_lseek lo_open lo_put lo_tell lo_truncate lo_unlink loread lowrite lseg \
-    makeaclitem mode multirange mxid_age nummultirange obj_description oidvectortypes \
-    percentile_cont percentile_disc phraseto_tsquery plainto_tsquery polygon query_to_xml radius \
+    makeaclitem multirange mxid_age nummultirange obj_description oidvectortypes \
+    phraseto_tsquery plainto_tsquery polygon query_to_xml radius \
     range_agg row_security_active setweight shobj_description slope system_user table_to_xml \
     to_ascii to_regclass to_regcollation to_regnamespace to_regoper to_regoperator to_regproc \
     to_regprocedure to_regrole to_regtype to_regtypemod to_tsquery to_tsvector ts_headline \

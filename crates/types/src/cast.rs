@@ -256,7 +256,13 @@ fn through_text(from: Type, to: Type) -> Cast {
         };
         crate::input(call, call.result, Typmod::NONE, text.str())
     }
-    let stable = |ty: Type| depends_on_session(ty) || ty.element().unwrap_or(ty) == Type::INTERVAL;
+    let stable = |ty: Type| {
+        depends_on_session(ty)
+            || ty == Type::INTERVAL
+            || ty.is_array()
+            || ty.is_record()
+            || ty.is_enum()
+    };
     if stable(from) || stable(to) { by!(stable convert) } else { by!(convert) }
 }
 

@@ -182,7 +182,10 @@ impl<'a> Generator<'a> {
         if self.chance(30) {
             let ty = self.likely_type(scope);
             let sql = unmarked(&self.without_subqueries(|this| this.expr(ty, scope, 1)));
-            if scope.iter().any(|it| sql.contains(&it.sql)) {
+            // In a grouping set, PostgreSQL can forget to blank a key that folds to a constant.
+            let may_fold = ["coalesce", "CASE", "true", "false", " OR ", " AND "];
+            let may_fold = may_fold.iter().any(|word| sql.contains(word));
+            if !may_fold && scope.iter().any(|it| sql.contains(&it.sql)) {
                 return Operand::computed(sql, ty).canonical();
             }
         }

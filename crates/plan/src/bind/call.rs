@@ -93,7 +93,7 @@ impl Binder<'_> {
         if call.within_group {
             return self.ordered_set(call, args, filter, at);
         }
-        if call.over.is_none() && super::ordered_set::lacks_within_group(call) {
+        if super::ordered_set::lacks_within_group(call) {
             let message = format!("WITHIN GROUP is required for ordered-set aggregate {name}");
             return Err(fail(SqlState::WRONG_OBJECT_TYPE, message, at));
         }

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     Action, Expr, Slot, TableLock,
     logical::{Rel, Step},
+    walk::NOWHERE,
 };
 
 /// The columns that an INSERT gives values to.
@@ -30,6 +31,7 @@ pub(super) struct Destination<'t> {
     columns: Vec<(usize, Option<u32>)>,
     /// Why the view's next column cannot be given one.
     refusal: Option<Error>,
+    is_view: bool,
     overriding: Option<Overriding>,
 }
 
@@ -48,7 +50,7 @@ impl<'t> Destination<'t> {
                     Error::unsupported("inserting into part of a column").at(column.name.pos)
                 );
             }
-            if columns.iter().any(|&(earlier, _)| earlier == position) {
+            if listed[..columns.len()].iter().any(|it| it.name.text == column.name.text) {
                 let message = format!("column \"{}\" specified more than once", column.name);
                 return Err(fail(SqlState::DUPLICATE_COLUMN, message, column.name.pos));
             }
@@ -60,7 +62,7 @@ impl<'t> Destination<'t> {
                 written.columns().into_iter().map_while(writable).map(|position| (position, None)),
             );
         }
-        Ok(Self { table: &written.table, columns, refusal, overriding })
+        Ok(Self { table: &written.table, columns, refusal, is_view: written.is_view(), overriding })
     }
 
     fn column(&self, index: usize) -> &'t Column {
@@ -68,6 +70,17 @@ impl<'t> Destination<'t> {
     }
 
     fn check_count(&self, count: usize, position: impl Fn(usize) -> u32) -> Result<()> {
+        // Two columns of a view can be one of its table.
+        let given = &self.columns[..if self.is_view { count.min(self.columns.len()) } else { 0 }];
+        if let Some(index) =
+            (0..given.len()).find(|&at| given[..at].iter().any(|it| it.0 == given[at].0))
+        {
+            let name = &self.column(index).name;
+            return Err(syntax_error(
+                format!("multiple assignments to same column \"{name}\""),
+                NOWHERE,
+            ));
+        }
         match self.columns.get(count) {
             Some(&(_, Some(at))) => {
                 Err(syntax_error("INSERT has more target columns than expressions", at))

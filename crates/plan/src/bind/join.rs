@@ -75,7 +75,9 @@ impl Binder<'_> {
         middle: usize,
     ) -> Result<(Expr, Item)> {
         let items = &self.level().items;
-        let mut sides = [items[middle - 1].columns.clone(), items[items.len() - 1].columns.clone()];
+        let pair = [&items[middle - 1], &items[items.len() - 1]];
+        let mut sides = pair.map(|item| item.listed().to_vec());
+        let unlisted = pair.map(|item| &item.columns[item.listed().len()..]).concat();
         let width = sides[0].len() + sides[1].len();
         self.work.spend(width * 2 * size_of::<ItemColumn>())?;
         let names: Vec<String> = match join.condition {
@@ -123,7 +125,9 @@ impl Binder<'_> {
             _ => {}
         }
         columns.extend(sides.into_iter().flatten());
-        Ok((Expr::and(terms), Item::new("unnamed_join", columns, ItemKind::Join)))
+        columns.extend_from_slice(&unlisted);
+        let item = Item::new("unnamed_join", columns, ItemKind::Join);
+        Ok((Expr::and(terms), Item { unlisted: unlisted.len(), ..item }))
     }
 }
 

@@ -31,8 +31,12 @@ static FUNCTIONS: [(Function, Kind); 7] = [
 
 /// Whether a call without WITHIN GROUP can only have meant such an aggregate.
 pub(super) fn lacks_within_group(call: &ast::Call<'_>) -> bool {
-    let has_arguments = !call.args.is_empty();
-    has_arguments && FUNCTIONS.iter().any(|it| it.0.name == call.name.name)
+    let fits = |kind| match kind {
+        Kind::Mode => call.args.len() == 1,
+        Kind::PercentileDisc | Kind::PercentileCont => call.args.len() == 2,
+        _ => !call.args.is_empty(),
+    };
+    FUNCTIONS.iter().any(|it| it.0.name == call.name.name && fits(it.1))
 }
 
 impl Binder<'_> {
