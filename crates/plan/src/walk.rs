@@ -2,7 +2,9 @@
 //!
 //! Nothing here checks the stack: the binder, whose frames are larger, has bounded the depth.
 
-use plimsoll_types::{Comparison, Function, Intrinsic, Type, Typmod, Value, Volatility};
+use plimsoll_types::{
+    Cast, Coercion, Comparison, Function, Intrinsic, Type, Typmod, Value, Volatility, find_cast,
+};
 
 use crate::{Expr, Op, Slot, Spelling, Test};
 
@@ -197,6 +199,13 @@ impl Expr {
     /// Of this node alone. What a subquery does is not seen.
     pub(crate) fn own_volatility(&self) -> Volatility {
         match &self.op {
+            Op::Call(function, _) if only_casts_to_text(function) => {
+                let cast = |arg: &Self| match find_cast(arg.ty, Type::TEXT, Coercion::Explicit) {
+                    Some(Cast::Call(cast)) => cast.volatility,
+                    _ => Volatility::Immutable,
+                };
+                self.args.iter().map(cast).fold(Volatility::Immutable, Ord::max)
+            }
             Op::Call(function, _)
             | Op::Distinct(function)
             | Op::NullIf(function)
@@ -272,6 +281,13 @@ pub(crate) fn comparison(function: &Function) -> Option<Comparison> {
     } else {
         None
     }
+}
+
+/// Whether a function is stable only because casting its argument to text may be.
+fn only_casts_to_text(function: &Function) -> bool {
+    function.volatility == Volatility::Stable
+        && function.result == Type::TEXT
+        && matches!(function.name, "||" | "quote_literal" | "quote_nullable")
 }
 
 /// Whether no setting or catalog changes how the type is read and written.

@@ -50,7 +50,8 @@ impl Generator<'_> {
         };
         if sorted {
             let (order, width) = (self.order_by_all(0, query.types.len()), query.types.len());
-            query.ordered = self.chance(90);
+            // PostgreSQL applies WITH TIES to its own shortcut for `min` and `max`, and fails.
+            query.ordered = self.chance(90) || query.sql.contains("GROUP BY ()");
             query.sql += &match query.ordered {
                 true => format!(" ORDER BY {order}{}", self.limit()),
                 false => format!(" ORDER BY {width} FETCH FIRST 3 ROWS WITH TIES"),
@@ -200,10 +201,12 @@ impl Generator<'_> {
         let mut keys: Vec<_> = (0..count).map(|_| self.key(&scope.operands)).collect();
         let mut identity: Vec<_> = keys.iter().map(|it| it.sql.clone()).collect();
         let list = identity.join(", ");
+        // PostgreSQL can take an expression over one key of a grouping set for another key.
+        let overlap = identity.iter().any(|a| identity.iter().any(|b| a != b && a.contains(b)));
         let mut is_unique = count > 0;
         let mut clauses = if count == 0 {
             " GROUP BY ()".into()
-        } else if self.chance(25) {
+        } else if self.chance(28) && !overlap {
             keys.push(Operand::computed(format!("GROUPING({list})"), named("int4")));
             is_unique = false;
             format!(" GROUP BY {}{}", self.one_of("|||DISTINCT "), self.grouping_sets(&identity))
