@@ -2,7 +2,7 @@
 
 use std::{fmt, io, ops::Deref};
 
-use crate::SqlState;
+use crate::{FileId, PageId, SqlState};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,6 +22,8 @@ pub struct Report {
     pub constraint: Option<String>,
     /// The PostgreSQL function that raises this, where a driver tells the error by that name.
     pub routine: Option<&'static str>,
+    /// The file of a damaged page. Whoever knows its relation's name ends the message with that.
+    pub file: Option<FileId>,
     /// The session cannot go on.
     pub fatal: bool,
 }
@@ -45,6 +47,7 @@ impl Error {
             column: None,
             constraint: None,
             routine: None,
+            file: None,
             fatal: false,
         }))
     }
@@ -59,6 +62,14 @@ impl Error {
     #[cold]
     pub fn corrupt(message: impl Into<String>) -> Self {
         Self::new(SqlState::DATA_CORRUPTED, message)
+    }
+
+    /// A page that cannot be right, with a sentence that says why.
+    #[cold]
+    pub fn invalid_page(page: PageId, reason: impl Into<String>) -> Self {
+        let mut error = Self::corrupt(format!("invalid page in block {}", page.block));
+        error.0.file = Some(page.file);
+        error.detail(reason).hint("Rebuild it if it is an index. Otherwise restore a back-up.")
     }
 
     /// A bug of ours that harms nothing but the statement.

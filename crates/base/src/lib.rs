@@ -30,4 +30,9 @@ pub const FORMAT_VERSION: u8 = 1;
 pub trait FlushLog: Send + Sync {
     /// Returns once every record that ends at or before `lsn` is durable.
     fn flush_through(&self, lsn: Lsn) -> Result<()>;
+
+    /// Whether a record could have ended at `lsn`.
+    fn reaches(&self, _lsn: Lsn) -> bool {
+        true
+    }
 }

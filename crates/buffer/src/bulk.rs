@@ -11,7 +11,6 @@ use smallvec::SmallVec;
 use crate::frame::MAX_USAGE;
 use crate::guard::{Pin, WritePage};
 use crate::pool::Pool;
-use crate::seal;
 use crate::session::PoolSession;
 use crate::stats::Context;
 use crate::write::MAX_RUN;
@@ -126,7 +125,9 @@ impl PoolSession {
                 pages.iter_mut().map(|page| IoSliceMut::new(page.hint())).collect();
             let read = self.pool.files.get(id.file, id.fork)?.read_run(id.block, &mut places);
             drop(places);
-            let sound = pages[..read].iter().take_while(|page| seal::is_sound(page, page.id()));
+            let sound = pages[..read]
+                .iter()
+                .take_while(|page| self.pool.fault_in(page, page.id()).is_none());
             let loaded = sound.map(|page| page.frame().set_loaded()).count() as u32;
             self.stats.count_read(ring.context, id.file, loaded.into());
             ring.ahead = id.block.0..id.block.0 + loaded;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use plimsoll_base::hash::HashMap;
 use plimsoll_base::sync::{AtomicBool, AtomicU32, Mutex, Ordering, RwLock};
 use plimsoll_base::vfs::{OpenMode, Vfs, VfsFile};
-use plimsoll_base::{BlockNo, Error, FileId, Fork, Health, PAGE_SIZE, Result, SqlState};
+use plimsoll_base::{BlockNo, Error, FileId, Fork, Health, PAGE_SIZE, PageId, Result, SqlState};
 
 /// A file is extended by an eighth at a time, up to this many blocks.
 const MAX_EXTENT: u32 = 1024;
@@ -252,13 +252,10 @@ impl DataFile {
         Ok(())
     }
 
-    pub(crate) fn read(&self, block: BlockNo, page: &mut [u8]) -> Result<()> {
-        let read = self.file.read_at(page, block.byte_offset()).map_err(self.failed("read"))?;
+    pub(crate) fn read(&self, id: PageId, page: &mut [u8]) -> Result<()> {
+        let read = self.file.read_at(page, id.block.byte_offset()).map_err(self.failed("read"))?;
         if read < page.len() {
-            return Err(Error::corrupt(format!(
-                "block {block} lies beyond the end of {:?}",
-                self.path
-            )));
+            return Err(self.invalid_page(id, "it lies beyond the end"));
         }
         Ok(())
     }
@@ -274,8 +271,7 @@ impl DataFile {
         Ok(())
     }
 
-    pub(crate) fn invalid_page(&self, block: BlockNo) -> Error {
-        Error::corrupt(format!("invalid page in block {block} of file {:?}", self.path))
-            .detail("Its checksum does not match its contents.")
+    pub(crate) fn invalid_page(&self, id: PageId, fault: &str) -> Error {
+        Error::invalid_page(id, format!("In the file {:?}, {fault}.", self.path))
     }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 use plimsoll_base::sync::{AtomicU32, AtomicU64, Mutex, Ordering};
 use plimsoll_base::vfs::Vfs;
-use plimsoll_base::{FlushLog, Health, PAGE_SIZE, PageId, Result, SessionId, Waiter};
+use plimsoll_base::{FlushLog, Fork, Health, PAGE_SIZE, PageId, Result, SessionId, Waiter};
 use plimsoll_memory::{Account, Charge, Consumer, Grant, Region, process};
 
 use crate::chunks::{Chunks, Funding};
 use crate::files::{Files, Keeping};
 use crate::latch::{Latch, Lounge};
+use crate::seal::Page;
 use crate::stats::Stats;
 use crate::table::PageTable;
 use crate::working_set::{CurvePoint, WorkingSet};
@@ -25,17 +26,25 @@ pub struct PoolConfig {
     pub huge_pages: bool,
     /// Bypass the OS's cache, so that no page is cached twice.
     pub direct_io: bool,
+    /// Asked of each page that is read and has the right checksum.
+    pub is_well_formed: fn(&Page, Fork) -> bool,
 }
 
 impl Default for PoolConfig {
     fn default() -> Self {
-        Self { max_pages: usize::MAX, huge_pages: true, direct_io: false }
+        Self {
+            max_pages: usize::MAX,
+            huge_pages: true,
+            direct_io: false,
+            is_well_formed: |_, _| true,
+        }
     }
 }
 
 pub struct Pool {
     pub(crate) table: PageTable,
     pub(crate) pages: Region,
+    pub(crate) is_well_formed: fn(&Page, Fork) -> bool,
     /// The most frames that there can be.
     pub(crate) capacity: u32,
     /// No frame from here on is in service.
@@ -97,6 +106,7 @@ impl Pool {
             clock: Default::default(),
             chunks: Mutex::new(chunks),
             huge_pages: false,
+            is_well_formed: |_, _| true,
             cleaner: Arc::new(Waiter::new(SessionId(0))),
             lounges: std::array::from_fn(|_| Lounge::default()),
             files,
@@ -122,6 +132,7 @@ impl Pool {
         let files = Files::new(vfs, dir, keeping, health.clone())?;
         let funding = Funding::Idle(Charge::new(&Account::new(budget, Consumer::Pool)));
         let pool = Arc::new(Self {
+            is_well_formed: config.is_well_formed,
             huge_pages: config.huge_pages && process::has_huge_pages(),
             log: Some(log),
             working_set: Some(Mutex::new(WorkingSet::new(most, fixed)?)),

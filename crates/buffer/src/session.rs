@@ -11,7 +11,7 @@ use crate::frame::MAX_USAGE;
 use crate::guard::{Pin, ReadPage, WritePage};
 use crate::pins::PinTable;
 use crate::pool::Pool;
-use crate::seal;
+use crate::seal::{self, Page, page_lsn};
 use crate::stats::{Backend, Context, Op, SessionStats};
 use crate::working_set::Sampler;
 
@@ -44,6 +44,22 @@ impl Pool {
             stats,
             context,
             sampler: RefCell::default(),
+        }
+    }
+}
+
+impl Pool {
+    /// What is wrong with a page that has just been read, if anything is.
+    pub(crate) fn fault_in(&self, page: &Page, id: PageId) -> Option<&'static str> {
+        let is_logged = id.file.is_logged() && id.fork != Fork::FreeSpace;
+        if !seal::is_sound(page, id) {
+            Some("its checksum does not match its contents")
+        } else if !(self.is_well_formed)(page, id.fork) {
+            Some("its layout is impossible")
+        } else if is_logged && self.log.as_ref().is_some_and(|log| !log.reaches(page_lsn(page))) {
+            Some("it is newer than the log, whose end has been lost")
+        } else {
+            None
         }
     }
 }
@@ -163,12 +179,14 @@ impl PoolSession {
             }
             found => found?,
         };
-        let read = file.read(id.block, page.hint());
+        let read = file.read(id, page.hint()).and_then(|()| {
+            self.pool.fault_in(&page, id).map_or(Ok(()), |fault| Err(file.invalid_page(id, fault)))
+        });
         self.stats.count_read(context, id.file, 1);
-        if read.is_err() || !seal::is_sound(&page, id) {
+        if let Err(error) = read {
             // The free-space map is not logged, so a crash may tear it; it is only advice.
             if id.fork != Fork::FreeSpace {
-                return Err(read.err().unwrap_or_else(|| file.invalid_page(id.block)));
+                return Err(error);
             }
             page.hint().fill(0);
         }

@@ -16,6 +16,7 @@ mod backend;
 mod configuration;
 mod copy;
 mod cursor;
+mod damage;
 mod ddl;
 mod decoding;
 mod doorkeeper;

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 use crate::access::Access;
 use crate::page::{self, Kind, Slotted, State};
+use crate::shape;
 use crate::slots::{Bulk, SlotSet};
 
 /// What a record is for. Replay tells only `CreateFile` from the rest; decoding needs the others.
@@ -237,20 +238,62 @@ pub(crate) fn redo(pages: &PoolSession, record: &Record<'_>) -> Result<()> {
     for (id, lower, upper) in imaged {
         // The file may have been dropped since. Then this makes an orphan, and it is removed again.
         files.get_or_create(id.file, id.fork)?.extend_to(id.block)?;
+        if lower > upper {
+            return Err(impossible(record.end));
+        }
         let (front, back) = (images.take(lower)?, images.take(PAGE_SIZE.wrapping_sub(upper))?);
         let mut page = pages.write_unread(id)?;
         page.change()[..lower].copy_from_slice(front);
         page.change()[upper..].copy_from_slice(back);
         set_page_lsn(page.change(), record.end);
+        check_shape(&page, record.end)?;
     }
     Ok(())
+}
+
+fn impossible(end: Lsn) -> Error {
+    Error::corrupt(format!("the log record that ends at {end} describes an impossible change"))
+        .hint("Restore the database from a back-up.")
+}
+
+fn check_shape(page: &WritePage<'_>, end: Lsn) -> Result<()> {
+    if shape::is_well_formed(page, page.id().fork) { Ok(()) } else { Err(impossible(end)) }
+}
+
+/// Whether a step from the log stays within its page, and leaves slots and items in their places.
+fn is_possible(page: &Page, code: u8, first: usize, second: usize, bytes: &[u8]) -> bool {
+    let has_room = |slots| page.free() >= bytes.len() + slots * page::SLOT;
+    let is_heap = page.is_a(Kind::Heap);
+    match code {
+        step::INIT => true,
+        step::PATCH_HEADER => first + bytes.len() <= PAGE_SIZE,
+        _ if page.is_blank() => false,
+        step::PATCH_ITEM => !bytes.is_empty() && second + bytes.len() <= page.slot(first).len,
+        step::INSERT => !is_heap && first <= page.count() && has_room(1),
+        step::REMOVE => !is_heap && first < page.count(),
+        step::PUT => {
+            is_heap && first == page::vacant_slot(page) && has_room((first == page.count()).into())
+        }
+        step::BULK => Bulk::is_possible(page, first, bytes),
+        _ => code & !3 == step::RETIRE && is_heap && page.slot(first).state != State::Unused,
+    }
 }
 
 fn redo_steps(page: &mut WritePage<'_>, mut steps: Reader<'_>, end: Lsn) -> Result<()> {
     while !steps.is_empty() {
         let (code, first, second) = (steps.field()?, steps.field::<u16>()?, steps.field::<u16>()?);
         let len = steps.field::<u16>()?;
-        apply(page.change(), code, first.into(), second.into(), &[steps.take(len.into())?]);
+        let (first, second, bytes) = (first.into(), second.into(), steps.take(len.into())?);
+        let may_step = page.id().fork == Fork::Main || code == step::PATCH_HEADER;
+        if !may_step || !is_possible(page, code, first, second, bytes) {
+            return Err(impossible(end));
+        }
+        apply(page.change(), code, first, second, &[bytes]);
+        let is_own_field =
+            matches!((first, bytes.len()), (page::FLAGS, 1) | (page::LARGE_FIELD, ..=8));
+        if code == step::INIT || (code == step::PATCH_HEADER && !is_own_field) {
+            check_shape(page, end)?;
+        }
     }
     set_page_lsn(page.change(), end);
     Ok(())

@@ -22,6 +22,7 @@ mod edit;
 mod heap;
 mod page;
 mod sequence;
+mod shape;
 mod slots;
 mod storage;
 mod tree;

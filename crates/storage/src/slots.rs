@@ -4,7 +4,7 @@ use plimsoll_base::codec::Field;
 use plimsoll_buffer::Page;
 
 use crate::heap;
-use crate::page::{self, Slotted, State};
+use crate::page::{self, Kind, Slotted, State};
 
 /// Enough for a leaf of the shortest entries.
 const WORDS: usize = 11;
@@ -106,6 +106,16 @@ impl Bulk {
             Self::Flag(flags) => (2, flags.into()),
             Self::Compact => (3, 0),
         }
+    }
+
+    /// Whether the step, as the log has it, names only slots that it can change.
+    pub(crate) fn is_possible(page: &Page, first: usize, bitmap: &[u8]) -> bool {
+        let fits = |index| match first {
+            1 => page.is_a(Kind::Heap) && page.slot(index).state != State::Unused,
+            2 => page.slot(index).len >= heap::HEADER,
+            _ => !page.is_a(Kind::Heap) && index < page.count(),
+        };
+        bitmap.len() <= size_of::<SlotSet>() && SlotSet::from_bitmap(bitmap).iter().all(fits)
     }
 
     /// Carries out the step with these [`arguments`](Self::arguments).

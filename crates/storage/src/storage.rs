@@ -8,7 +8,7 @@ use plimsoll_base::clock;
 use plimsoll_base::sync::{AtomicU64, Mutex};
 use plimsoll_base::vfs::{DirectoryLock, Vfs};
 use plimsoll_base::{Error, Health, Lsn, Result, SessionId, SqlState, Waiter};
-use plimsoll_buffer::{Backend, Pool, PoolConfig};
+use plimsoll_buffer::{Backend, FrameInfo, Pool, PoolConfig};
 use plimsoll_memory::{Account, Budget, Consumer, MB};
 use plimsoll_txn::{
     Counts, FIRST_FOREIGN_KIND, Oldest, SlruKind, SlruSession, TxnConfig, TxnManager,
@@ -20,9 +20,9 @@ use crate::checkpoint::{Checkpoints, Occasion};
 use crate::control::{self, Control};
 use crate::counts::RelationCounts;
 use crate::daemons::Tuning;
-use crate::edit;
 use crate::tree::Deletions;
 use crate::unlogged::Unlogged;
+use crate::{edit, shape};
 
 pub(crate) const PAGES: &str = "pages";
 pub(crate) const LOG: &str = "log";
@@ -172,7 +172,7 @@ impl Storage {
         let pool = Pool::shared(
             vfs.clone(),
             dir.join(PAGES),
-            config.pool,
+            PoolConfig { is_well_formed: shape::is_well_formed, ..config.pool },
             &fixed,
             log.clone(),
             health.clone(),
@@ -212,6 +212,14 @@ impl Storage {
                 self.txns.redo(&session, &record, redo)?;
             } else {
                 edit::redo(&pages, &record)?;
+            }
+        }
+        // Once for each page and not for each record. Those that left the pool are checked as
+        // they come back.
+        let next = |frame: &FrameInfo| self.pool.frame_from(frame.index + 1);
+        for id in std::iter::successors(self.pool.frame_from(0), next).filter_map(|it| it.page) {
+            if !shape::is_well_formed(&*pages.read(id)?, id.fork) {
+                return Err(Error::invalid_page(id, "The log gives it an impossible layout."));
             }
         }
         self.checkpoint_now()

@@ -219,6 +219,10 @@ impl Log {
 }
 
 impl FlushLog for Log {
+    fn reaches(&self, lsn: Lsn) -> bool {
+        lsn <= self.end()
+    }
+
     fn flush_through(&self, lsn: Lsn) -> Result<()> {
         if self.durable() >= lsn {
             return Ok(());

@@ -8,6 +8,8 @@ use std::sync::{Arc, Weak};
 use super::{DirectoryLock, OpenMode, SECTOR, Vfs, VfsFile};
 use crate::sync::{Mutex, MutexGuard};
 
+const LARGEST_FILE: u64 = 256 << 20;
+
 /// Something to go wrong, for [`SimVfs::inject`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -355,7 +357,7 @@ impl VfsFile for SimFile {
         let mut disk = self.vfs.disk()?;
         disk.step(Fault::Write)?;
         let mut contents = self.inode.lock();
-        if size as usize > contents.bytes.len() && disk.full {
+        if size as usize > contents.bytes.len() && (disk.full || size > LARGEST_FILE) {
             return Err(io::ErrorKind::StorageFull.into());
         }
         contents.resize(size as usize);

@@ -54,6 +54,7 @@ pub(super) fn config(settings: &mut Settings, limit: usize, create: bool) -> Con
             max_pages: settings.get(setting::SHARED_BUFFERS).map_or(usize::MAX, |n| n / PAGE_SIZE),
             huge_pages: settings.get(setting::HUGE_PAGES) != "off",
             direct_io: settings.get(setting::DEBUG_IO_DIRECT) == "data",
+            ..PoolConfig::default()
         },
         tuning,
         wal_segment_size: Config::default().wal_segment_size.min(largest_segment),

@@ -210,6 +210,7 @@ impl Session {
             error = timed_out(SqlState::TRANSACTION_TIMEOUT, "transaction");
         }
         self.backend.name_types_in(&mut error);
+        self.backend.name_file_in(&mut error);
         self.backend.tally.note_error(&error);
         let cleaned = catch_unwind(AssertUnwindSafe(|| {
             self.fail();

@@ -10,6 +10,7 @@ mod cursors;
 mod decoding;
 mod explain;
 mod extended;
+mod faults;
 mod index_builds;
 mod joins;
 mod planner;

@@ -22,7 +22,7 @@ pub(super) const XMAX: usize = 12;
 pub(super) const CMAX: usize = 20;
 pub(crate) const FLAGS: usize = 30;
 /// Dead slots count too, so this bounds what they can take from a page.
-pub(super) const MAX_SLOTS: usize = 291;
+pub(crate) const MAX_SLOTS: usize = 291;
 
 pub(crate) mod flag {
     /// The [`RowLock`](plimsoll_txn::RowLock) of a single xmax.

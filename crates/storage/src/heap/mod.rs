@@ -28,7 +28,9 @@ use plimsoll_base::{BlockNo, CommandId, FileId, Oid, RowId};
 use plimsoll_memory::{Account, Buffer, ChargedVec};
 
 pub(crate) use clean::{Cleaning, DeadSlots};
-pub(crate) use header::{Chain, FLAGS as HEADER_FLAGS, HEADER, Header, flag, index_of, row_id};
+pub(crate) use header::{
+    Chain, FLAGS as HEADER_FLAGS, HEADER, Header, MAX_SLOTS, flag, index_of, row_id,
+};
 pub use large::{LargeValue, ValuesOf};
 pub use lock::LockOptions;
 pub use map::MarkedPages;

@@ -63,7 +63,7 @@ pub(super) fn expect_heap(page: &Page, heap: &Heap, block: BlockNo) -> Result<()
     if page.is_a(Kind::Heap) || page.is_blank() {
         return Ok(());
     }
-    Err(Error::corrupt(format!("block {block} of file {} is not a table's page", heap.file.0)))
+    Err(Error::invalid_page(heap.page(block), "It is not a table's page."))
 }
 
 impl Access {

@@ -1,0 +1,101 @@
+//! A full disk, damaged files and a newer format each end in a clear error, and harm nothing else.
+
+use std::path::Path;
+
+use plimsoll_base::vfs::{OpenMode, SimVfs, Vfs};
+use plimsoll_base::{FORMAT_VERSION, PAGE_SIZE, SqlState};
+
+use crate::support::{Client, PROCESS, open};
+
+const DIR: &str = "/db";
+
+fn overwrite(disk: &SimVfs, file: &str, offset: usize, bytes: &[u8]) {
+    let file = disk.open(&Path::new(DIR).join(file), OpenMode::Existing).unwrap();
+    file.write_all_at(bytes, offset as u64).unwrap();
+}
+
+#[test]
+fn on_a_full_disk_reads_go_on_and_writes_resume() {
+    let _not_audited = PROCESS.read();
+    let disk = SimVfs::new(1);
+    let engine = open(disk.clone(), Path::new(DIR)).unwrap();
+    let mut client = Client::connect(&engine).unwrap();
+    client.run("create table t (n serial primary key, s text); create table hot (n int)");
+    client.run("insert into hot values (0)");
+
+    disk.set_full(true);
+    let insert = "insert into t (s) select repeat('x', 1000) from generate_series(1, 10)";
+    let mut until_refused = |sql| {
+        let (count, error) = (0..).find_map(|n| Some((n, client.rows(sql).err()?))).unwrap();
+        assert_eq!((error.state, error.fatal), (SqlState::DISK_FULL, false), "{error:?}");
+        count
+    };
+    let rows = 10 * until_refused(insert);
+    until_refused("create table u (n int)");
+    until_refused("set work_mem = 64; select n from generate_series(1, 90000) n order by -n");
+    assert_eq!(Client::connect(&engine).unwrap().run("select count(*) from t"), rows.to_string());
+
+    disk.set_full(false);
+    client.run(insert);
+    client.run("checkpoint");
+    client.run("update hot set n = n + 1");
+    let engine = open(disk.restart(), Path::new(DIR)).unwrap();
+    let counts = Client::connect(&engine).unwrap().run("select count(*) from t; table hot");
+    assert_eq!(counts, format!("{}, 1", rows + 10));
+}
+
+#[test]
+fn a_damaged_page_is_named_and_gives_no_row() {
+    let _not_audited = PROCESS.read();
+    for (relation, subject) in [("t", "table \"t\""), ("t_pkey", "index \"t_pkey\"")] {
+        let disk = SimVfs::new(1);
+        let engine = open(disk.clone(), Path::new(DIR)).unwrap();
+        let file = Client::connect(&engine).unwrap().run(&format!(
+            "create table t (n int primary key, m int); create table u as select 7;
+             insert into t select n, n from generate_series(1, 2000) n;
+             select pg_relation_filenode('{relation}')"
+        ));
+        engine.close().unwrap();
+        drop(engine);
+        overwrite(&disk, &format!("pages/{file}"), 2 * PAGE_SIZE + 5000, b"rot");
+
+        let engine = open(disk, Path::new(DIR)).unwrap();
+        let mut client = Client::connect(&engine).unwrap();
+        let error =
+            client.rows("set enable_seqscan = off; select sum(m) from t where n > 0").unwrap_err();
+        assert_eq!(error.state, SqlState::DATA_CORRUPTED);
+        assert_eq!(error.message, format!("invalid page in block 2 of {subject}"));
+        assert_eq!(client.run("table u"), "7");
+        let mut found = Vec::new();
+        engine.check(&mut |damage| found.push(damage)).unwrap();
+        assert!(
+            found.iter().any(|it| it.contains(relation) && it.contains("block 2")),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn damage_in_the_middle_of_the_log_stops_the_opening() {
+    let _not_audited = PROCESS.read();
+    let disk = SimVfs::new(1);
+    let engine = open(disk.clone(), Path::new(DIR)).unwrap();
+    let mut client = Client::connect(&engine).unwrap();
+    client.run("create table t (n int)");
+    let middle = client.run("select pg_current_wal_lsn() - '0/0'").parse::<usize>().unwrap();
+    (0..10).for_each(|_| _ = client.run("insert into t values (1)"));
+    let disk = disk.restart();
+    overwrite(&disk, "log/0000000000000000", 4096 + middle + 9, b"rot");
+    let error = open(disk, Path::new(DIR)).err().unwrap();
+    assert!(error.message.starts_with("the log is damaged at"), "{error:?}");
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let _not_audited = PROCESS.read();
+    let disk = SimVfs::new(1);
+    open(disk.clone(), Path::new(DIR)).unwrap().close().unwrap();
+    overwrite(&disk, "control", 8, &[FORMAT_VERSION + 1]);
+    let error = open(disk, Path::new(DIR)).err().unwrap();
+    assert!(error.message.contains(&format!("has format {}", FORMAT_VERSION + 1)), "{error:?}");
+}
