@@ -50,10 +50,10 @@ fn path_of(file: FileId) -> PathBuf {
 
 /// The log, and where recovery would start.
 fn open_log(disk: &SimVfs) -> (Log, Lsn) {
-    let mut control = [0; 34];
+    let mut control = [0; 35];
     let file = disk.open(&Path::new(DIR).join("control"), OpenMode::Existing).unwrap();
     file.read_exact_at(&mut control, 0).unwrap();
-    let [segment_size, salt, redo] = [10, 18, 26].map(|at| u64::get(&control, at));
+    let [segment_size, salt, redo] = [11, 19, 27].map(|at| u64::get(&control, at));
     let (layout, dir) = (Layout { segment_size, salt }, Path::new(DIR).join("log"));
     let (vfs, account) = (Arc::new(disk.clone()), Account::standalone(32 * MB));
     (Log::open(vfs, dir, layout, Lsn(redo), &account, Health::default()).unwrap(), Lsn(redo))
