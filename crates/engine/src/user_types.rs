@@ -9,6 +9,7 @@ use plimsoll_syntax::quote_identifier;
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 use plimsoll_types::{Attribute, Shape, Type, lookup_type, spell_types};
 
+use crate::pg_catalog::row_type;
 use crate::{Backend, ddl};
 
 impl Backend {
@@ -82,7 +83,11 @@ impl Backend {
         Ok(match self.local_type(oid)? {
             Some((found, true)) => found.ty().array().filter(|_| !found.is_domain()),
             Some((found, false)) => Some(found.ty()),
-            None => Type::from_oid(oid),
+            None => match row_type(self, oid)? {
+                Some((table, true)) => Type::row_of(table.oid()).array(),
+                Some((table, false)) => Some(Type::row_of(table.oid())),
+                None => Type::from_oid(oid),
+            },
         })
     }
 

@@ -49,6 +49,7 @@ mod system;
 mod template;
 mod text;
 mod ty;
+mod typmod;
 mod user;
 
 pub use arguments::argument_names;
@@ -73,5 +74,6 @@ pub use locals::Locals;
 pub use names::{format_type, interval_field, lookup_type, make_typmod};
 pub use resolve::{Resolved, common_type, resolve_function, resolve_operator};
 pub use text::MAX_NAME;
-pub use ty::{Category, Repr, Type, Typmod};
+pub use ty::{Category, Repr, Type};
+pub use typmod::Typmod;
 pub use user::{Shape, attributes, placeholder, replace_types, spell_types, type_text};

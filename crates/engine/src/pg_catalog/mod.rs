@@ -77,6 +77,7 @@ use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{ColumnId, Relation, Table};
 use plimsoll_memory::Arena;
 use plimsoll_types::{Datum, Type, array};
+pub(crate) use types::row_type;
 
 pub(crate) use extensions::FUNCTIONS as EXTENSION_FUNCTIONS;
 pub(crate) use functions::FUNCTIONS;

@@ -157,7 +157,7 @@ fn each_type(backend: &Backend, scope: Scope<'_>, visit: TypeVisitor<'_>) -> Res
 }
 
 /// The table or view whose row type has this id, or the array of that, and whether it is the array.
-pub(super) fn row_type(backend: &Backend, oid: Oid) -> Result<Option<(Relation, bool)>> {
+pub(crate) fn row_type(backend: &Backend, oid: Oid) -> Result<Option<(Relation, bool)>> {
     for before in [2, 1].into_iter().filter(|_| oid > Oid::FIRST_USER) {
         if let Some(found) = local_relation(backend, Oid(oid.0 - before))?
             && found.columns().is_some()

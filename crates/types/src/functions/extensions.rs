@@ -116,7 +116,9 @@ fn algorithm(name: Datum<'_>) -> Result<(Hash, usize)> {
             return Err(Error::unsupported(format_args!("the hash algorithm {name}")));
         }
         _ => {
-            return Err(invalid_parameter(format!("Cannot use \"{name}\": No such hash algorithm")));
+            return Err(invalid_parameter(format!(
+                "Cannot use \"{name}\": No such hash algorithm"
+            )));
         }
     })
 }
