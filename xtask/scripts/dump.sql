@@ -18,7 +18,7 @@ CREATE TABLE every_type (
     h text, i varchar(20), j char(5), k bytea, l uuid, m date, n time(3), o timestamp,
     p timestamptz(2), q interval, r interval day to second(1), s json, t jsonb, u inet, v cidr,
     w point, x name, y oid, z "char", lsn pg_lsn, address tid, rig fleet.rig,
-    numbers integer[], words varchar(9)[], rigs fleet.rigging[], times timestamptz[]
+    numbers integer[], words varchar(9)[], rigs fleet.rig[], times timestamptz[]
 );
 INSERT INTO every_type VALUES
     (1, -32768, 9223372036854775807, 1e-30, 123456789.125, 1.17549435e-38, 0.1, true,
