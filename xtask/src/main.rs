@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advice;
 mod bench;
 mod clients;
 mod diff;
@@ -23,7 +24,7 @@ use harness::{Harness, Profile};
 
 const ENVIRONMENT: &str = "\
 Environment:
-  PLIMSOLL_PG16, PLIMSOLL_PG18  Where that PostgreSQL is installed (the parent of its bin).
+  PLIMSOLL_PG14, _PG16, _PG18   Where that PostgreSQL is installed (the parent of its bin).
                                 Unset, it is installed from conda-forge with micromamba.
   PLIMSOLL_SCRATCH              Where data directories and installations go [default: /var/tmp]";
 
@@ -39,6 +40,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Task {
+    /// Cause each of the findings of `advise` on PostgreSQL, and set its predictions beside the results
+    Advice(advice::Options),
     /// Measure plimsoll beside PostgreSQL
     Bench(bench::Options),
     /// Compare the answers to random statements with PostgreSQL's
@@ -66,6 +69,7 @@ enum Task {
 fn main() -> Result<()> {
     let Arguments { task, binary } = Arguments::parse();
     match task {
+        Task::Advice(options) => advice::run(&Harness::new(binary, Profile::Debug)?, &options),
         Task::Bench(options) => bench::run(&Harness::new(binary, Profile::Release)?, &options),
         Task::Diff(options) => diff::run(&Harness::new(binary, Profile::Debug)?, &options),
         Task::Isolation(options) => {

@@ -5,18 +5,14 @@ use std::path::{Path, PathBuf};
 const ROOT: &str = "/sys/fs/cgroup";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Container {
+pub struct Container {
     pub limit: usize,
     /// Nothing else runs under that limit, except perhaps the container's first process.
     pub is_ours: bool,
 }
 
 /// The tightest limit below `machine` bytes on the process `pid`. `read` gives a file's text.
-pub(crate) fn find(
-    read: &dyn Fn(&Path) -> Option<String>,
-    pid: u32,
-    machine: usize,
-) -> Option<Container> {
+pub fn find(read: &dyn Fn(&Path) -> Option<String>, pid: u32, machine: usize) -> Option<Container> {
     let memberships = read(Path::new("/proc/self/cgroup"))?;
     let found = memberships.lines().filter_map(|line| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;

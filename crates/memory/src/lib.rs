@@ -11,7 +11,7 @@ mod arena;
 pub mod audit;
 mod budget;
 mod code;
-mod container;
+pub mod container;
 mod grant;
 mod mapped;
 mod prefetch;

@@ -28,6 +28,10 @@ enum Command {
     Shell(shell::Arguments),
     /// Verify the checksums, tables and indexes of a database that is not being served
     Check(Location),
+    /// Watch a PostgreSQL or plimsoll server, and advise on its memory settings
+    Advise(plimsoll_advisor::Advise),
+    /// Show a PostgreSQL or plimsoll server's memory and caches, live
+    Top(plimsoll_advisor::Top),
 }
 
 /// Which database to open, and how.
@@ -89,6 +93,10 @@ impl From<io::Error> for Failure {
     }
 }
 
+fn advised(outcome: Result<(), plimsoll_advisor::Error>) -> Result<ExitCode, Failure> {
+    outcome.map(|()| ExitCode::SUCCESS).map_err(|error| Failure(error.to_string()))
+}
+
 fn main() -> ExitCode {
     process::tune_allocator();
     let command = Command::parse();
@@ -101,6 +109,8 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Shell(arguments) => shell::run(&arguments),
         Command::Check(location) => check::run(&location),
+        Command::Advise(arguments) => advised(plimsoll_advisor::advise(&arguments)),
+        Command::Top(arguments) => advised(plimsoll_advisor::top(&arguments)),
     };
     outcome.unwrap_or_else(|Failure(reason)| {
         _ = writeln!(io::stderr(), "plimsoll: {reason}");

@@ -26,7 +26,7 @@ pub use install::Installation;
 pub use pgbench::{Length, Load, Pgbench, Script};
 pub use process::{Output, Process};
 pub use sample::Sample;
-pub use server::{Server, rows, single_value};
+pub use server::{NOBODY, Server, free_port, rows, single_value, unprivileged};
 pub use sysbench::Sysbench;
 
 #[derive(Clone, Copy, PartialEq)]

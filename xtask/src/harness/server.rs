@@ -18,7 +18,7 @@ use super::{Harness, Installation, Process, usage};
 pub(super) const HOST: &str = "127.0.0.1";
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// PostgreSQL refuses to run as root.
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 pub struct Server {
     pub name: String,
@@ -41,7 +41,7 @@ fn owned(settings: &[&str]) -> Vec<String> {
 }
 
 /// One of PostgreSQL's programs, on a data directory.
-fn unprivileged(postgres: &Installation, program: &str, directory: &Path) -> Command {
+pub fn unprivileged(postgres: &Installation, program: &str, directory: &Path) -> Command {
     let mut command = postgres.command(program);
     command.current_dir("/").arg("-D").arg(directory);
     if rustix::process::geteuid().is_root() {
@@ -50,12 +50,12 @@ fn unprivileged(postgres: &Installation, program: &str, directory: &Path) -> Com
     command
 }
 
-fn free_port() -> Result<u16> {
+pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((HOST, 0))?.local_addr()?.port())
 }
 
 impl Harness {
-    fn data_directory(&self) -> Result<TempDir> {
+    pub fn data_directory(&self) -> Result<TempDir> {
         Ok(tempfile::Builder::new().prefix("plimsoll-xtask-").tempdir_in(&self.scratch)?)
     }
 
