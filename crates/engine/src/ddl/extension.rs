@@ -15,6 +15,7 @@ use plimsoll_types::Package;
 use super::dependency::Part;
 use super::{Editor, searched_schemas};
 use crate::Backend;
+use crate::pg_catalog::schema_name;
 
 pub(super) fn no_extension(name: &str) -> Error {
     error!(UNDEFINED_OBJECT, "extension \"{name}\" does not exist")
@@ -42,9 +43,9 @@ impl Backend {
         let Some(extension) = self.open_extension(name, LockMode::AccessShare)? else {
             return Ok(None);
         };
-        let Some(schema) = self.objects().schema(extension.schema)? else { return Ok(None) };
-        let is_on_path = searched_schemas(self)?.iter().any(|it| it.oid == schema.oid);
-        Ok(Some(InstalledExtension { oid: extension.oid, schema: schema.name.clone(), is_on_path }))
+        let Some(schema) = schema_name(self, extension.schema)? else { return Ok(None) };
+        let is_on_path = searched_schemas(self)?.iter().any(|it| it.oid == extension.schema);
+        Ok(Some(InstalledExtension { oid: extension.oid, schema, is_on_path }))
     }
 }
 

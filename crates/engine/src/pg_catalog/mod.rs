@@ -83,7 +83,7 @@ pub(crate) use extensions::FUNCTIONS as EXTENSION_FUNCTIONS;
 pub(crate) use functions::FUNCTIONS;
 pub(crate) use information_schema::HELPERS;
 pub(crate) use inquiries::INQUIRIES;
-pub(crate) use names::{object_name, object_oid, relation_name, unplaced};
+pub(crate) use names::{object_name, object_oid, relation_name, schema_name, unplaced};
 pub(crate) use privileges::PRIVILEGES;
 pub(crate) use scope::{Scope, keys};
 pub(crate) use sequences::{SequenceState, sequence_row};

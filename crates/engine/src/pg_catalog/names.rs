@@ -11,7 +11,7 @@ use super::procedures;
 use crate::ddl::{Found, error, find_relation, find_schema, no_schema, with_planner};
 use crate::{Backend, virtual_table};
 
-pub(super) fn schema_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
+pub(crate) fn schema_name(backend: &Backend, oid: Oid) -> Result<Option<String>> {
     if let Some(name) = oids::system_schema(oid) {
         return Ok(Some(name.into()));
     }
