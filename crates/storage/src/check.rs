@@ -2,7 +2,7 @@
 //!
 //! Damage is reported and the check goes on where it can; only other failures are errors.
 
-use plimsoll_base::{BlockNo, Result, RowId, SqlState};
+use plimsoll_base::{BlockNo, FileId, Result, RowId, SqlState};
 use plimsoll_buffer::{Page, page_lsn};
 use plimsoll_memory::Buffer;
 
@@ -50,11 +50,12 @@ impl Access {
         for block in (0..unless_damaged(self.blocks(heap.file), report)?.unwrap_or(0)).map(BlockNo)
         {
             self.waiter().poll()?;
-            let fault =
-                self.read_heap(heap, block).and_then(|page| match self.heap_fault(&page)? {
+            let fault = self.read_heap(heap, block).and_then(|page| {
+                match self.heap_fault(heap.file, &page)? {
                     None => self.mark_fault(&page, MapReader::new(self, heap).mark(block)?),
                     fault => Ok(fault),
-                });
+                }
+            });
             if let Some(Some(fault)) = unless_damaged(fault, report)? {
                 report(format!("block {block}: {fault}"));
             }
@@ -62,9 +63,11 @@ impl Access {
         Ok(())
     }
 
-    fn page_fault(&self, page: &Page) -> Option<String> {
+    fn page_fault(&self, file: FileId, page: &Page) -> Option<String> {
         page.layout_fault().or_else(|| {
-            (page_lsn(page) > self.storage.log.end()).then(|| "it is newer than the log".into())
+            // A page that is not logged only counts its changes there.
+            (file.is_logged() && page_lsn(page) > self.storage.log.end())
+                .then(|| "it is newer than the log".into())
         })
     }
 
@@ -89,11 +92,11 @@ impl Access {
         Ok(None)
     }
 
-    fn heap_fault(&self, page: &Page) -> Result<Option<String>> {
+    fn heap_fault(&self, file: FileId, page: &Page) -> Result<Option<String>> {
         if page.is_blank() {
             return Ok(None);
         }
-        if let Some(fault) = self.page_fault(page) {
+        if let Some(fault) = self.page_fault(file, page) {
             return Ok(Some(fault));
         }
         let is_chained =
@@ -169,7 +172,7 @@ impl Access {
             loop {
                 self.waiter().poll()?;
                 let page = Box::new(*self.read_node(tree, block, Some(level))?);
-                if let Some(fault) = self.node_fault(&page, &low) {
+                if let Some(fault) = self.node_fault(tree.file, &page, &low) {
                     report(format!("block {block}: {fault}"));
                     return Ok(());
                 }
@@ -199,8 +202,8 @@ impl Access {
         }
     }
 
-    fn node_fault(&self, page: &Page, low: &[u8]) -> Option<String> {
-        self.page_fault(page).or_else(|| {
+    fn node_fault(&self, file: FileId, page: &Page, low: &[u8]) -> Option<String> {
+        self.page_fault(file, page).or_else(|| {
             let keys = (FIRST..page.count()).map(|index| page.entry(index).sorted);
             let ordered = keys.clone().next().is_none_or(|first| low <= first)
                 && keys.chain(page.high_key()).is_sorted_by(|a, b| a < b)
