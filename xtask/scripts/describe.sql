@@ -6,7 +6,7 @@ SET search_path = fleet, public;
 \dv
 \dm
 \ds
-\dn fleet
+\dn+
 \du
 \df
 \dT

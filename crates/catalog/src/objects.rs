@@ -338,7 +338,8 @@ impl<'a> Objects<'a> {
     }
 
     /// Adds the schema that every new database has.
-    pub fn create_public_schema(self, oid: Oid, database: Oid, owner: Oid) -> Result<()> {
+    pub fn create_public_schema(self, oid: Oid, database: Oid) -> Result<()> {
+        let owner = crate::oids::DATABASE_OWNER_ROLE;
         self.save(Schema { oid, database, name: "public".into(), owner })?;
         self.set_comment(oid, 0, Some("standard public schema"))
     }

@@ -58,16 +58,12 @@ fn bootstrap(objects: Objects<'_>) -> Result<()> {
     }
     let (owner, database) = (oids::POSTGRES_ROLE, oids::POSTGRES_DATABASE);
     objects.set_horizon(HEAP.table, access.oldest_for_new_table())?;
-    objects.save(Role {
-        oid: owner,
-        name: "postgres".into(),
-        superuser: true,
-        login: true,
-        password: None,
-        valid_until: None,
-    })?;
+    for (oid, name) in [(owner, "postgres"), (oids::DATABASE_OWNER_ROLE, "pg_database_owner")] {
+        let (name, superuser, login) = (name.into(), oid == owner, oid == owner);
+        objects.save(Role { oid, name, superuser, login, password: None, valid_until: None })?;
+    }
     objects.save(Database::new(database, "postgres", owner))?;
-    objects.create_public_schema(oids::PUBLIC_SCHEMA, database, owner)
+    objects.create_public_schema(oids::PUBLIC_SCHEMA, database)
 }
 
 fn clean_up(objects: Objects<'_>) -> Result<()> {

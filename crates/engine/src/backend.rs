@@ -180,6 +180,10 @@ impl Backend {
                 let message = format!("role \"{}\" does not exist", startup.user);
                 Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
             })?;
+            if !role.login {
+                let message = format!("role \"{}\" is not permitted to log in", role.name);
+                return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message));
+            }
             let database = objects.find_database(&startup.database)?;
             Ok((role, database.ok_or_else(|| no_such_database(&startup.database))?))
         })?;

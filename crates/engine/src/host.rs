@@ -133,6 +133,23 @@ impl Backend {
     }
 }
 
+/// The functions that the engine adds to those of `types`.
+pub(crate) fn own_functions() -> impl Iterator<Item = &'static Function> {
+    let all = [
+        pg_catalog::FUNCTIONS,
+        pg_catalog::input::FUNCTIONS,
+        pg_catalog::HELPERS,
+        pg_catalog::EXTENSION_FUNCTIONS,
+        pg_catalog::INQUIRIES,
+        pg_catalog::PRIVILEGES.as_flattened(),
+        activity::FUNCTIONS,
+        statistics::FUNCTIONS,
+        functions::FUNCTIONS,
+        crate::decoding::FUNCTIONS,
+    ];
+    all.into_iter().flatten()
+}
+
 fn virtual_source(table: &VirtualTable) -> Source {
     let (oid, name, columns) = (table.oid, table.name, table.columns.into());
     let (schema, keys) = (table.schema().1, pg_catalog::keys(table).map(|it| it.0).collect());
@@ -181,19 +198,7 @@ impl Schema for BinderSchema<'_> {
     }
 
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
-        let all = [
-            pg_catalog::FUNCTIONS,
-            pg_catalog::input::FUNCTIONS,
-            pg_catalog::HELPERS,
-            pg_catalog::EXTENSION_FUNCTIONS,
-            pg_catalog::INQUIRIES,
-            pg_catalog::PRIVILEGES.as_flattened(),
-            activity::FUNCTIONS,
-            statistics::FUNCTIONS,
-            functions::FUNCTIONS,
-            crate::decoding::FUNCTIONS,
-        ];
-        found.extend(all.into_iter().flatten().filter(|it| name.is_empty() || it.name == name));
+        found.extend(own_functions().filter(|function| function.name == name));
     }
 
     fn blocks(&self, table: &Table) -> Result<u32> {

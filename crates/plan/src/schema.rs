@@ -27,7 +27,7 @@ pub trait Schema {
 
     fn schema_exists(&self, name: &str) -> Result<bool>;
 
-    /// Appends the overloads of `name` that the engine adds; for an empty name, all its functions.
+    /// Appends the overloads of `name` that the engine adds to the system schemas.
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>);
 
     /// The table's present size.

@@ -32,6 +32,8 @@ pub mod oids {
 
     pub const POSTGRES_DATABASE: Oid = Oid(5);
     pub const POSTGRES_ROLE: Oid = Oid(10);
+    /// Stands for the owner of the present database, and owns its `public`.
+    pub const DATABASE_OWNER_ROLE: Oid = Oid(6171);
     /// The schema of the built-in objects. It is not stored.
     pub const PG_CATALOG: Oid = Oid(11);
     /// The schema of the standard's views. It is not stored either.

@@ -172,10 +172,12 @@ impl<'a> Steps<'a> {
                 objects.save(constraint)?;
             }
         }
-        if table.replica_identity != ReplicaIdentity::Index(old) {
-            return Ok(());
+        let mut table = table;
+        if table.replica_identity == ReplicaIdentity::Index(old) {
+            table.replica_identity = ReplicaIdentity::Index(new);
         }
-        objects.save(Table { replica_identity: ReplicaIdentity::Index(new), ..table })
+        table.clustered = table.clustered.map(|oid| if oid == old { new } else { oid });
+        objects.save(table)
     }
 }
 

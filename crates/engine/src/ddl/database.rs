@@ -97,11 +97,7 @@ impl Editor<'_> {
                 self.await_vacancy(&template, "source database", false)?;
                 self.copy_database(template.oid, new.oid)
             }
-            None => self.objects.create_public_schema(
-                self.backend.access.next_oid()?,
-                new.oid,
-                new.owner,
-            ),
+            None => self.objects.create_public_schema(self.backend.access.next_oid()?, new.oid),
         }
     }
 

@@ -151,7 +151,7 @@ fn key_to_refresh_by(table: &Table, with_data: bool) -> Result<&Index> {
     } else if !with_data {
         return Err(error!(
             SYNTAX_ERROR,
-            "REFRESH options CONCURRENTLY and WITH NO DATA cannot be used together"
+            "CONCURRENTLY and WITH NO DATA options cannot be used together"
         ));
     }
     table.indexes.iter().find(|index| index.is_plain_key() && index.is_valid()).ok_or_else(|| {

@@ -77,17 +77,17 @@ pub(crate) static INQUIRIES: &[Function] = &[
     stable("pg_get_function_arguments", &[T::OID], T::TEXT, parameter_list),
     stable("pg_get_function_identity_arguments", &[T::OID], T::TEXT, parameter_list),
     stable("pg_get_function_result", &[T::OID], T::TEXT, |call, args| {
-        let result = procedure(Backend::of(call)?, args[0].oid()).map(|it| {
+        let result = procedure(args[0].oid()).map(|it| {
             format!("{}{}", if it.is(Function::returns_set) { "SETOF " } else { "" }, it.result())
         });
         text(call, result)
     }),
-    stable("pg_function_is_visible", &[T::OID], T::BOOL, |call, args| {
-        let found = procedure(Backend::of(call)?, args[0].oid());
+    stable("pg_function_is_visible", &[T::OID], T::BOOL, |_, args| {
+        let found = procedure(args[0].oid());
         Ok(found.map(|it| it.schema() == oids::PG_CATALOG).into())
     }),
-    stable("pg_operator_is_visible", &[T::OID], T::BOOL, |call, args| {
-        Ok(procedures::is_operator(Backend::of(call)?, args[0].oid()).then_some(true).into())
+    stable("pg_operator_is_visible", &[T::OID], T::BOOL, |_, args| {
+        Ok(procedures::is_operator(args[0].oid()).then_some(true).into())
     }),
     stable("pg_opclass_is_visible", &[T::OID], T::BOOL, |_, args| {
         Ok(operators::is_class(args[0].oid()).then_some(true).into())
@@ -121,9 +121,7 @@ pub(crate) static INQUIRIES: &[Function] = &[
         const UPDATE_AND_INSERT: i32 = 12;
         const DELETE: i32 = 16;
         let columns = writable(call, args[0])?;
-        Ok(columns
-            .map_or(0, |it| DELETE + UPDATE_AND_INSERT * i32::from(it.contains(&true)))
-            .into())
+        Ok(columns.map_or(0, |it| DELETE + UPDATE_AND_INSERT * i32::from(has_writable(&it))).into())
     }),
     stable("pg_column_is_updatable", &[T::REGCLASS, T::INT2, T::BOOL], T::BOOL, |call, args| {
         let at = usize::try_from(args[1].int() - 1).unwrap_or(usize::MAX);
@@ -237,6 +235,11 @@ pub(super) fn writable_columns(backend: &Backend, relation: &Found) -> Result<Op
     }
 }
 
+/// Whether a relation with these columns takes INSERT and UPDATE.
+pub(super) fn has_writable(columns: &[bool]) -> bool {
+    columns.is_empty() || columns.contains(&true)
+}
+
 fn writable(call: &Call<'_>, oid: Datum<'_>) -> Result<Option<Vec<bool>>> {
     let backend = Backend::of(call)?;
     relation(backend, oid.oid())?.map_or(Ok(None), |it| writable_columns(backend, &it))
@@ -276,7 +279,7 @@ fn list_keywords(call: &Call<'_>, _: &[Datum<'_>]) -> Result<Box<dyn RowSource>>
 }
 
 fn parameter_list<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    text(call, procedure(Backend::of(call)?, args[0].oid()).map(|it| it.parameter_list()))
+    text(call, procedure(args[0].oid()).map(|it| it.parameter_list()))
 }
 
 fn key_property<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {

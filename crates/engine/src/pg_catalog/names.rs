@@ -81,7 +81,7 @@ pub(crate) fn object_name(backend: &Backend, ty: Type, oid: Oid) -> Result<Optio
         }
         Type::REGTYPE => super::types::type_name(backend, oid),
         Type::REGNAMESPACE => Ok(schema_name(backend, oid)?.map(quote)),
-        Type::REGPROC | Type::REGPROCEDURE => Ok(procedures::name_of(backend, ty, oid)),
+        Type::REGPROC | Type::REGPROCEDURE => Ok(procedures::name_of(ty, oid)),
         Type::REGROLE => Ok(role_name(backend, oid)?.map(quote)),
         _ => Ok(None),
     }

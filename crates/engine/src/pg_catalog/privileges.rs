@@ -1,4 +1,4 @@
-//! Who may do what. Every role is a superuser, so these functions only check their arguments.
+//! Who may do what. Every role that can log in is a superuser, and the others may do nothing.
 
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::Relation;

@@ -5,7 +5,6 @@
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::oids;
 use plimsoll_memory::Arena;
-use plimsoll_plan::Schema;
 use plimsoll_syntax::{parse_name, quote_identifier};
 use plimsoll_types::{
     Comparison, Datum, Function, Intrinsic, Type, Volatility, all_functions, array,
@@ -14,6 +13,7 @@ use plimsoll_types::{
 use super::names::{object_oid, unplaced};
 use super::{Each, NULL};
 use crate::ddl::error;
+use crate::host::own_functions;
 use crate::{Backend, VirtualTable};
 
 pub(super) const TABLES: &[VirtualTable] = &[PG_LANGUAGE, PG_OPERATOR, PG_PROC];
@@ -78,13 +78,11 @@ pub(super) struct Procedure {
     function: Option<&'static Function>,
 }
 
-fn functions(backend: &Backend) -> impl Iterator<Item = (Oid, &'static Function)> + use<> {
-    let mut own = Vec::new();
-    backend.binder_schema().functions("", &mut own);
-    (FIRST_FUNCTION..).map(Oid).zip(all_functions().chain(own))
+fn functions() -> impl Iterator<Item = (Oid, &'static Function)> {
+    (FIRST_FUNCTION..).map(Oid).zip(all_functions().chain(own_functions()))
 }
 
-fn procedures(backend: &Backend) -> impl Iterator<Item = Procedure> + use<> {
+fn procedures() -> impl Iterator<Item = Procedure> {
     const JOINED: [&str; 16] = [
         "aclitem", "bool", "bpchar", "bytea", "char", "cid", "float", "int2", "int4", "int8",
         "name", "oid", "reg", "text", "tid", "xid",
@@ -105,7 +103,7 @@ fn procedures(backend: &Backend) -> impl Iterator<Item = Procedure> + use<> {
         name: format!("{stem}_subscript_handler"),
         function: None,
     });
-    let callable = functions(backend).filter(|it| !it.1.is_operator());
+    let callable = functions().filter(|it| !it.1.is_operator());
     handlers.chain(codecs).chain(callable.map(|(oid, it)| Procedure {
         oid,
         name: it.name.into(),
@@ -113,11 +111,11 @@ fn procedures(backend: &Backend) -> impl Iterator<Item = Procedure> + use<> {
     }))
 }
 
-pub(super) fn procedure(backend: &Backend, oid: Oid) -> Option<Procedure> {
-    let function = functions(backend).find(|it| it.0 == oid).filter(|it| !it.1.is_operator());
+pub(super) fn procedure(oid: Oid) -> Option<Procedure> {
+    let function = functions().find(|it| it.0 == oid).filter(|it| !it.1.is_operator());
     match function {
         Some((oid, it)) => Some(Procedure { oid, name: it.name.into(), function: Some(it) }),
-        None => procedures(backend).take_while(|it| it.function.is_none()).find(|it| it.oid == oid),
+        None => procedures().take_while(|it| it.function.is_none()).find(|it| it.oid == oid),
     }
 }
 
@@ -175,8 +173,8 @@ impl Procedure {
     }
 }
 
-pub(super) fn each_procedure(backend: &Backend, visit: Each<'_, Procedure>) -> Result<()> {
-    procedures(backend).try_for_each(visit)
+pub(super) fn each_procedure(_: &Backend, visit: Each<'_, Procedure>) -> Result<()> {
+    procedures().try_for_each(visit)
 }
 
 catalog!(PG_PROC = "pg_proc"(1255), each_procedure, |it, _, arena| {
@@ -217,31 +215,24 @@ catalog!(PG_PROC = "pg_proc"(1255), each_procedure, |it, _, arena| {
     proacl: ACLITEM_ARRAY,
 });
 
-pub(super) fn is_operator(backend: &Backend, oid: Oid) -> bool {
-    functions(backend).any(|it| it.0 == oid && it.1.is_operator())
+pub(super) fn is_operator(oid: Oid) -> bool {
+    functions().any(|it| it.0 == oid && it.1.is_operator())
 }
 
-fn each_operator(backend: &Backend, visit: Each<'_, (Oid, &'static Function)>) -> Result<()> {
-    functions(backend).filter(|it| it.1.is_operator()).try_for_each(visit)
+fn each_operator(_: &Backend, visit: Each<'_, (Oid, &'static Function)>) -> Result<()> {
+    functions().filter(|it| it.1.is_operator()).try_for_each(visit)
 }
 
 /// The comparison that `change` makes of this one, over the same operands or the two swapped.
-fn related(
-    backend: &Backend,
-    it: &Function,
-    change: fn(Comparison) -> Comparison,
-    swap: bool,
-) -> Oid {
+fn related(it: &Function, change: fn(Comparison) -> Comparison, swap: bool) -> Oid {
     let (Some(Intrinsic::Compare(comparison)), &[a, b]) = (it.intrinsic, it.args) else {
         return Oid::NONE;
     };
     let (name, args) = (change(comparison).symbol(), if swap { [b, a] } else { [a, b] });
-    functions(backend)
-        .find(|it| it.1.name == name && it.1.args == args)
-        .map_or(Oid::NONE, |it| it.0)
+    functions().find(|it| it.1.name == name && it.1.args == args).map_or(Oid::NONE, |it| it.0)
 }
 
-catalog!(PG_OPERATOR = "pg_operator"(2617), each_operator, |(oid, it), backend, _| {
+catalog!(PG_OPERATOR = "pg_operator"(2617), each_operator, |(oid, it), _, _| {
     oid: OID = oid,
     oprname: NAME = it.name,
     oprnamespace: OID = oids::PG_CATALOG,
@@ -252,8 +243,8 @@ catalog!(PG_OPERATOR = "pg_operator"(2617), each_operator, |(oid, it), backend, 
     oprleft: OID = if let [left, _] = it.args { left.oid() } else { Oid::NONE },
     oprright: OID = it.args.last().map(|ty| ty.oid()),
     oprresult: OID = it.result.oid(),
-    oprcom: OID = related(backend, it, Comparison::commuted, true),
-    oprnegate: OID = related(backend, it, Comparison::negated, false),
+    oprcom: OID = related(it, Comparison::commuted, true),
+    oprnegate: OID = related(it, Comparison::negated, false),
     oprcode: REGPROC = 0,
     oprrest: REGPROC = 0,
     oprjoin: REGPROC = 0,
@@ -276,10 +267,10 @@ catalog!(PG_LANGUAGE = "pg_language"(2612), each_language, |oid, _, _| {
 });
 
 /// The text of a `regproc` or a `regprocedure`.
-pub(super) fn name_of(backend: &Backend, ty: Type, oid: Oid) -> Option<String> {
-    let it = procedure(backend, oid)?;
+pub(super) fn name_of(ty: Type, oid: Oid) -> Option<String> {
+    let it = procedure(oid)?;
     let name = quote_identifier(&it.name);
-    let namesakes = || functions(backend).filter(|other| other.1.name == it.name).count();
+    let namesakes = || functions().filter(|other| other.1.name == it.name).count();
     Some(match ty {
         Type::REGPROC if it.function.is_some() && namesakes() > 1 => format!("pg_catalog.{name}"),
         Type::REGPROC => name.into_owned(),
@@ -303,7 +294,7 @@ pub(super) fn named(backend: &Backend, ty: Type, text: &str) -> Result<Oid> {
     };
     let arena = Arena::new(&backend.account);
     let name = parse_name(name, &arena).map_err(unplaced)?;
-    let mut found = procedures(backend).filter(|it| {
+    let mut found = procedures().filter(|it| {
         it.name == name.name
             && name.schema.is_none_or(|named| Some(named) == oids::system_schema(it.schema()))
             && args

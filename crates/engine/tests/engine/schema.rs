@@ -227,7 +227,9 @@ fn a_database_starts_as_its_template_and_with_its_settings() {
     assert_eq!(closed.err().map(|it| format!("{:?}", it.state)).as_deref(), Some("55000"));
     first.run("ALTER DATABASE model IS_TEMPLATE false");
     first.run("DROP DATABASE model");
-    connect_to(&database.engine, "copy").expect(&[
+    let mut copy = connect_to(&database.engine, "copy");
+    while copy.0.next_message().is_some() {}
+    copy.expect(&[
         ("INSERT INTO t (up) VALUES (1)", "INSERT 0 1"),
         ("INSERT INTO t (up) VALUES (9)", "ERROR 23503"),
         ("SELECT * FROM v", "1|NULL|glad|t, 2|1|glad|t, SELECT 2"),

@@ -7,7 +7,7 @@ use super::columns::Shape;
 use super::{database, yes_or_no};
 use crate::ddl::Found;
 use crate::pg_catalog::classes::{columns_of, each_sequence, each_view};
-use crate::pg_catalog::inquiries::{relation, writable_columns};
+use crate::pg_catalog::inquiries::{has_writable, relation, writable_columns};
 use crate::pg_catalog::names::{role_name, schema_name};
 use crate::pg_catalog::view_text::view_definition;
 use crate::pg_catalog::{Scope, privileges, scope};
@@ -23,8 +23,7 @@ pub(super) struct Listed<'a> {
 
 impl Listed<'_> {
     pub fn is_updatable(&self, backend: &Backend) -> Result<bool> {
-        Ok(writable_columns(backend, self.relation)?
-            .is_some_and(|it| it.contains(&true) || !self.is_view))
+        Ok(writable_columns(backend, self.relation)?.is_some_and(|it| has_writable(&it)))
     }
 }
 
