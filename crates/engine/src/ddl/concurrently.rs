@@ -172,12 +172,12 @@ impl<'a> Steps<'a> {
                 objects.save(constraint)?;
             }
         }
-        let mut table = table;
-        if table.replica_identity == ReplicaIdentity::Index(old) {
-            table.replica_identity = ReplicaIdentity::Index(new);
-        }
-        table.clustered = table.clustered.map(|oid| if oid == old { new } else { oid });
-        objects.save(table)
+        let replica_identity = match table.replica_identity {
+            ReplicaIdentity::Index(oid) if oid == old => ReplicaIdentity::Index(new),
+            other => other,
+        };
+        let clustered = table.clustered.map(|oid| if oid == old { new } else { oid });
+        objects.save(Table { replica_identity, clustered, ..table })
     }
 }
 

@@ -10,8 +10,11 @@ use crate::{Backend, VirtualTable};
 
 pub(super) const TABLES: &[VirtualTable] = &[PG_CAST, PG_OPCLASS, PG_OPFAMILY];
 
-/// Each family's id and name, and its classes: an id, and a name without its `_ops`.
-const FAMILIES: &[(u32, &str, &[(u32, &str)])] = &[
+/// An id, and a name without its `_ops`.
+type Class = (u32, &'static str);
+
+/// Each family's id and name, and its classes.
+const FAMILIES: &[(u32, &str, &[Class])] = &[
     (397, "array", &[(10000, "array")]),
     (423, "bit", &[(10002, "bit")]),
     (424, "bool", &[(10003, "bool")]),
