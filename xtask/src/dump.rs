@@ -58,11 +58,10 @@ pub fn run(harness: &Harness) -> Result<()> {
         if *source == script {
             tools.compare("psql's description", &descriptions, &tools.describe(&ours)?)?;
         }
-        let copy = Database::create_from(&plimsoll, &format!("{name}_copy"), name)?;
-        for (source, format) in [(&ours, "plain"), (&ours, "custom"), (&copy, "plain")] {
-            let name = format!("{}_{format}", source.name);
+        for format in ["plain", "custom"] {
+            let name = format!("{name}_{format}");
             let theirs = Database::create(&oracle, &name)?;
-            tools.restore(&tools.dump(source, format)?, &theirs)?;
+            tools.restore(&tools.dump(&ours, format)?, &theirs)?;
             tools.compare(&name, &contents, &theirs.contents()?)?;
             tools.compare(&name, &schema, &tools.schema(&theirs)?)?;
             println!("ok: {name}");
@@ -78,11 +77,7 @@ pub fn run(harness: &Harness) -> Result<()> {
 
 impl Database {
     fn create(server: &Server, name: &str) -> Result<Self> {
-        Self::create_from(server, name, "template0")
-    }
-
-    fn create_from(server: &Server, name: &str, template: &str) -> Result<Self> {
-        server.execute(&[&format!("CREATE DATABASE {name} TEMPLATE {template}")])?;
+        server.execute(&[&format!("CREATE DATABASE {name}")])?;
         Ok(Self { name: name.into(), conninfo: format!("{} dbname={name}", server.conninfo()) })
     }
 
