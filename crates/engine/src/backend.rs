@@ -123,7 +123,7 @@ impl Connecting {
             temporaries: Temporaries::new(&account),
             constraints: Constraints::new(&account, access.spill_space()),
             activity: shared.sessions.register(identity, limit)?,
-            tally: shared.statistics.enrol(database, &access),
+            tally: shared.statistics.enrol(database, role != Oid::NONE, &access),
             account,
             waiter,
             catalog,

@@ -20,6 +20,7 @@ use plimsoll_wal::Record;
 use smallvec::SmallVec;
 
 use crate::access::Access;
+use crate::heap::recover_room;
 use crate::page::{self, Kind, Slotted, State};
 use crate::shape;
 use crate::slots::{Bulk, SlotSet};
@@ -228,7 +229,9 @@ pub(crate) fn redo(pages: &PoolSession, record: &Record<'_>) -> Result<()> {
         match head.field::<u16>()? {
             IMAGE => imaged.push((id, head.field::<u16>()?.into(), head.field::<u16>()?.into())),
             len => {
-                redo_steps(&mut pages.write(id)?, Reader::new(head.take(len.into())?), record.end)?
+                let mut page = pages.write(id)?;
+                redo_steps(&mut page, Reader::new(head.take(len.into())?), record.end)?;
+                recover_room(pages, &page)?;
             }
         }
     }
@@ -247,6 +250,7 @@ pub(crate) fn redo(pages: &PoolSession, record: &Record<'_>) -> Result<()> {
         page.change()[upper..].copy_from_slice(back);
         set_page_lsn(page.change(), record.end);
         check_shape(&page, record.end)?;
+        recover_room(pages, &page)?;
     }
     Ok(())
 }

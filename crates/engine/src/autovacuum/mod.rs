@@ -70,7 +70,8 @@ struct Schedule {
     /// The next is last.
     jobs: ChargedVec<Job>,
     busy: Vec<Busy>,
-    followed_up: i64,
+    /// The time and the end of the log when they were last looked at.
+    followed_up: (i64, Lsn),
     /// The end of the log and the count of reloads at the last round, unless it found work: then the
     /// next must see whether that was done.
     quiet_since: Option<(Lsn, u64)>,
@@ -102,7 +103,7 @@ impl Upkeep {
         let schedule = Schedule {
             jobs: ChargedVec::new(&Account::new(budget, Consumer::Sessions)),
             busy: Vec::new(),
-            followed_up: 0,
+            followed_up: (0, Lsn::ZERO),
             quiet_since: None,
             is_surveying: false,
             threads: Vec::new(),
@@ -179,9 +180,10 @@ impl Shared {
             round = (std::mem::replace(&mut schedule.quiet_since, state) != state)
                 .then_some(Round::Regular);
         } else if !schedule.busy.is_empty()
-            && has_passed(schedule.followed_up, naptime / FOLLOW_UPS)
+            && schedule.followed_up.1 != end
+            && has_passed(schedule.followed_up.0, naptime / FOLLOW_UPS)
         {
-            schedule.followed_up = now;
+            schedule.followed_up = (now, end);
             round = Some(Round::FollowUp);
         }
         if round.is_none() && schedule.jobs.is_empty() {

@@ -64,6 +64,8 @@ pub(crate) struct Tally {
     fatal: Counter,
     killed: Counter,
     database: Oid,
+    /// The engine's own sessions count as none.
+    is_client: bool,
     started: i64,
     pages: Arc<SessionStats>,
     rows: Arc<RowCounts>,
@@ -102,8 +104,8 @@ impl Tally {
             self.spill.files.get(),
             self.spill.size.get(),
             self.deadlocks.get(),
-            (now - self.started).max(0) as u64,
-            1,
+            if self.is_client { (now - self.started).max(0) as u64 } else { 0 },
+            self.is_client.into(),
             self.fatal.get(),
             self.killed.get(),
         ]
@@ -135,7 +137,7 @@ impl Totals {
 }
 
 impl Statistics {
-    pub fn enrol(&self, database: Oid, access: &Access) -> Arc<Tally> {
+    pub fn enrol(&self, database: Oid, is_client: bool, access: &Access) -> Arc<Tally> {
         let tally = Arc::new(Tally {
             commits: Counter::default(),
             rollbacks: Counter::default(),
@@ -143,6 +145,7 @@ impl Statistics {
             fatal: Counter::default(),
             killed: Counter::default(),
             database,
+            is_client,
             started: clock::timestamp(),
             pages: access.io_stats().clone(),
             rows: access.row_counts().clone(),

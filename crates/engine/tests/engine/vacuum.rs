@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use plimsoll_base::vfs::SimVfs;
+use plimsoll_base::vfs::{Fault, SimVfs};
 
 use crate::support::{Client, Database, PROCESS, open};
 
@@ -109,12 +109,12 @@ fn autovacuum_keeps_to_each_table_s_thresholds_and_then_writes_nothing() {
 
     // One more round finds nothing to do, and none follows it.
     thread::sleep(Duration::from_millis(1500));
-    let work =
-        "select txid_snapshot_xmax(txid_current_snapshot()), sum(sessions) from pg_stat_database";
-    let before = client.run(work);
-    disk.inject(plimsoll_base::vfs::Fault::Write, 0);
+    let new_pid =
+        || Client::connect(&engine).unwrap().run("select pg_backend_pid()").parse::<u32>();
+    let before = new_pid().unwrap();
+    disk.inject(Fault::Write, 0);
     thread::sleep(Duration::from_millis(1500));
-    assert_eq!(client.run(work), before);
+    assert_eq!(new_pid(), Ok(before + 1));
     engine.health().check().unwrap();
 }
 

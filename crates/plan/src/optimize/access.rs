@@ -12,6 +12,7 @@ use super::{
     Optimizer, implies,
     lower::{Built, Wanted},
     predict::{Prediction, TableSize, list_length},
+    prefix,
 };
 use crate::{
     Cost, Expr, IndexScan, KeyBound, KeyMatch, KeyRange, Node, NodeKind, Op, Scan, SortKey, Test,
@@ -45,7 +46,7 @@ enum Method {
 struct IndexPath {
     index: usize,
     prefix: Vec<Probe>,
-    /// At most one lower bound, one upper bound and one IS NOT NULL.
+    /// At most one lower bound, one upper bound and one IS NOT NULL; or else one beginning.
     range: Vec<Probe>,
     backward: bool,
     single: bool,
@@ -65,9 +66,15 @@ enum ProbeKind {
     Equal,
     IsNull,
     AnyOf,
-    Above { inclusive: bool },
-    Below { inclusive: bool },
+    Above {
+        inclusive: bool,
+    },
+    Below {
+        inclusive: bool,
+    },
     NotNull,
+    /// It fixes how a text begins, and stays in the filter.
+    Beginning,
 }
 
 /// What `condition` says about `key`, in terms of values from outside the scan.
@@ -87,6 +94,9 @@ fn probe(scan: &Scan, key: &Expr, (index, condition): (usize, &&Expr)) -> Option
                 && is_fixed(array) =>
         {
             (1, ProbeKind::AnyOf)
+        }
+        (_, [text, _]) if prefix::beginning(condition).is_some() && is_key(text) => {
+            (1, ProbeKind::Beginning)
         }
         _ => {
             let (comparison, left, right) =
@@ -134,7 +144,8 @@ impl IndexPath {
             let Some(exact) = exact else {
                 path.range.extend(find(&|kind| matches!(kind, ProbeKind::Above { .. })));
                 path.range.extend(find(&|kind| matches!(kind, ProbeKind::Below { .. })));
-                path.range.extend(find(&|kind| kind == ProbeKind::NotNull));
+                let beginning = find(&|kind| kind == ProbeKind::Beginning && path.range.is_empty());
+                path.range.extend(beginning.or_else(|| find(&|kind| kind == ProbeKind::NotNull)));
                 break;
             };
             path.prefix.push(exact);
@@ -325,6 +336,14 @@ impl Optimizer<'_, '_> {
             it.find(&|it| has_parameter(it) && self.estimator.value_matters(it)).is_some()
         };
         let varying: Vec<_> = conditions.iter().filter(varies).collect();
+        let patterns = conditions.iter().filter_map(prefix::operands);
+        for (text, ..) in patterns.filter(|(_, pattern, _)| has_parameter(pattern)) {
+            let mut keys = scan.table.indexes.iter().filter_map(|it| self.index_keys(scan, it));
+            if keys.any(|(keys, _)| keys.iter().any(|key| key.unlabelled().same(text.unlabelled())))
+            {
+                return true;
+            }
+        }
 
         scan.table.indexes.iter().any(|index| {
             let leading = index.keys.first().and_then(|key| scan.column(key.column()?.index()));
@@ -360,12 +379,19 @@ impl Optimizer<'_, '_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<Built> {
-        let Path { method, prediction, .. } =
+        let Path { mut method, prediction, .. } =
             self.access(&scan, &conditions.iter().collect::<Vec<_>>(), wanted);
         let stream = prediction.stream(self.scan_width(&scan));
         self.values_matter |= self.depends_on_values(&scan, &method, &conditions);
         let mut conditions: Vec<_> = conditions.into_iter().map(Some).collect();
-        let mut used = Vec::new();
+        let (mut used, mut range) = (Vec::new(), None);
+        if let Method::Index(path) = &mut method
+            && let Some(probe) = path.range.pop_if(|it| it.kind == ProbeKind::Beginning)
+            && let Some(condition) = &conditions[probe.condition]
+        {
+            range = Some(prefix::range(self.work, condition, &mut used)?);
+        }
+        let derived = used.len();
         let mut value = |probe: &Probe| {
             let condition = conditions[probe.condition].take().expect("a condition is used once");
             let value = self.work.copy(&condition.args[probe.value]);
@@ -384,7 +410,6 @@ impl Optimizer<'_, '_> {
                         (_, value) => KeyMatch::Equal(value),
                     });
                 }
-                let mut range = None;
                 for probe in &bounds {
                     let (range, value) =
                         (range.get_or_insert_with(KeyRange::default), value(probe)?);
@@ -398,6 +423,7 @@ impl Optimizer<'_, '_> {
                         _ => {}
                     }
                 }
+                used.rotate_left(derived);
                 let is_key =
                     |it: &&(usize, _)| used.iter().any(|term| term.reads(|slot| slot == it.1));
                 let key_columns = scan.columns.iter().filter(is_key).copied().collect();

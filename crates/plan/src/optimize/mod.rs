@@ -16,6 +16,7 @@ mod lift;
 mod lower;
 mod order;
 mod predict;
+mod prefix;
 mod prune;
 mod recheck;
 mod rewrite;

@@ -107,7 +107,7 @@ impl Reading {
 
 /// One session's counts for one relation. Only that session writes them.
 #[derive(Default)]
-#[repr(align(128))]
+#[repr(align(64))]
 struct Tally([AtomicI64; COUNTS]);
 
 impl Tally {

@@ -13,7 +13,7 @@ use crate::access::Access;
 /// With more tallies than this, a session hands them all in and starts again.
 const MOST_TALLIES: usize = 128;
 /// A tally, its reference counts, and its places in two lists.
-const TALLY_BYTES: usize = 2 * size_of::<Tally>() + 48;
+const TALLY_BYTES: usize = size_of::<Tally>() + align_of::<Tally>() + 48;
 /// What is undone in deeper savepoints is counted as if it had been kept.
 const DEEPEST: usize = 128;
 

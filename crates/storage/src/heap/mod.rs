@@ -40,7 +40,7 @@ pub(crate) use read::Found;
 pub use rewrite::{MoveValues, Rewritten};
 pub use scan::HeapScan;
 pub(crate) use scan::{Pass, Survey};
-pub(crate) use space::room;
+pub(crate) use space::{recover_room, room};
 pub(crate) use visibility::Fate;
 
 use crate::page;

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use plimsoll_base::sync::{Ordering, yield_now};
 use plimsoll_base::{BlockNo, FileId, Fork, PAGE_SIZE, PageId, Result};
-use plimsoll_buffer::{DataFile, HEADER as PAGE_HEADER, Page, WritePage};
+use plimsoll_buffer::{DataFile, HEADER as PAGE_HEADER, Page, PoolSession, WritePage};
 
 use super::header::{HEADER, MAX_SLOTS};
 use super::read::expect_heap;
 use super::{Heap, Mark};
 use crate::access::Access;
-use crate::page::{self, CAPACITY, SLOT, Slotted};
+use crate::page::{self, CAPACITY, Kind, SLOT, Slotted};
 
 const UNIT: usize = 32;
 const ENTRIES: u32 = (PAGE_SIZE - PAGE_HEADER) as u32;
@@ -64,6 +64,25 @@ fn map_entry(file: FileId, block: BlockNo) -> (PageId, usize) {
     (id, PAGE_HEADER + (block.0 % ENTRIES) as usize)
 }
 
+fn record_room(pages: &PoolSession, file: FileId, block: BlockNo, room: usize) -> Result<()> {
+    let (id, place) = map_entry(file, block);
+    pages.files().get_or_create(file, Fork::FreeSpace)?.extend_to(id.block)?;
+    let (mut page, units) = (pages.write(id)?, (room / UNIT) as u8);
+    if page[place] != units {
+        page.change()[place] = units;
+    }
+    Ok(())
+}
+
+/// For a page that recovery has changed. The map may have lost an all-visible page's room, and no
+/// vacuum would come by to record it again.
+pub(crate) fn recover_room(pages: &PoolSession, page: &WritePage<'_>) -> Result<()> {
+    if !page.is_a(Kind::Heap) || Mark::of(page) == Mark::None {
+        return Ok(());
+    }
+    record_room(pages, page.id().file, page.id().block, room(page))
+}
+
 impl Access {
     pub(crate) fn main_file(&self, file: FileId) -> Result<Arc<DataFile>> {
         self.pages(file).files().get(file, Fork::Main)
@@ -71,13 +90,7 @@ impl Access {
 
     /// Notes in the map that `block` has `room`.
     pub(crate) fn record_room(&self, file: FileId, block: BlockNo, room: usize) -> Result<()> {
-        let (id, place) = map_entry(file, block);
-        self.pages(file).files().get_or_create(file, Fork::FreeSpace)?.extend_to(id.block)?;
-        let (mut page, units) = (self.pages(id.file).write(id)?, (room / UNIT) as u8);
-        if page[place] != units {
-            page.change()[place] = units;
-        }
-        Ok(())
+        record_room(self.pages(file), file, block, room)
     }
 
     /// Makes searches start again from the first page.

@@ -46,6 +46,8 @@ pub struct VacuumOptions {
     /// `None` leaves the indexes alone if there is very little to remove.
     pub index_cleanup: Option<bool>,
     pub truncate: bool,
+    /// Fewer empty pages than this are left for new rows.
+    pub least_cut: u32,
     /// The most threads to help with the indexes, one for each that has `large_index` pages.
     pub workers: usize,
     pub large_index: u32,
@@ -62,6 +64,7 @@ impl Default for VacuumOptions {
             skip_pages: true,
             index_cleanup: Some(true),
             truncate: true,
+            least_cut: 1,
             workers: 0,
             large_index: 0,
             pace: Pace::default(),
@@ -319,7 +322,7 @@ impl Vacuum<'_> {
         show(&options.progress.vacuumed_pages, pages);
         access.rewind_room_search(self.heap.file)?;
         let mut cut = 0;
-        if options.truncate && truncate::is_worth_cutting(pages, self.in_use) {
+        if options.truncate && truncate::is_worth_cutting(pages, self.in_use, options.least_cut) {
             options.progress.enter(Phase::TruncatingHeap);
             cut = access.truncate_heap(self.heap)?;
         }

@@ -22,9 +22,9 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// Pages between looks for somebody who wants the table.
 const PAGES_PER_LOOK: u32 = 64;
 
-pub(super) fn is_worth_cutting(pages: u32, in_use: u32) -> bool {
+pub(super) fn is_worth_cutting(pages: u32, in_use: u32, least: u32) -> bool {
     let spare = pages - in_use;
-    spare > 0 && (spare >= MANY_PAGES || spare >= pages / LARGE_SHARE)
+    spare >= least && (spare >= MANY_PAGES || spare >= pages / LARGE_SHARE)
 }
 
 impl Access {

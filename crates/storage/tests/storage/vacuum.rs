@@ -181,6 +181,20 @@ fn a_queue_reuses_its_pages_and_an_emptied_table_gives_them_back() {
     session.assert_sound();
 }
 
+#[test]
+fn room_that_vacuum_made_is_used_after_a_power_cut() {
+    let vfs = SimVfs::new(0);
+    let rig = Rig::open(&vfs).unwrap();
+    let session = rig.session();
+    session.fill(0..1000).unwrap();
+    session.empty(0..900).unwrap();
+    session.commit().unwrap();
+    let pages = session.vacuum().unwrap().pages;
+    let session = Rig::open(&vfs.restart()).unwrap().session();
+    session.fill(0..800).unwrap();
+    assert!(session.0.blocks(HEAP.file).unwrap() <= pages + 2);
+}
+
 /// Writers fill and empty ranges of their own between keys that stay, so pages are split, merged and
 /// reused under everybody's feet.
 #[test]

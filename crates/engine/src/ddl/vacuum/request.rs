@@ -15,6 +15,8 @@ use crate::Backend;
 use crate::ddl::parameters;
 
 const MOST_WORKERS: i64 = 1024;
+/// A busy table will soon fill its tail again, so that is cut between rounds only if it is this long.
+const BUSY_CUT: u32 = 4096;
 const RING_KILOBYTES: std::ops::RangeInclusive<i64> = 128..=16 * 1024 * 1024;
 
 /// How an autovacuum differs.
@@ -237,6 +239,7 @@ impl Request<'_> {
             truncate: table.is_some()
                 && (self.truncate.or_else(|| switch("vacuum_truncate")))
                     .unwrap_or(settings.get(setting::VACUUM_TRUNCATE)),
+            least_cut: if self.automatic.is_some_and(|it| it.is_follow_up) { BUSY_CUT } else { 1 },
             workers: workers.min(most_workers) as usize,
             large_index: settings.get(setting::MIN_PARALLEL_INDEX_SCAN_SIZE) as u32,
             pace: self.pace(settings, table),
