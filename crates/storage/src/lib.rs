@@ -46,5 +46,5 @@ pub use storage::{Config, Storage};
 pub use tree::{BuildScan, Completing, EntrySink, SortedEntries};
 pub use tree::{Built, KeyOf, Keyed, MAX_ENTRY, Order, Tree, TreeScan, Unique};
 pub use vacuum::{
-    DeadRows, IndexReport, Pace, Pacer, Phase, Progress, VacuumOptions, VacuumReport,
+    DeadRows, Finder, IndexReport, Pace, Pacer, Phase, Progress, VacuumOptions, VacuumReport,
 };

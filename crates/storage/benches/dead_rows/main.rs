@@ -16,10 +16,10 @@ use plimsoll_memory::{Account, Grant, MB};
 use plimsoll_storage::{DeadRows, SlotSet};
 
 const ROWS_PER_PAGE: u16 = 200;
-const LOOKUPS: usize = 1_000_000;
+const LOOKUPS: usize = 400_000;
 
 /// The best of a few rounds in nanoseconds each, and how many were found.
-fn time(ids: &[RowId], contains: impl Fn(RowId) -> bool) -> (f64, usize) {
+fn time(ids: &[RowId], mut contains: impl FnMut(RowId) -> bool) -> (f64, usize) {
     let round = |_| {
         let start = Instant::now();
         let found = black_box(ids).iter().filter(|&&id| contains(id)).count();
@@ -29,7 +29,7 @@ fn time(ids: &[RowId], contains: impl Fn(RowId) -> bool) -> (f64, usize) {
 }
 
 fn main() {
-    let pages = std::env::args().find_map(|it| it.parse().ok()).unwrap_or(500_000u32);
+    let pages = std::env::args().find_map(|it| it.parse().ok()).unwrap_or(200_000u32);
     let mut random = fastrand::Rng::with_seed(1);
     let id = |block, slot| RowId { block: BlockNo(block), slot };
     let rows = (0..pages).flat_map(|block| (1..=ROWS_PER_PAGE).map(move |slot| id(block, slot)));
@@ -56,6 +56,7 @@ fn main() {
             assert!(store.try_add(BlockNo(block), &set, &mut grant).expect("memory"));
         }
         store.seal();
+        let mut finder = store.finder();
         let cell = |figures: [f64; 3]| figures.map(|it| format!("{it:.1}")).join(" / ");
         let bytes =
             [array.bytes(), radix.bytes(), store.bytes()].map(|it| it as f64 / f64::from(pages));
@@ -63,7 +64,7 @@ fn main() {
             let times = [
                 time(ids, |id| array.contains(id)),
                 time(ids, |id| radix.contains(id)),
-                time(ids, |id| store.contains(id)),
+                time(ids, |id| finder.contains(id)),
             ];
             assert!(times.iter().all(|it| it.1 == times[0].1), "the three disagree");
             cell(times.map(|it| it.0))

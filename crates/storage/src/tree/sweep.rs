@@ -197,6 +197,7 @@ impl Access {
 }
 
 fn dead_entries(leaf: &Page, dead: &DeadRows) -> SlotSet {
+    let mut dead = dead.finder();
     let is_dead = |&index: &usize| {
         leaf.slot(index).state == State::Dead || dead.contains(leaf.entry(index).key_and_row().1)
     };

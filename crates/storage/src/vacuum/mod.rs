@@ -20,7 +20,7 @@ use self::indexes::{Round, SpilledRows};
 pub use self::pace::{Pace, Pacer};
 use self::progress::show;
 pub use self::progress::{IndexReport, Phase, Progress, VacuumReport};
-pub use self::store::DeadRows;
+pub use self::store::{DeadRows, Finder};
 use crate::access::Access;
 use crate::heap::{self, Cleaning, DeadSlots, Heap, MapReader, Mark, Pass};
 use crate::page::Slotted;

@@ -142,44 +142,25 @@ impl DeadRows {
         (self.open, self.used, self.charged, self.rows) = (Vec::new(), 0, 0, 0);
     }
 
-    /// The bytes from the start of the range of `block`, if it has any dead row.
-    #[inline]
-    fn range(&self, block: u32) -> Option<&[u8]> {
-        let group = (block / GROUP).wrapping_sub(self.first_group);
-        let (&[mask, before], bit) = (self.groups.get(group as usize)?, block / RANGE % 64);
-        (mask >> bit & 1 == 1)
-            .then(|| &self.bytes[self.starts[before as usize + rank(mask, bit)] as usize..])
-    }
-
-    #[inline]
-    pub fn contains(&self, id: RowId) -> bool {
-        let Some(range) = self.range(id.block.0) else { return false };
-        let (page, slot) = (id.block.0 % RANGE, index_of(id));
-        let Some(&[encoding, width, ref mask @ ..]) = range.first_chunk::<CELLS>() else {
-            return false;
-        };
-        if encoding == PAIRS {
-            let wanted = (page as usize) << SLOT_BITS | slot;
-            let order = |pair: &[u8; 2]| usize::from(u16::from_le_bytes(*pair)).cmp(&wanted);
-            return pairs(range).binary_search_by(order).is_ok();
-        }
-        let (mask, width) = (u64::from_le_bytes(*mask), usize::from(width));
-        if mask >> page & 1 == 0 {
-            return false;
-        }
-        let cell = &range[CELLS + rank(mask, page) * width..];
-        match encoding {
-            BITMAPS => (slot / 8 < width) & (cell[(slot / 8).min(width)] >> (slot % 8) & 1 == 1),
-            RUNS => (usize::from(cell[0]) <= slot) & (slot <= usize::from(cell[1])),
-            _ => (slot < 256) & list_has(cell, width, slot as u8),
+    /// For look-ups in what has been sealed.
+    pub fn finder(&self) -> Finder<'_> {
+        let (groups, starts, bytes) = (&*self.groups, &*self.starts, &*self.bytes);
+        Finder {
+            groups,
+            first_group: self.first_group,
+            starts,
+            bytes,
+            block: None,
+            cell: Cell::None,
         }
     }
 
     /// Shows each page's slots, in order.
     pub fn each_page(&self, visit: &mut dyn FnMut(BlockNo, &SlotSet) -> Result<()>) -> Result<()> {
+        let finder = self.finder();
         let firsts =
             (0..64 * self.groups.len() as u32).map(|it| self.first_group * GROUP + it * RANGE);
-        for (first, range) in firsts.filter_map(|first| Some((first, self.range(first)?))) {
+        for (first, range) in firsts.filter_map(|first| Some((first, finder.range(first)?))) {
             if range[0] == PAIRS {
                 let page_of = |pair: &[u8; 2]| u32::from(u16::from_le_bytes(*pair) >> SLOT_BITS);
                 for page in pairs(range).chunk_by(|a, b| page_of(a) == page_of(b)) {
@@ -203,22 +184,97 @@ impl DeadRows {
     }
 }
 
+/// One page's dead rows. The bytes go on beyond it, by a word at least.
+#[derive(Clone, Copy)]
+enum Cell<'a> {
+    None,
+    Run(u8, u8),
+    /// With the cell's width.
+    List(&'a [u8], usize),
+    Bitmap(&'a [u8], usize),
+    /// Those of its whole range.
+    Pairs(&'a [[u8; 2]]),
+}
+
+/// Looks rows up. It remembers the last page, which an index often names many times running.
+pub struct Finder<'a> {
+    groups: &'a [[u64; 2]],
+    first_group: u32,
+    starts: &'a [u32],
+    bytes: &'a [u8],
+    block: Option<BlockNo>,
+    cell: Cell<'a>,
+}
+
+impl<'a> Finder<'a> {
+    /// The bytes from the start of the range of `block`, if it has any dead row.
+    #[inline(always)]
+    fn range(&self, block: u32) -> Option<&'a [u8]> {
+        let group = (block / GROUP).wrapping_sub(self.first_group);
+        let (&[mask, before], bit) = (self.groups.get(group as usize)?, block / RANGE % 64);
+        (mask >> bit & 1 == 1)
+            .then(|| &self.bytes[self.starts[before as usize + rank(mask, bit)] as usize..])
+    }
+
+    #[inline(always)]
+    fn cell(&self, block: u32) -> Option<Cell<'a>> {
+        let (range, page) = (self.range(block)?, block % RANGE);
+        let (&[encoding, width, ref mask @ ..], cells) = range.split_first_chunk::<CELLS>()?;
+        if encoding == PAIRS {
+            return Some(Cell::Pairs(pairs(range)));
+        }
+        let (mask, width) = (u64::from_le_bytes(*mask), usize::from(width));
+        let cell = (mask >> page & 1 == 1).then(|| &cells[rank(mask, page) * width..])?;
+        Some(match encoding {
+            LISTS => Cell::List(cell, width),
+            BITMAPS => Cell::Bitmap(cell, width),
+            _ => Cell::Run(cell[0], cell[1]),
+        })
+    }
+
+    #[inline(always)]
+    pub fn contains(&mut self, id: RowId) -> bool {
+        if self.block.replace(id.block) != Some(id.block) {
+            self.cell = self.cell(id.block.0).unwrap_or(Cell::None);
+        }
+        let slot = index_of(id);
+        match self.cell {
+            Cell::None => false,
+            Cell::Run(first, last) => (usize::from(first) <= slot) & (slot <= usize::from(last)),
+            Cell::List(cell, width) => (slot < 256) & list_has(cell, width, slot as u8),
+            Cell::Bitmap(cell, width) => {
+                (slot / 8 < width) & (cell[(slot / 8).min(width)] >> (slot % 8) & 1 == 1)
+            }
+            Cell::Pairs(pairs) => {
+                let wanted = ((id.block.0 % RANGE) as usize) << SLOT_BITS | slot;
+                pairs.binary_search_by_key(&wanted, |it| u16::from_le_bytes(*it).into()).is_ok()
+            }
+        }
+    }
+}
+
 #[inline]
 fn pairs(range: &[u8]) -> &[[u8; 2]] {
     &range[PAIRS_START..].as_chunks().0[..u16::get(range, 1).into()]
 }
 
 /// Whether `slot` is among the first `width` bytes, compared eight at a time.
-#[inline]
+#[inline(always)]
 fn list_has(cell: &[u8], width: usize, slot: u8) -> bool {
     const ONES: u64 = u64::MAX / 255;
-    let has = |at: usize| {
+    let mut at = 0;
+    loop {
         let differences = u64::get(cell, at) ^ (ONES * u64::from(slot));
+        // Only the lowest bit of these is sure to be a match, which is enough.
         let zeroes = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
-        // Only the lowest that is set is sure to be a match, which is enough.
-        at + (zeroes.trailing_zeros() as usize / 8) < width.min(at + 8)
-    };
-    (8..width).step_by(8).fold(has(0), |found, at| found | has(at))
+        let first = zeroes.trailing_zeros() as usize / 8;
+        if width <= at + 8 {
+            return first < width - at;
+        } else if zeroes != 0 {
+            return true;
+        }
+        at += 8;
+    }
 }
 
 /// Writes one range's pages in the encoding that takes the fewest bytes, and says how many.

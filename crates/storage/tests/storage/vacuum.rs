@@ -68,14 +68,14 @@ fn the_store_holds_what_a_set_would() {
                 }
             }
             store.seal();
-            let mut pages = Vec::new();
+            let (mut pages, mut finder) = (Vec::new(), store.finder());
             store.each_page(&mut |block, slots| Ok(pages.push((block.0, *slots)))).unwrap();
             assert!(pages.iter().copied().eq(model.clone()), "seed {seed}");
             for block in pages.iter().step_by(17).flat_map(|page| [page.0, page.0 + 1]).chain([0]) {
                 for slot in 0..291 {
                     let id = RowId { block: BlockNo(block), slot: slot as u16 + 1 };
                     let is_dead = model.get(&block).is_some_and(|slots| slots.contains(slot));
-                    assert_eq!(store.contains(id), is_dead, "seed {seed}: {id}");
+                    assert_eq!(finder.contains(id), is_dead, "seed {seed}: {id}");
                 }
             }
             store.clear(&mut grant);
