@@ -15,6 +15,7 @@ use plimsoll_txn::{Counter, Durability, Oldest, Txn};
 
 use crate::counts::SessionCounter;
 use crate::edit::Action;
+use crate::pack::Packer;
 use crate::storage::Storage;
 
 /// A file that the transaction created or dropped, in a savepoint this deep.
@@ -54,6 +55,7 @@ pub struct Access {
     /// How often tables had been shortened when `targets` were last known to exist.
     pub(crate) truncations_seen: Cell<u64>,
     pub(crate) counter: SessionCounter,
+    pub(crate) packer: Packer,
     pending: RefCell<ChargedVec<Pending>>,
     /// How many changes to pages the session has logged, and their bytes.
     pub logged: Cell<[u64; 2]>,
@@ -93,6 +95,7 @@ impl Access {
             logged: Cell::default(),
             targets: Default::default(),
             truncations_seen: Cell::new(0),
+            packer: Packer::default(),
             counter: SessionCounter::new(&storage.counts, account),
             pending: RefCell::new(ChargedVec::new(account)),
         })

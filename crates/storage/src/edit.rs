@@ -10,7 +10,8 @@
 //! A record is its action (1 byte), a count of pages (1), the table or index (4) and the top-level
 //! transaction (8). Each page then has its id (8) and either the length of its steps (2) and the
 //! steps, or `IMAGE` (2) and the bounds of the hole left out of it (2 and 2). The images follow,
-//! from a word boundary.
+//! from a word boundary. An image of vacuum's may instead be `PACKED` (2), a length (2) and that much
+//! LZ4 of the whole page.
 
 use plimsoll_base::codec::{Field, Reader};
 use plimsoll_base::{Error, Fork, Lsn, Oid, PAGE_SIZE, PageId, Result};
@@ -21,6 +22,7 @@ use smallvec::SmallVec;
 
 use crate::access::Access;
 use crate::heap::recover_room;
+use crate::pack::unpack;
 use crate::page::{self, Kind, Slotted, State};
 use crate::shape;
 use crate::slots::{Bulk, SlotSet};
@@ -43,6 +45,7 @@ pub(crate) enum Action {
 }
 
 const IMAGE: u16 = u16::MAX;
+const PACKED: u16 = IMAGE - 1;
 
 /// A step is its code (1 byte), two arguments (2 each), and bytes with their length (2).
 mod step {
@@ -82,12 +85,14 @@ pub(crate) struct Edit<'p, 's> {
     steps: SmallVec<[u8; 256]>,
     /// The record must hold the page's image, so the steps are not noted.
     whole: bool,
+    /// Nobody waits for this change, so its image is worth the time to compress.
+    pub(crate) packs: bool,
 }
 
 impl<'p, 's> Edit<'p, 's> {
     #[inline]
     pub(crate) fn new(page: &'p mut WritePage<'s>) -> Self {
-        Self { page, steps: SmallVec::new(), whole: false }
+        Self { page, steps: SmallVec::new(), whole: false, packs: false }
     }
 
     /// Empties the page first.
@@ -191,6 +196,17 @@ impl Access {
                 if edit.whole || floor.needs_image(page_lsn(edit.page)) {
                     let lower = edit.hole().start.next_multiple_of(8);
                     let upper = (edit.hole().end / 8 * 8).max(lower);
+                    let add_packed = &mut |packed: &[u8]| {
+                        head.extend(
+                            [PACKED, packed.len() as u16].into_iter().flat_map(u16::to_le_bytes),
+                        );
+                        head.extend_from_slice(packed);
+                    };
+                    if edit.packs
+                        && self.packer.pack(edit.page, lower + PAGE_SIZE - upper, add_packed)
+                    {
+                        continue;
+                    }
                     head.extend(
                         [IMAGE, lower as u16, upper as u16].into_iter().flat_map(u16::to_le_bytes),
                     );
@@ -228,6 +244,14 @@ pub(crate) fn redo(pages: &PoolSession, record: &Record<'_>) -> Result<()> {
             .ok_or_else(|| Error::corrupt("a log record names no page"))?;
         match head.field::<u16>()? {
             IMAGE => imaged.push((id, head.field::<u16>()?.into(), head.field::<u16>()?.into())),
+            PACKED => {
+                let len = head.field::<u16>()?;
+                let mut page = page_to_replace(pages, id)?;
+                unpack(head.take(len.into())?, page.change())?;
+                set_page_lsn(page.change(), record.end);
+                check_shape(&page, record.end)?;
+                recover_room(pages, &page)?;
+            }
             len => {
                 let mut page = pages.write(id)?;
                 redo_steps(&mut page, Reader::new(head.take(len.into())?), record.end)?;
@@ -239,13 +263,11 @@ pub(crate) fn redo(pages: &PoolSession, record: &Record<'_>) -> Result<()> {
     let mut images =
         Reader::new(record.body.get(head_len.next_multiple_of(8)..).unwrap_or_default());
     for (id, lower, upper) in imaged {
-        // The file may have been dropped since. Then this makes an orphan, and it is removed again.
-        files.get_or_create(id.file, id.fork)?.extend_to(id.block)?;
         if lower > upper {
             return Err(impossible(record.end));
         }
         let (front, back) = (images.take(lower)?, images.take(PAGE_SIZE.wrapping_sub(upper))?);
-        let mut page = pages.write_unread(id)?;
+        let mut page = page_to_replace(pages, id)?;
         page.change()[..lower].copy_from_slice(front);
         page.change()[upper..].copy_from_slice(back);
         set_page_lsn(page.change(), record.end);
@@ -281,6 +303,12 @@ fn is_possible(page: &Page, code: u8, first: usize, second: usize, bytes: &[u8])
         step::BULK => Bulk::is_possible(page, first, bytes),
         _ => code & !3 == step::RETIRE && is_heap && page.slot(first).state != State::Unused,
     }
+}
+
+fn page_to_replace(pages: &PoolSession, id: PageId) -> Result<WritePage<'_>> {
+    // The file may have been dropped since. Then this makes an orphan, and it is removed again.
+    pages.files().get_or_create(id.file, id.fork)?.extend_to(id.block)?;
+    pages.write_unread(id)
 }
 
 fn redo_steps(page: &mut WritePage<'_>, mut steps: Reader<'_>, end: Lsn) -> Result<()> {

@@ -20,6 +20,7 @@ mod counts;
 mod daemons;
 mod edit;
 mod heap;
+mod pack;
 mod page;
 mod sequence;
 mod shape;

@@ -44,13 +44,14 @@ impl RelationCounts {
             incomplete: AtomicBool::new(false),
             surveyed: AtomicI64::new(clock::timestamp()),
         };
-        if !is_new && counts.load(vfs, &dir.join(NAME)).is_err() {
+        if !is_new && counts.load(vfs, dir).is_err() {
             counts.incomplete.store(true, Ordering::Relaxed);
         }
         Arc::new(counts)
     }
 
-    fn load(&self, vfs: &dyn Vfs, path: &Path) -> io::Result<()> {
+    fn load(&self, vfs: &dyn Vfs, dir: &Path) -> io::Result<()> {
+        let path = &dir.join(NAME);
         let file = vfs.open(path, OpenMode::Existing)?;
         let (mut record, mut offset) = ([0; RECORD], 0);
         let loaded = loop {
@@ -67,7 +68,7 @@ impl RelationCounts {
             offset += RECORD as u64;
         };
         drop(file);
-        vfs.remove(path).and(loaded)
+        vfs.remove(path).and_then(|()| vfs.sync_dir(dir)).and(loaded)
     }
 
     pub(crate) fn save(&self, vfs: &dyn Vfs, dir: &Path) {

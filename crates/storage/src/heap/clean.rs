@@ -1,14 +1,18 @@
 //! What vacuum does to one page: pruning, freeing dead slots, freezing, and marking it in the map.
 
 use plimsoll_base::{Result, RowId};
-use plimsoll_buffer::{WritePage, page_lsn};
+use plimsoll_buffer::{Page, WritePage, page_lsn};
 use plimsoll_txn::{Members, Oldest, Standing};
 
 use super::header::{Header, flag, row_id};
 use super::{Fate, Heap, Mark};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
+use crate::page::Slotted;
 use crate::slots::{Bulk, SlotSet};
+
+/// Bytes of garbage that are worth gathering to keep them out of an image.
+const WORTH_COMPACTING: usize = 1024;
 
 /// What becomes of a page's dead roots, to which indexes may point (H2).
 #[derive(Clone, Copy)]
@@ -74,8 +78,10 @@ impl Access {
             oldest: work.oldest,
             best: Mark::Frozen,
         };
+        warm(page);
         let plan = self.plan_pruning(
             page,
+            matches!(dead, DeadSlots::Report),
             Some(&mut |index, header, fate| {
                 census.add(index, header, fate, work.horizon);
                 match header.xmax {
@@ -104,6 +110,7 @@ impl Access {
             plan.hint(page);
         }
         let mut edit = Edit::new(page);
+        edit.packs = true;
         if prunes {
             plan.apply(&mut edit, &freed);
         }
@@ -117,7 +124,7 @@ impl Access {
                 edit.bulk(Bulk::Flag(flag::XMIN_COMMITTED), &census.freezable);
             }
         }
-        if prunes && needs_image {
+        if prunes && needs_image && edit.free() - edit.hole().len() > WORTH_COMPACTING {
             edit.bulk(Bulk::Compact, &SlotSet::default());
         }
         match map {
@@ -158,6 +165,12 @@ impl Access {
         }
         Ok(())
     }
+}
+
+/// Reads each row's header in a loop so tight that their cache misses overlap.
+fn warm(page: &Page) {
+    let firsts = (0..page.count()).filter_map(|index| page.get(page.slot(index).offset));
+    std::hint::black_box(firsts.fold(0, |all, first| all | first));
 }
 
 impl Census {

@@ -117,7 +117,7 @@ impl Access {
 
     /// Frees the dead versions on a page. A dead chain's root stays, as a dead slot (H2).
     pub(super) fn prune(&self, heap: &Heap, page: &mut WritePage<'_>) -> Result<()> {
-        let plan = self.plan_pruning(page, None)?;
+        let plan = self.plan_pruning(page, false, None)?;
         if plan.is_empty() {
             plan.hint(page);
             return Ok(());
@@ -132,9 +132,11 @@ impl Access {
         self.log(Action::Prune, heap.table, &mut [&mut edit]).map(drop)
     }
 
+    /// With `dead_suffice`, a plan that has dead roots is good only for those.
     pub(super) fn plan_pruning(
         &self,
         page: &Page,
+        dead_suffice: bool,
         mut survivors: Option<Survivors<'_>>,
     ) -> Result<Pruning> {
         let (txn, mut plan) = (self.txn(), Pruning::default());
@@ -155,6 +157,7 @@ impl Access {
                     if let Fate::Stillborn | Fate::Dead(_) = fate {
                         plan.dead.insert(root);
                         plan.removed += 1;
+                        survivors.take_if(|_| dead_suffice);
                     } else if survivors.is_some() || fate != Fate::Live {
                         plan.keep((root, header, fate), true, &mut survivors)?;
                     }
