@@ -216,6 +216,10 @@ impl Access {
         match newest {
             None => manager.is_durable(u64::MAX) || page_lsn(page) <= self.storage.log.durable(),
             Some((_, Fate::Dead(deleter))) => manager.is_durable(deleter.number()),
+            // A queue's readers may be the only ones with a reason to look at the horizon again.
+            Some((_, Fate::Deleted(deleter))) => {
+                manager.is_durable(deleter.number()) && manager.is_behind_horizon(deleter.number())
+            }
             Some(_) => false,
         }
     }

@@ -195,6 +195,15 @@ fn room_that_vacuum_made_is_used_after_a_power_cut() {
     assert!(session.0.blocks(HEAP.file).unwrap() <= pages + 2);
 }
 
+#[test]
+fn a_scan_spares_the_next_the_deleted_rows_at_a_queue_s_head() {
+    let session = Rig::new().session();
+    session.fill(0..100).unwrap();
+    session.empty(0..90).unwrap();
+    session.commit().unwrap();
+    assert_eq!([(); 2].map(|()| session.keys(Order::Forward).unwrap().1), [100, 10]);
+}
+
 /// Writers fill and empty ranges of their own between keys that stay, so pages are split, merged and
 /// reused under everybody's feet.
 #[test]
