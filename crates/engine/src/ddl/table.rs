@@ -48,6 +48,8 @@ impl Editor<'_> {
         let oid = self.objects.next_relation_oid()?;
         self.lock(oid, LockMode::AccessExclusive)?;
         self.objects.set_horizon(oid, access.oldest_for_new_table())?;
+        // Index builds that run side by side need a size to claim, or both would add one.
+        self.objects.set_size(oid, Default::default())?;
         new.on_commit.map_or(Ok(()), |action| self.backend.temporaries.at_commit(oid, action))?;
         let mut table = Table {
             schema: schema.oid,

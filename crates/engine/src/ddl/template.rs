@@ -156,6 +156,7 @@ impl Editor<'_> {
             )));
         }
         self.objects.set_horizon(copy.oid, access.oldest_for_new_table())?;
+        self.objects.set_size(copy.oid, Default::default())?;
         copy.file = self.create_heap(persistence_of(old.file))?;
         plimsoll_executor::copy_frozen(self.backend, old, copy)?;
         for (id, _) in old.live_columns() {
