@@ -116,7 +116,9 @@ impl Lobby {
     fn wait(&self, time_limit: Duration) -> Vec<bool> {
         let oldest = self.guests.first().map(|guest| guest.arrived);
         let opens = match oldest {
-            Some(arrived) if self.guests.len() >= CAPACITY => arrived + CROWDED_TIME_LIMIT,
+            Some(arrived) if self.guests.len() >= CAPACITY => {
+                self.paused_until.max(arrived + CROWDED_TIME_LIMIT)
+            }
             _ => self.paused_until,
         };
         let (listening, mut deadline) = if clock::now() >= opens {

@@ -18,6 +18,7 @@ use crate::transport::{Cipher, Encryption, receive_plain, send_plain};
 
 /// The most plain text in one record.
 const RECORD: usize = 16 << 10;
+const MOST_READS: u32 = 32;
 
 pub struct Tls {
     config: Arc<ServerConfig>,
@@ -128,6 +129,7 @@ impl Session {
 
 impl Cipher for Session {
     fn receive(&mut self, socket: BorrowedFd<'_>, buffer: &mut [u8]) -> Result<usize, Errno> {
+        let mut reads = 0;
         loop {
             match self.connection.reader().read(buffer) {
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => {}
@@ -135,6 +137,11 @@ impl Cipher for Session {
             }
             // The handshake's replies.
             _ = self.flush(socket);
+            // A client can send records without end that hold no text.
+            reads += 1;
+            if reads > MOST_READS {
+                return Err(Errno::AGAIN);
+            }
             self.connection.read_tls(&mut Plain(socket)).map_err(errno)?;
             self.connection.process_new_packets().map_err(|cause| {
                 tracing::debug!("TLS failed: {cause}");

@@ -3,11 +3,14 @@
 use rustls::pki_types::SignatureVerificationAlgorithm;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
+const BOOLEAN: u8 = 1;
 const SEQUENCE: u8 = 0x30;
 const VERSION: u8 = 0xa0;
 const EXTENSIONS: u8 = 0xa3;
 const COMMON_NAME: &[u8] = &[0x55, 4, 3];
 const ALTERNATIVE_NAMES: &[u8] = &[0x55, 0x1d, 0x11];
+const BASIC_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 0x13];
+const NAME_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 0x1e];
 
 /// A run of DER values.
 #[derive(Clone, Copy)]
@@ -61,6 +64,9 @@ pub struct Certificate<'a> {
     /// The whole `SubjectPublicKeyInfo`.
     pub key: &'a [u8],
     pub is_version_1: bool,
+    /// It may sign others.
+    pub is_authority: bool,
+    pub constrains_names: bool,
     pub has_alternative_names: bool,
 }
 
@@ -77,9 +83,11 @@ impl<'a> Certificate<'a> {
         let (subject, key) = (body.take(SEQUENCE)?.0, body.whole()?);
         let _unique_ids = (body.take(0x81), body.take(0x82));
         let extensions = body.take(EXTENSIONS).and_then(|mut list| list.any()).unwrap_or(Der(&[]));
-        let has_alternative_names = extensions
-            .each()
-            .any(|mut item| item.any().is_some_and(|id| id.0 == ALTERNATIVE_NAMES));
+        let extension = |id: &[u8]| {
+            extensions.each().find_map(|mut it| (it.any()?.0 == id).then(|| it.each().last())?)
+        };
+        let authority_flag =
+            extension(BASIC_CONSTRAINTS).and_then(|mut it| it.any()?.take(BOOLEAN));
         Some(Self {
             whole,
             signed,
@@ -90,7 +98,9 @@ impl<'a> Certificate<'a> {
             validity,
             key,
             is_version_1,
-            has_alternative_names,
+            is_authority: is_version_1 || authority_flag.is_some_and(|flag| flag.0 != [0]),
+            constrains_names: extension(NAME_CONSTRAINTS).is_some(),
+            has_alternative_names: extension(ALTERNATIVE_NAMES).is_some(),
         })
     }
 

@@ -71,7 +71,11 @@ fn roots(target: &Target) -> Result<Option<Vec<CertificateDer<'static>>>> {
         }
         _ => target.file("sslrootcert", ".postgresql/root.crt"),
     };
+    let revocations = target.file("sslcrl", ".postgresql/root.crl").filter(|it| it.exists());
     match path {
+        Some(path) if path.exists() && revocations.is_some() => {
+            Err("there is a certificate revocation list, and those are not supported".into())
+        }
         Some(path) if path.exists() => certificates(&path).map(Some),
         _ if target.ssl_mode < SslMode::VerifyCa => Ok(None),
         Some(path) => {
@@ -114,6 +118,11 @@ impl ServerCertVerifier for Verifier {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
         let leaf = parse(der)?;
         let is_root = roots.iter().any(|root| root.as_ref() == der.as_ref());
+        let mut roots = roots.clone();
+        roots.retain(|root| {
+            let is_current = |[from, to]: [i64; 2]| (from..=to).contains(&(now.as_secs() as i64));
+            Certificate::parse(root).is_some_and(|it| it.is_authority && is_current(it.validity))
+        });
         if is_root || leaf.is_version_1 {
             let mut issuers = roots.iter().filter_map(|root| Certificate::parse(root));
             if !is_root && !issuers.any(|root| leaf.is_issued_by(&root, self.algorithms.all)) {
@@ -130,9 +139,14 @@ impl ServerCertVerifier for Verifier {
             let (leaf, known) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
             verify_server_cert_signed_by_trust_anchor(&leaf, &store, intermediates, now, known)?;
         }
+        // An issuer's constraints have been tested only against alternative names.
+        let is_constrained = !is_root
+            && (roots.iter().filter_map(|it| Certificate::parse(it)))
+                .chain(intermediates.iter().filter_map(|it| Certificate::parse(it)))
+                .any(|issuer| issuer.constrains_names);
         if self.checks_name && leaf.has_alternative_names {
             verify_server_name(&ParsedCertificate::try_from(der)?, name)?;
-        } else if self.checks_name && !leaf.is_named(&name.to_str()) {
+        } else if self.checks_name && (is_constrained || !leaf.is_named(&name.to_str())) {
             return Err(CertificateError::NotValidForName.into());
         }
         Ok(ServerCertVerified::assertion())

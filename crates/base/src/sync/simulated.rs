@@ -93,25 +93,31 @@ impl Condvar {
         std::ptr::from_ref(self).addr()
     }
 
-    fn sleep<T>(&self, actor: &Actor, guard: &mut MutexGuard<'_, T>, until: Option<Instant>) {
+    fn sleep<T>(
+        &self,
+        actor: &Actor,
+        guard: &mut MutexGuard<'_, T>,
+        until: Option<Instant>,
+    ) -> bool {
         let mutex = MutexGuard::mutex(guard);
         MutexGuard::unlocked(guard, || {
-            actor.sleep(self.address(), until);
-            actor.contend(|| (!mutex.is_locked()).then_some(()));
-        });
+            let is_notified = actor.sleep(self.address(), until);
+            actor.contend(|| (!mutex.is_locked()).then_some(is_notified))
+        })
     }
 
     pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
         match actor() {
-            Some(actor) => self.sleep(&actor, guard, None),
+            Some(actor) => _ = self.sleep(&actor, guard, None),
             None => self.0.wait(guard),
         }
     }
 
-    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, until: Instant) {
+    /// Says whether it was notified.
+    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, until: Instant) -> bool {
         match actor() {
             Some(actor) => self.sleep(&actor, guard, Some(until)),
-            None => _ = self.0.wait_until(guard, until),
+            None => !self.0.wait_until(guard, until).timed_out(),
         }
     }
 

@@ -279,10 +279,9 @@ fn what_would_be_answered_differently_is_refused_by_name() {
     let database = Database::new();
     let mut client = database.connect();
     for sql in [
-        "select upper('é' collate \"C\")",
-        "select 'é' collate \"POSIX\" ilike 'É'",
-        "select * from pg_proc",
-        "select * from information_schema.tables",
+        "select 'é' collate \"en_US\" < 'f'",
+        "select * from pg_stat_progress_basebackup, pg_aios",
+        "select to_tsvector('x')",
     ] {
         assert_eq!(client.rows(sql).unwrap_err().state.code(), "0A000", "{sql}");
     }
