@@ -189,7 +189,7 @@ fn rows(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
         let counts = combine(past.counts, present, u64::wrapping_add).map(count);
         let [work @ .., temp_files, temp_bytes, deadlocks, micros, sessions, fatal, killed] =
             counts;
-        // There are no standby servers to conflict with, and no parallel workers.
+        // There are no standby servers to conflict with, and no query has parallel workers.
         let (none, unmeasured) = (count(0), Datum::Null);
         sink.push(
             &[

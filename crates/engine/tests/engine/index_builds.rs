@@ -25,12 +25,10 @@ fn workers_index_what_the_leader_would_with_its_own_uncommitted_rows() {
     let database = Database::new();
     let mut client = database.connect();
     client.run(SPARSE);
-    // A worker is a session, and only sessions that end are asked about here.
-    let mut watcher = database.connect();
-    let mut ended = || watcher.run("select sessions - numbackends from pg_stat_database");
-    let before = ended();
     client.run("set max_parallel_maintenance_workers = 0; create index alone on t (k)");
-    assert_eq!(ended(), before);
+    // A worker is a session, and so takes the next id.
+    let next_id = || database.connect().0.id().0;
+    let before = next_id();
     client.run(
         "reset all; begin; delete from t where id % 3 = 0; insert into t select id, k, 'new' from t where id % 3 = 1;
          savepoint a; delete from t where s = 'new'; update t set id = -id where id % 3 = 1 and k < 500;
@@ -39,7 +37,7 @@ fn workers_index_what_the_leader_would_with_its_own_uncommitted_rows() {
          create index computed on t (lower(s) desc, k) include (id) where k > 3;
          create unique index by_id on t (id); commit",
     );
-    assert_ne!(ended(), before);
+    assert!(next_id() > before + 1);
     client.run("set maintenance_work_mem = '64kB'; create index spilled on t (s); reset all");
     client.run("create unique index concurrently both_keys on t (k, id)");
     client.expect(&[
@@ -123,4 +121,15 @@ fn an_index_built_beside_writers_is_whole_or_invalid_whenever_the_power_fails() 
         assert_eq!(damage(&recovered), [""; 0], "seed {seed}");
     }
     assert!((4..16).contains(&finished), "{finished}");
+}
+
+#[test]
+fn an_old_snapshot_sees_its_duplicates_through_a_new_unique_index() {
+    let database = Database::new();
+    let (mut reader, mut builder) = (database.connect(), database.connect());
+    builder.run("create table t (k int, n int); insert into t values (1, 1), (1, 2)");
+    reader.run("begin isolation level repeatable read; set enable_seqscan = off; select 1");
+    builder.run("delete from t where n = 1");
+    builder.run("create unique index on t (k)");
+    assert_eq!(reader.run("select n from t where k = 1 order by n"), "1, 2");
 }

@@ -32,7 +32,21 @@ impl Binder<'_> {
                 return Err(syntax_error(message, clause.pos)
                     .hint("For example, ON CONFLICT (column_name)."));
             }
-            ConflictTarget::Constraint(name) => vec![named_arbiter(target, &name)?],
+            ConflictTarget::Constraint(name) => {
+                // REINDEX CONCURRENTLY's copy must arbitrate too, or two inserts could deadlock.
+                let named = named_arbiter(target, &name)?;
+                let own = &table.indexes[named];
+                let is_twin = |&at: &usize| {
+                    let it = &table.indexes[at];
+                    at == named
+                        || (it.unique
+                            && it.is_ready()
+                            && (&it.keys, &it.predicate) == (&own.keys, &own.predicate)
+                            && (it.timing, it.nulls_not_distinct)
+                                == (own.timing, own.nulls_not_distinct))
+                };
+                (0..table.indexes.len()).filter(is_twin).collect()
+            }
             ConflictTarget::Keys { keys, predicate, .. } => {
                 let row = row_item(table, alias, target.row.iter().copied().enumerate());
                 let item = self.as_named(written, row)?;

@@ -109,10 +109,12 @@ impl Pending {
     }
 }
 
+type Tallies = Vec<(Oid, Arc<Tally>)>;
+
 pub(crate) struct SessionCounter {
     all: Arc<RelationCounts>,
     /// By relation.
-    tallies: RefCell<(Vec<(Oid, Arc<Tally>)>, Charge)>,
+    tallies: RefCell<(Tallies, Charge)>,
     /// By depth, and then by relation.
     pending: RefCell<ChargedVec<Pending>>,
     /// The place in `pending` that was last prepared.

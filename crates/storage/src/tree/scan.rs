@@ -67,12 +67,11 @@ fn step_past(bytes: &mut Vec<u8>) -> bool {
     bytes.last_mut().map(|last| *last += 1).is_some()
 }
 
-/// A transaction that keeps its snapshot can see both a row that another has since deleted, and
-/// one with the same key that it wrote itself.
+/// An old snapshot may see a row that has gone beside another with its key: the transaction's own,
+/// or one from before the index was built.
 #[inline]
 fn may_see_a_key_twice(access: &Access) -> bool {
-    let txn = access.txn();
-    txn.mode().isolation > Isolation::ReadCommitted && txn.top_xid_if_assigned().is_some()
+    access.txn().mode().isolation > Isolation::ReadCommitted
 }
 
 fn assign(to: &mut Vec<u8>, bytes: &[u8]) {
