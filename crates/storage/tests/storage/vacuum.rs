@@ -69,7 +69,11 @@ fn the_store_holds_what_a_set_would() {
             }
             store.seal();
             let (mut pages, mut finder) = (Vec::new(), store.finder());
-            store.each_page(&mut |block, slots| Ok(pages.push((block.0, *slots)))).unwrap();
+            let listed = store.each_page(&mut |block, slots| {
+                pages.push((block.0, *slots));
+                Ok(())
+            });
+            listed.unwrap();
             assert!(pages.iter().copied().eq(model.clone()), "seed {seed}");
             for block in pages.iter().step_by(17).flat_map(|page| [page.0, page.0 + 1]).chain([0]) {
                 for slot in 0..291 {
