@@ -129,3 +129,22 @@ fn two_thousand_at_once_are_served_or_told_that_they_are_too_many() {
     served.iter_mut().for_each(Wire::assert_alive);
     server.assert_within_limit();
 }
+
+#[test]
+fn a_role_logs_in_with_its_password_until_that_expires() {
+    let data = directory();
+    let server = serve(data.path(), "first", &["--set=scram_iterations=8"]);
+    let mut admin = log_in(&server, "postgres", "first").unwrap();
+    let mut run = |sql: &str| admin.batch_execute(sql).unwrap();
+    run("CREATE USER ann PASSWORD 'old'");
+    log_in(&server, "ann", "old").unwrap().batch_execute("ALTER ROLE ann PASSWORD 'new'").unwrap();
+    assert!(log_in(&server, "ann", "old").is_err() && log_in(&server, "ann", "new").is_ok());
+    // The verifier of "pencil" from RFC 7677, as psql's \password and dumps send one.
+    run("ALTER ROLE ann PASSWORD 'SCRAM-SHA-256$4096:W22ZaJ0SNY7soEsUEjb6gQ==$\
+         WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=:wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU='");
+    run("ALTER ROLE ann RENAME TO bob");
+    assert!(log_in(&server, "bob", "pencil").is_ok());
+    run("ALTER ROLE bob VALID UNTIL '2001-01-01'");
+    let refusal = "28P01 password authentication failed for user \"bob\"";
+    assert_eq!(log_in(&server, "bob", "pencil").err().as_deref(), Some(refusal));
+}

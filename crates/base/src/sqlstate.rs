@@ -13,9 +13,12 @@ impl SqlState {
 
     pub const SUCCESSFUL_COMPLETION: Self = Self("00000");
     pub const WARNING: Self = Self("01000");
+    pub const PRIVILEGE_NOT_REVOKED: Self = Self("01006");
+    pub const PRIVILEGE_NOT_GRANTED: Self = Self("01007");
     pub const CONNECTION_FAILURE: Self = Self("08006");
     pub const PROTOCOL_VIOLATION: Self = Self("08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self("0A000");
+    pub const INVALID_GRANT_OPERATION: Self = Self("0LP01");
     pub const CASE_NOT_FOUND: Self = Self("20000");
     pub const CARDINALITY_VIOLATION: Self = Self("21000");
     pub const DATA_EXCEPTION: Self = Self("22000");

@@ -28,6 +28,7 @@ pub(crate) enum Cached {
     Name(Option<Oid>),
     Object(Object),
     Statistics(Option<Arc<ColumnStatistics>>),
+    Grants(Arc<crate::Grants>),
 }
 
 struct Entry {

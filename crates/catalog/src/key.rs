@@ -9,6 +9,7 @@
 //! | `h` oid | the oldest transaction and multixact that a table's rows mention |
 //! | `c` oid, column number | a comment |
 //! | `t` oid, column | a column's statistics |
+//! | `g` oid | the privileges that were granted on an object and its columns |
 //!
 //! What VACUUM writes has keys of its own, so it never collides with a definition's change.
 
@@ -65,6 +66,10 @@ impl Key {
 
     pub(crate) fn size(oid: Oid) -> Self {
         Self(vec![b's']).then(oid)
+    }
+
+    pub(crate) fn grants(oid: Oid) -> Self {
+        Self(vec![b'g']).then(oid)
     }
 
     pub(crate) fn horizons() -> Self {

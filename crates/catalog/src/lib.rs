@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod grants;
 mod key;
 mod load;
 mod object;

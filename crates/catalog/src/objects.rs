@@ -12,8 +12,8 @@ use crate::load::Loader;
 use crate::object::{read_json, write_json};
 use crate::store::Store;
 use crate::{
-    CatalogSession, ColumnId, ColumnStatistics, Constraint, Database, Object, Relation, Role,
-    Schema, Size, Table, UserType,
+    Acl, CatalogSession, ColumnId, ColumnStatistics, Constraint, Database, Grants, Object,
+    Relation, Rights, Role, Schema, Securable, Size, Table, UserType, roles,
 };
 
 /// The catalog as one session sees it: all that is committed, and its own changes.
@@ -38,7 +38,7 @@ fn read_oid(bytes: &[u8]) -> Result<Oid> {
 }
 
 impl<'a> Objects<'a> {
-    fn store(self) -> Result<Store<'a>> {
+    pub(crate) fn store(self) -> Result<Store<'a>> {
         Store::now(self.access)
     }
 
@@ -47,7 +47,7 @@ impl<'a> Objects<'a> {
     }
 
     /// The shared cache and its version, unless this session must not use it.
-    fn cache(self) -> Option<(&'a Cache, u64)> {
+    pub(crate) fn cache(self) -> Option<(&'a Cache, u64)> {
         let cache = &*self.session.catalog.cache;
         (!self.session.has_changes()).then(|| (cache, cache.version()))
     }
@@ -301,12 +301,12 @@ fn read_horizon(json: &[u8]) -> Result<Oldest> {
 }
 
 impl<'a> Objects<'a> {
-    fn writer(self) -> Result<Store<'a>> {
+    pub(crate) fn writer(self) -> Result<Store<'a>> {
         self.session.note_change();
         self.store()
     }
 
-    fn json(self, value: &impl serde::Serialize) -> Result<Buffer> {
+    pub(crate) fn json(self, value: &impl serde::Serialize) -> Result<Buffer> {
         let mut json = Buffer::new(self.access.account());
         write_json(value, &mut json).map(|()| json)
     }
@@ -327,6 +327,7 @@ impl<'a> Objects<'a> {
             }
         }
 
+        self.follow_definition(old.as_ref(), &object)?;
         let (new, old) = (object.dependencies(), old.map_or(Vec::new(), |it| it.dependencies()));
         for gone in old.iter().filter(|it| new.binary_search(it).is_err()) {
             self.writer()?.delete(&Key::links(*gone).then(oid))?;
@@ -339,8 +340,13 @@ impl<'a> Objects<'a> {
 
     /// Adds the schema that every new database has.
     pub fn create_public_schema(self, oid: Oid, database: Oid) -> Result<()> {
-        let owner = crate::oids::DATABASE_OWNER_ROLE;
+        let owner = roles::DATABASE_OWNER;
+        let list = Acl::from_owner(
+            owner,
+            &[(owner, Securable::Schema.all()), (roles::PUBLIC, Rights::USAGE)],
+        );
         self.save(Schema { oid, database, name: "public".into(), owner })?;
+        self.set_grants(oid, &Grants { whole: Some(list), columns: Vec::new() })?;
         self.set_comment(oid, 0, Some("standard public schema"))
     }
 
@@ -383,6 +389,7 @@ impl<'a> Objects<'a> {
             Key::horizons().then(oid),
             Key::comments(oid),
             Key::statistics(oid),
+            Key::grants(oid),
         ];
         let links = object.dependencies().into_iter().map(|it| Key::links(it).then(oid));
         for key in own.into_iter().chain(links) {

@@ -58,10 +58,7 @@ fn bootstrap(objects: Objects<'_>) -> Result<()> {
     }
     let (owner, database) = (oids::POSTGRES_ROLE, oids::POSTGRES_DATABASE);
     objects.set_horizon(HEAP.table, access.oldest_for_new_table())?;
-    for (oid, name) in [(owner, "postgres"), (oids::DATABASE_OWNER_ROLE, "pg_database_owner")] {
-        let (name, superuser, login) = (name.into(), oid == owner, oid == owner);
-        objects.save(Role { oid, name, superuser, login, password: None, valid_until: None })?;
-    }
+    Role::built_in().try_for_each(|role| objects.save(role))?;
     objects.save(Database::new(database, "postgres", owner))?;
     objects.create_public_schema(oids::PUBLIC_SCHEMA, database)
 }

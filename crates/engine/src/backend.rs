@@ -39,8 +39,7 @@ pub(crate) struct Backend {
     pub id: SessionId,
     pub database: Oid,
     pub database_name: String,
-    pub role: Oid,
-    pub user_name: String,
+    pub roles: crate::roles::Roles,
     pub account: Account,
     pub waiter: Arc<Waiter>,
     pub activity: Arc<Activity>,
@@ -107,8 +106,7 @@ impl Connecting {
             id: waiter.session(),
             database,
             database_name: identity.database_name.clone(),
-            role,
-            user_name: identity.user_name.clone(),
+            roles: crate::roles::Roles::new(role),
             locals: Locals::new(&account),
             configuration: Configuration::new(&shared.settings, &account),
             transaction: Transaction::new(&account, access.spill_space()),
@@ -180,10 +178,6 @@ impl Backend {
                 let message = format!("role \"{}\" does not exist", startup.user);
                 Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
             })?;
-            if !role.login {
-                let message = format!("role \"{}\" is not permitted to log in", role.name);
-                return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message));
-            }
             let database = objects.find_database(&startup.database)?;
             Ok((role, database.ok_or_else(|| no_such_database(&startup.database))?))
         })?;
@@ -209,10 +203,7 @@ impl Backend {
                 format!("database \"{}\" is not currently accepting connections", database.name);
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
         }
-        for (name, value) in &database.settings {
-            backend.set(name, Some(value), plimsoll_base::settings::Scope::Client)?;
-        }
-        backend.start_with_settings(&startup.settings)?;
+        backend.admit(&role, &database, &startup.settings)?;
         Ok(backend)
     }
 

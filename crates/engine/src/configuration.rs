@@ -113,15 +113,15 @@ impl Backend {
     }
 
     /// The schemas that `search_path` names, whether or not they exist.
-    pub fn search_path(&self) -> Vec<String> {
-        let names = split_names(self.settings().get(setting::SEARCH_PATH)).unwrap_or_default();
-        let resolve = |name: String| if name == "$user" { self.user_name.clone() } else { name };
-        names.into_iter().map(resolve).collect()
+    pub fn search_path(&self) -> Result<Vec<String>> {
+        let mut names = split_names(self.settings().get(setting::SEARCH_PATH)).unwrap_or_default();
+        for name in names.iter_mut().filter(|name| *name == "$user") {
+            name.clone_from(&self.standing()?.name);
+        }
+        Ok(names)
     }
 
     pub fn start_with_settings(&self, given: &[(String, String)]) -> Result<()> {
-        let user = Value::Text(self.user_name.as_str().into());
-        self.change_settings(|settings| settings.resolve(setting::SESSION_AUTHORIZATION, user));
         let (lines, plain): (Vec<_>, Vec<_>) =
             given.iter().partition(|(name, _)| name == "options");
         for (_, line) in lines {
@@ -138,14 +138,15 @@ impl Backend {
 
     /// Changes a setting, or with `None` resets it.
     pub fn set(&self, name: &str, text: Option<&str>, scope: Scope) -> Result<()> {
-        if name.eq_ignore_ascii_case("role") || name.eq_ignore_ascii_case("session_authorization") {
-            return match text {
-                Some(role) if role != "none" && role != self.user_name => {
-                    Err(Error::unsupported("changing the session's role"))
-                }
-                _ => Ok(()),
-            };
+        if crate::roles::is_identity(name) {
+            return self.set_identity(name, text, scope);
         }
+        self.check_may_set(name)?;
+        self.assign(name, text, scope)
+    }
+
+    /// The same, whatever the session's role.
+    pub fn assign(&self, name: &str, text: Option<&str>, scope: Scope) -> Result<()> {
         let copies = 2 * (name.len() + text.map_or(0, str::len));
         let _room = self.account.charge(copies + self.settings().growth())?;
         let mut change = self.configuration.settings.borrow_mut().prepare(name, text, scope)?;
@@ -160,6 +161,11 @@ impl Backend {
 
     /// Fails unless a session could be given this value. Returns the setting's proper name.
     pub fn check_setting(&self, name: &str, text: Option<&str>) -> Result<String> {
+        // Whether it may be taken on is known only at the log-in.
+        if name.eq_ignore_ascii_case("role") {
+            return Ok("role".into());
+        }
+        self.check_may_set(name)?;
         let _room = self.account.charge(2 * (name.len() + text.map_or(0, str::len)))?;
         let mut settings = self.configuration.settings.borrow_mut();
         let mut change = settings.prepare(name, text, Scope::Session)?;
@@ -221,7 +227,7 @@ impl Backend {
         Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message))
     }
 
-    fn charge_settings(&self) -> Result<()> {
+    pub fn charge_settings(&self) -> Result<()> {
         self.configuration.charge.borrow_mut().resize(self.settings().bytes())
     }
 
@@ -244,7 +250,7 @@ impl Backend {
         let [limit, logged] = [setting::TEMP_FILE_LIMIT, setting::LOG_TEMP_FILES].map(file_size);
         self.access.spill_space().configure(limit, logged);
         self.activity.set_application_name(settings.get(setting::APPLICATION_NAME));
-        self.plans.borrow_mut().follow(&settings);
+        self.plans.borrow_mut().follow(&settings, self.roles.follow(&settings));
 
         let formats = &mut *self.configuration.formats.borrow_mut();
         let own =

@@ -36,7 +36,11 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     })
     .stable(),
     Function::scalar("current_user", &[], Type::NAME, user).stable(),
-    Function::scalar("session_user", &[], Type::NAME, user).stable(),
+    Function::scalar("session_user", &[], Type::NAME, |call, _| {
+        let backend = Backend::of(call)?;
+        call.text(&backend.name_of_role(backend.session_role())?)
+    })
+    .stable(),
     Function::scalar("current_schema", &[], Type::NAME, current_schema).stable(),
     Function::scalar("current_schemas", &[Type::BOOL], Type::NAME_ARRAY, current_schemas).stable(),
     Function::scalar("pg_postmaster_start_time", &[], Type::TIMESTAMPTZ, |call, _| {
@@ -66,7 +70,8 @@ fn version<'a>(call: &Call<'a>, _: &[Datum<'a>]) -> Result<Datum<'a>> {
 }
 
 fn user<'a>(call: &Call<'a>, _: &[Datum<'a>]) -> Result<Datum<'a>> {
-    Ok(Datum::text(&Backend::of(call)?.user_name))
+    let backend = Backend::of(call)?;
+    call.text(&backend.name_of_role(backend.role())?)
 }
 
 fn current_setting<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {

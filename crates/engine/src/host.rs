@@ -53,6 +53,10 @@ impl Context for Backend {
         [self.shared.catalog.version(), self.catalog.local_version()]
     }
 
+    fn may_quote(&self, table: Oid) -> bool {
+        self.may_quote_table(table).unwrap_or(false)
+    }
+
     fn transaction_number(&self) -> Option<u64> {
         self.txn().top_xid_if_assigned().map(|xid| xid.number())
     }
@@ -93,7 +97,10 @@ impl Host for Backend {
             return table.scan(self, columns, key, emit);
         }
         let missing = || Error::internal(format!("relation {relation} has no rows to make up"));
-        emit(&pg_catalog::sequence_row(self, relation)?.ok_or_else(missing)?)
+        emit(
+            &pg_catalog::sequence_row(self, relation, plimsoll_catalog::Rights::NONE)?
+                .ok_or_else(missing)?,
+        )
     }
 
     fn key_plan(&self, key: &ForeignKey, query: KeyQuery) -> Result<Arc<Plan>> {
@@ -199,6 +206,14 @@ impl Schema for BinderSchema<'_> {
 
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>) {
         found.extend(own_functions().filter(|function| function.name == name));
+    }
+
+    fn check_call(&self, function: &Function) -> Result<()> {
+        self.backend.check_call(function)
+    }
+
+    fn identity_function(&self) -> &'static Function {
+        &pg_catalog::IDENTITY_VALUE
     }
 
     fn blocks(&self, table: &Table) -> Result<u32> {

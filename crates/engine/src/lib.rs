@@ -30,6 +30,7 @@ mod plans;
 mod portal;
 mod prepared;
 mod reply;
+mod roles;
 mod savepoints;
 mod server;
 mod session;

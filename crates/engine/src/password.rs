@@ -43,6 +43,9 @@ pub fn secret<const N: usize>() -> Result<[u8; N]> {
 }
 
 impl Verifier {
+    /// The longest text of one that a client may send.
+    pub(crate) const MAX_TEXT: usize = 512;
+
     pub(crate) fn new(password: &str, iterations: u32, waiter: &Waiter) -> Result<Self> {
         Self::salted(password, secret::<SALT>()?.into(), iterations, waiter)
     }

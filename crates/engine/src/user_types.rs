@@ -18,6 +18,7 @@ impl Backend {
             Some(schema) => ddl::find_schema(self, schema)?.into_iter().collect(),
             None => ddl::searched_schemas(self)?,
         };
+        schemas.iter().try_for_each(|it| self.require_search(it))?;
         schemas.iter().find_map(|it| self.objects().find_type(it.oid, name).transpose()).transpose()
     }
 

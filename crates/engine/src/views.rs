@@ -3,6 +3,7 @@
 use plimsoll_base::settings::{self, Kind, Settings, Shown};
 use plimsoll_base::{Oid, Result};
 use plimsoll_memory::{Arena, Consumer, Usage};
+use plimsoll_syntax::hide_passwords;
 use plimsoll_types::{Datum, Type, array};
 
 use crate::portal::Source;
@@ -111,6 +112,7 @@ pub(crate) fn sorted_settings(settings: &Settings) -> Vec<Shown<'_>> {
 fn settings(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     let arena = Arena::new(&backend.account);
     let pending_restart = backend.shared.settings.current().pending_restart.clone();
+    let shows_paths = backend.acts_as(plimsoll_catalog::roles::READ_ALL_SETTINGS)?;
     let path = backend.shared.settings.path.to_string_lossy();
     for shown in sorted_settings(&backend.settings()) {
         let setting = shown.definition;
@@ -136,7 +138,7 @@ fn settings(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
             choices,
             Datum::text(&setting.default_value().plain()),
             Datum::text(&shown.reset.plain()),
-            (shown.source == settings::Source::File).then_some(&*path).into(),
+            (shows_paths && shown.source == settings::Source::File).then_some(&*path).into(),
             Datum::Null,
             pending_restart.contains(&setting.name).into(),
         ])?;
@@ -157,7 +159,7 @@ fn prepared_statements(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> 
             columns.map(|columns| type_list(&arena, columns.iter().map(|column| column.ty)));
         sink.push(&[
             Datum::text(&statement.name),
-            Datum::text(statement.command.as_deref().unwrap_or(&statement.text)),
+            Datum::text(&hide_passwords(statement.command.as_deref().unwrap_or(&statement.text))),
             statement.created.into(),
             type_list(&arena, statement.parameters.iter().copied())?,
             results.transpose()?.into(),
@@ -174,7 +176,7 @@ fn cursors(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
         let scrollable = matches!(&portal.source, Source::Cursor(cursor) if cursor.is_scrollable());
         sink.push(&[
             Datum::text(&portal.name),
-            portal.text().into(),
+            Datum::text(&hide_passwords(portal.text())),
             declaration.is_some_and(|declared| declared.hold).into(),
             (declaration.is_some() && portal.formats.contains(&Format::Binary)).into(),
             (declaration.is_some() && scrollable).into(),

@@ -41,6 +41,9 @@ pub(crate) fn with_row<'v>(
     table: &Table,
     row: impl Iterator<Item = Datum<'v>>,
 ) -> Error {
+    if !context.may_quote(table.oid) {
+        return error;
+    }
     let live = table.columns.iter().zip(row).filter(|(column, _)| !column.dropped);
     match list(context, live.map(|(column, value)| (column.ty, value)), ROW_FIELD) {
         Ok(row) => error.detail(format!("Failing row contains ({row}).")),
@@ -83,32 +86,41 @@ pub(crate) fn check_of_old_row(table: &Table, name: &str) -> Error {
     about(table, SqlState::CHECK_VIOLATION, message).constraint(name)
 }
 
-/// `Key (a, b)=(1, 2)` for an index.
+/// `Key (a, b)=(1, 2)` for an index, or nothing for one who may not read the table.
 pub(crate) fn index_key(
     context: &dyn Context,
     index: &Index,
     names: &str,
     values: &[Datum],
 ) -> Result<String> {
+    if !context.may_quote(index.table) {
+        return Ok(String::new());
+    }
     let typed = index.keys.iter().zip(values).map(|(key, &value)| (key.ty, value));
     Ok(format!("Key ({names})=({})", list(context, typed, KEY_FIELD)?))
 }
 
 pub(crate) fn duplicate(table: &Table, index: &Index, key: &str) -> Error {
     let message = format!("duplicate key value violates unique constraint \"{}\"", index.name);
-    about(table, SqlState::UNIQUE_VIOLATION, message)
-        .detail(format!("{key} already exists."))
-        .constraint(&index.name)
+    let error = about(table, SqlState::UNIQUE_VIOLATION, message).constraint(&index.name);
+    if key.is_empty() { error } else { error.detail(format!("{key} already exists.")) }
 }
 
 pub(crate) fn duplicate_in_build(table: &Table, index: &Index, key: &str) -> Error {
     let message = format!("could not create unique index \"{}\"", index.name);
     about(table, SqlState::UNIQUE_VIOLATION, message)
-        .detail(format!("{key} is duplicated."))
+        .detail(if key.is_empty() {
+            "Duplicate keys exist.".into()
+        } else {
+            format!("{key} is duplicated.")
+        })
         .constraint(&index.name)
 }
 
 fn foreign_key_text(context: &dyn Context, end: &KeyColumns, values: &[Datum]) -> Result<String> {
+    if !context.may_quote(end.table.oid) {
+        return Ok("Key".into());
+    }
     let columns = end.columns.iter().map(|&position| &end.table.columns[position]);
     let names: Vec<_> = columns.clone().map(|column| column.name.as_str()).collect();
     let typed = columns.zip(values).map(|(column, &value)| (column.ty, value));

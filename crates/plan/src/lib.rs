@@ -23,6 +23,7 @@ mod walk;
 mod window;
 mod workspace;
 
+pub use bind::Need;
 pub use bind::literal_value;
 pub use cost::{Cost, Prices};
 pub use explain::{

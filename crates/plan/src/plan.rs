@@ -29,6 +29,8 @@ pub struct Plan {
     pub lifted: Vec<LiftedLiteral>,
     /// What to lock before each execution, in order. The plan is stale if any of these changes.
     pub relations: Vec<RelationUse>,
+    /// The privileges without which it must not run.
+    pub needs: Vec<crate::Need>,
     /// Sequences and other relations that constants name: not locked, but depended on.
     pub mentions: Vec<Oid>,
     /// The first thing that a read-only transaction must refuse, like `SELECT FOR UPDATE`.

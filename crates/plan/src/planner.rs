@@ -153,6 +153,7 @@ impl Planner<'_> {
         let mut binder = Binder::new(*self, Parameters::None);
         binder.refreshes = true;
         let (command, query, returns_rows) = binder.statement(statement)?;
+        binder.facts.needs = Default::default();
         finish(binder, command, query, returns_rows)
     }
 
@@ -311,7 +312,9 @@ fn finish(binder: Binder<'_>, command: Command, query: Query, returns_rows: bool
     let Optimized { root, subqueries, ctes, values_matter } =
         optimize(&mut work, rel, &outputs, facts.ctes)?;
     let tables = facts.relations.iter().flat_map(|it| &it.table).map(|table| table.bytes());
-    let bytes = size_of::<Plan>() + work.spent() + tables.sum::<usize>();
+    let needs = facts.needs.finish();
+    let listed = needs.iter().map(|it| 2 * size_of_val(it) + 2 * it.columns.capacity());
+    let bytes = size_of::<Plan>() + work.spent() + tables.chain(listed).sum::<usize>();
     Ok(Plan {
         command,
         root,
@@ -322,6 +325,7 @@ fn finish(binder: Binder<'_>, command: Command, query: Query, returns_rows: bool
         parameters: facts.parameters,
         lifted: lifted.literals,
         relations: facts.relations,
+        needs,
         mentions: facts.mentions,
         writes: facts.writes,
         row_locks: facts.row_locks,

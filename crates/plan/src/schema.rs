@@ -30,6 +30,12 @@ pub trait Schema {
     /// Appends the overloads of `name` that the engine adds to the system schemas.
     fn functions(&self, name: &str, found: &mut Vec<&'static Function>);
 
+    /// Fails unless the session's role may call this one of the engine's functions.
+    fn check_call(&self, function: &Function) -> Result<()>;
+
+    /// A `nextval` that needs no privilege.
+    fn identity_function(&self) -> &'static Function;
+
     /// The table's present size.
     fn blocks(&self, table: &Table) -> Result<u32>;
 
@@ -65,6 +71,15 @@ impl InstalledExtension {
 pub enum Source {
     Stored(Relation),
     Virtual(VirtualTable),
+}
+
+impl Source {
+    pub fn oid(&self) -> Oid {
+        match self {
+            Self::Stored(relation) => relation.oid(),
+            Self::Virtual(table) => table.oid,
+        }
+    }
 }
 
 /// A system table whose rows the engine makes up. A sequence in FROM is scanned as one

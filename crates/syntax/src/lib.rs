@@ -15,6 +15,7 @@ mod lexer;
 mod lift;
 mod parser;
 mod quote;
+mod secret;
 
 pub use lift::{Lifted, lift};
 pub use parser::{parse, parse_expr, parse_type};
@@ -22,6 +23,7 @@ pub use quote::{
     MAX_IDENTIFIER, parse_name, quote_identifier, quote_literal, split_identifiers,
     truncate_identifier,
 };
+pub use secret::{HIDDEN_PASSWORD, hide_passwords, passwords};
 
 /// Where the first token at or after `at` stands in `text`. At the end, the range is empty.
 pub fn next_token(text: &str, at: usize) -> std::ops::Range<usize> {

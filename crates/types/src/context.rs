@@ -44,6 +44,11 @@ pub trait Context: Any {
     fn transaction_number(&self) -> Option<u64> {
         None
     }
+
+    /// Whether an error may quote the values in a table.
+    fn may_quote(&self, _table: Oid) -> bool {
+        true
+    }
 }
 
 /// A context with default settings and no catalog: for immutable functions, tools and tests.

@@ -450,9 +450,9 @@ settings! {
         MAX_INDEX_KEYS: i64 = "max_index_keys", Internal, count(32, 32), "32";
         /// Whether the session's role is a superuser.
         IS_SUPERUSER: bool = "is_superuser", Internal, Bool, "on", reported;
-        /// The session cannot take on another role.
+        /// The role that SET ROLE chose.
         ROLE: str = "role", Internal, Text, "none";
-        /// The role that logged in.
+        /// The role that logged in, or that SET SESSION AUTHORIZATION chose.
         SESSION_AUTHORIZATION: str = "session_authorization", Internal, Text, "", reported;
     }
 }

@@ -242,6 +242,13 @@ impl Settings {
         Ok(Change { index, definition, value, source, scope })
     }
 
+    /// A change that the server makes to a setting which `SET` cannot reach. `None` resets it.
+    pub fn impose<T: ?Sized>(&self, key: Key<T>, value: Option<Value>, scope: Scope) -> Change {
+        let value = value.unwrap_or_else(|| self.slots[key.index].reset_value().0.clone());
+        let (index, definition) = (key.index, key.definition());
+        Change { index, definition, value, source: Source::Session, scope }
+    }
+
     fn add_custom(&mut self, name: &str) -> Result<usize> {
         if !name.contains('.') {
             return Err(unrecognized(name));
@@ -357,7 +364,8 @@ impl Settings {
     pub fn reset_all(&mut self, depth: usize) {
         for index in 0..self.slots.len() {
             let slot = &self.slots[index];
-            if slot.history.is_some() && !Self::belongs_to_transaction(index) {
+            let is_imposed = definition_at(index).context == Context::Internal;
+            if slot.history.is_some() && !is_imposed && !Self::belongs_to_transaction(index) {
                 let (value, source) = slot.reset_value();
                 let (definition, value) = (definition_at(index), value.clone());
                 self.apply(

@@ -3,10 +3,12 @@
 //! Each is stored as JSON under its field names, so a new field needs only a default. Fields marked
 //! `serde(skip)` are filled in from other rows when the object is loaded.
 
+mod acl;
 mod constraint;
 mod extension;
 mod index;
 mod replica;
+mod role;
 mod sequence;
 mod table;
 mod user_type;
@@ -17,10 +19,12 @@ use std::sync::Arc;
 use plimsoll_base::Oid;
 use serde::{Deserialize, Serialize};
 
+pub use acl::{Acl, AclItem, Grants, Rights, Securable};
 pub use constraint::{Action, Constraint, ConstraintKind, ForeignKey, Timing};
 pub use extension::Extension;
 pub use index::{Index, IndexKey, IndexState, KeySource};
 pub use replica::ReplicaIdentity;
+pub use role::{DefaultGrants, Membership, Role, roles};
 pub use sequence::{Sequence, SequenceOwner};
 pub use table::{Column, ColumnId, Identity, MissingValue, Size, StoredExpr, Table};
 pub use user_type::{DomainRules, TypeUses, UserType};
@@ -32,8 +36,6 @@ pub mod oids {
 
     pub const POSTGRES_DATABASE: Oid = Oid(5);
     pub const POSTGRES_ROLE: Oid = Oid(10);
-    /// Stands for the owner of the present database, and owns its `public`.
-    pub const DATABASE_OWNER_ROLE: Oid = Oid(6171);
     /// The schema of the built-in objects. It is not stored.
     pub const PG_CATALOG: Oid = Oid(11);
     /// The schema of the standard's views. It is not stored either.
@@ -50,6 +52,7 @@ pub mod oids {
         (Oid(951), "POSIX"),
         (Oid(962), "ucs_basic"),
     ];
+    pub const PG_AUTHID: Oid = Oid(1260);
     pub const PG_DATABASE: Oid = Oid(1262);
     pub const PG_TYPE: Oid = Oid(1247);
     pub const PG_NAMESPACE: Oid = Oid(2615);
@@ -67,18 +70,6 @@ pub mod oids {
     pub fn row_types(relation: Oid) -> [Oid; 2] {
         [Oid(relation.0 + 1), Oid(relation.0 + 2)]
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Role {
-    pub oid: Oid,
-    pub name: String,
-    pub superuser: bool,
-    pub login: bool,
-    /// A SCRAM verifier, in PostgreSQL's form.
-    pub password: Option<String>,
-    /// When the password expires, as a `timestamptz`.
-    pub valid_until: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -71,6 +71,7 @@ fn signal(backend: &Backend, id: SessionId, interrupt: Interrupt) -> Result<bool
         warn(backend, format!("PID {id} is not a PostgreSQL backend process"));
         return Ok(false);
     };
+    backend.check_may_signal(&target.identity, matches!(interrupt, Interrupt::Terminate))?;
     target.identity.waiter.interrupt(interrupt);
     // A session that names itself is interrupted in this very statement.
     backend.waiter.poll()?;

@@ -223,7 +223,8 @@ fn sessions(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
         let port =
             identity.client.map(|client| i32::from(client.port())).or(has_role.then_some(-1));
         let event = identity.waiter.event();
-        sink.push(&[
+        let query = plimsoll_syntax::hide_passwords(&progress.query);
+        let mut row: [Datum<'_>; 22] = [
             has_database.then_some(identity.database).into(),
             has_database.then_some(identity.database_name.as_str()).into(),
             activity.id().0.into(),
@@ -244,9 +245,19 @@ fn sessions(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
             manager.locks().transaction_of(activity.id()).map(|top| xid(top.number())).into(),
             manager.xmin_of(activity.id()).map(xid).into(),
             Datum::Null,
-            progress.query.as_str().into(),
+            Datum::text(&query),
             identity.kind.into(),
-        ])?;
+        ];
+        if !backend.may_watch(identity.role)? {
+            // From `client_addr` to `state`, and from `query_id` on.
+            row[7..17].fill(Datum::Null);
+            row[19..].copy_from_slice(&[
+                Datum::Null,
+                "<insufficient privilege>".into(),
+                Datum::Null,
+            ]);
+        }
+        sink.push(&row)?;
     }
     Ok(())
 }
@@ -254,6 +265,9 @@ fn sessions(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
 fn encryption(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> {
     for activity in backend.shared.sessions.all().iter().filter(|it| it.identity.role != Oid::NONE)
     {
+        if !backend.may_watch(activity.identity.role)? {
+            continue;
+        }
         let [version, cipher] = activity.identity.encryption.map_or([None; 2], |it| it.map(Some));
         let bits = cipher.map(|name| if name.contains("_128_") { 128 } else { 256 });
         let (id, is_on) = (activity.id().0.into(), version.is_some().into());

@@ -131,7 +131,7 @@ impl Editor<'_> {
             self.backend.waiter.poll()?;
             match (action, self.objects.relation(oid)?.unwrap_or_else(|| relation.clone())) {
                 (AlterAction::Owner(role), current) => {
-                    self.set_owner(current, self.role(*role)?)?
+                    self.give_relation(current, self.role(*role)?)?
                 }
                 (AlterAction::SetLogged(logged), Relation::Sequence(_)) => {
                     self.change_sequence(oid, &super::sequence::Changes::of_logging(*logged))?
@@ -219,7 +219,10 @@ impl Editor<'_> {
                     name.map(|name| self.index_to_cluster_on(&table, name)).transpose()?;
                 self.objects.save(Table { clustered, ..table })
             }
-            AlterAction::AllTriggers(on) => self.objects.save(Table { ignores_keys: !on, ..table }),
+            AlterAction::AllTriggers(on) => {
+                self.check_may_ignore_keys(&table)?;
+                self.objects.save(Table { ignores_keys: !on, ..table })
+            }
             // Every table is already so.
             AlterAction::Nothing | AlterAction::Owner(_) => Ok(()),
             AlterAction::ReplicaIdentity(it) => self.set_replica_identity(table, it),

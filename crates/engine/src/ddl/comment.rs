@@ -2,7 +2,7 @@
 
 use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::Relation;
-use plimsoll_syntax::ast::{CommentTarget, ObjectKind, Role};
+use plimsoll_syntax::ast::{CommentTarget, ObjectKind};
 use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
@@ -24,9 +24,10 @@ impl Editor<'_> {
                 (self.type_to_change(&name)?.oid, 0)
             }
             CommentTarget::Object(ObjectKind::Role, name) => {
-                (self.role(Role::Named(name.name))?, 0)
+                (self.role_to_comment_on(name.name)?, 0)
             }
             CommentTarget::Object(ObjectKind::Extension, name) => {
+                self.check_extension(name.name)?;
                 let found = self.backend.open_extension(name.name, MODE)?;
                 (found.ok_or_else(|| super::extension::no_extension(name.name))?.oid, 0)
             }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use plimsoll_base::{Error, Interrupt, Result, WaitEvent, clock};
 use plimsoll_catalog::{Database, oids};
-use plimsoll_memory::Charge;
+
 use plimsoll_syntax::ast::{NamedOption, Role, SettingChange};
 use plimsoll_txn::lock::LockMode;
 
 use super::Editor;
+use super::authority::{Claim, denied};
 
 /// Other sessions get this many naps to leave a database.
 const NAPS: u32 = 100;
@@ -74,7 +75,7 @@ impl Editor<'_> {
 
     pub(super) fn create_database(self, name: &str, options: &[NamedOption<'_>]) -> Result<()> {
         self.backend.prevent_in_block("CREATE DATABASE")?;
-        let mut new = Database::new(self.backend.access.next_oid()?, name, self.backend.role);
+        let mut new = Database::new(self.backend.access.next_oid()?, name, self.backend.role());
         let mut template = None;
         for option in options {
             let is_set = set_option(&mut new, option)?;
@@ -90,6 +91,7 @@ impl Editor<'_> {
                 None => return Err(unknown_option(option)),
             }
         }
+        self.backend.require_able_to_become(new.owner)?;
         self.claim_database_name(name)?;
         self.objects.save(new.clone())?;
         match template {
@@ -103,7 +105,13 @@ impl Editor<'_> {
 
     /// Locks a database against new sessions. PostgreSQL's own templates stand for an empty one.
     fn template(self, name: &str) -> Result<Option<Database>> {
-        match self.open_database(name, LockMode::AccessExclusive)? {
+        let is_shared = self.objects.find_database(name)?.is_some_and(|it| it.is_template);
+        let editor = if is_shared { self.claiming(Claim::Nothing) } else { self };
+        let found = editor.open_database(name, LockMode::AccessExclusive).map_err(|error| {
+            let is_refusal = error.state == plimsoll_base::SqlState::INSUFFICIENT_PRIVILEGE;
+            if is_refusal { denied(&format!("copy database \"{name}\"")) } else { error }
+        });
+        match found? {
             None if !matches!(name, "template0" | "template1") => {
                 Err(error!(INVALID_CATALOG_NAME, "template database \"{name}\" does not exist"))
             }
@@ -134,25 +142,16 @@ impl Editor<'_> {
     /// ALTER DATABASE ... SET and RESET.
     pub(super) fn configure_database(self, name: &str, change: SettingChange<'_>) -> Result<()> {
         let mut database = self.database_to_change(name)?;
-        let SettingChange::Set(set) = change else {
-            return self.objects.save(Database { settings: Vec::new(), ..database });
-        };
-        let mut charge = Charge::new(&self.backend.account);
-        let value = crate::statement::value_text(self.backend, set, &mut charge)?;
-        let name = self.backend.check_setting(set.name, value.as_deref())?;
-        let settings = &mut database.settings;
-        match (settings.iter().position(|it| it.0 == name), value) {
-            (Some(at), Some(value)) => settings[at].1 = value,
-            (Some(at), None) => drop(settings.remove(at)),
-            (None, value) => settings.extend(value.map(|value| (name, value))),
-        }
+        self.change_stored_setting(&mut database.settings, change)?;
         self.objects.save(database)
     }
 
     pub(super) fn open_database(self, name: &str, mode: LockMode) -> Result<Option<Database>> {
         let mut locked = None;
         loop {
-            match self.objects.find_database(name)? {
+            let found = self.objects.find_database(name)?;
+            found.as_deref().map_or(Ok(()), |it| self.check_claim(it.into(), None))?;
+            match found {
                 Some(database) if locked != Some(database.oid) => {
                     self.lock_object(oids::PG_DATABASE, database.oid, mode)?;
                     locked = Some(database.oid);
@@ -175,6 +174,9 @@ impl Editor<'_> {
             if count == 0 {
                 return Ok(());
             }
+            let mut forced =
+                sessions.iter().filter(|it| force && it.identity.role != plimsoll_base::Oid::NONE);
+            forced.try_for_each(|it| self.backend.check_may_signal(&it.identity, true))?;
             for session in
                 sessions.iter().filter(|it| force || it.identity.kind == crate::autovacuum::WORKER)
             {
@@ -193,6 +195,7 @@ impl Editor<'_> {
     pub(super) fn rename_database(self, name: &str, to: &str) -> Result<()> {
         let database = self.open_database(name, LockMode::AccessExclusive)?;
         let database = database.ok_or_else(|| no_database(name))?;
+        self.require_database_creator("rename database")?;
         self.claim_database_name(to)?;
         if database.oid == self.backend.database {
             return Err(error!(FEATURE_NOT_SUPPORTED, "current database cannot be renamed"));

@@ -56,7 +56,7 @@ impl Editor<'_> {
         if_not_exists: bool,
         options: &[NamedOption<'_>],
     ) -> Result<()> {
-        let (database, owner) = (self.backend.database, self.backend.role);
+        let (database, owner) = (self.backend.database, self.backend.role());
         if self.objects.find_extension(database, name)?.is_some() {
             let error = error!(DUPLICATE_OBJECT, "extension \"{name}\" already exists");
             return self.skip_if(if_not_exists, error);
@@ -72,6 +72,10 @@ impl Editor<'_> {
             error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available")
                 .hint(format!("The available extensions are {}.", names.join(", ")))
         })?;
+        if !self.backend.is_superuser()? {
+            let refusal = super::authority::denied(&format!("create extension \"{name}\""));
+            return Err(refusal.hint("Must be superuser to create this extension."));
+        }
         if let Some(version) = option("version").filter(|&it| it != package.version) {
             return Err(Error::unsupported(format_args!("version \"{version}\" of {name}")));
         }
@@ -97,6 +101,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn extension_to_drop(self, name: &str, if_exists: bool) -> Result<Option<Part>> {
+        self.check_extension(name)?;
         match self.backend.open_extension(name, LockMode::AccessExclusive)? {
             Some(found) => Ok(Some(Part::Object(found.oid))),
             None => self.skip_if(if_exists, no_extension(name)).map(|()| None),

@@ -147,7 +147,7 @@ impl Editor<'_> {
         clause: &ast::Constraint<'_>,
         written: &ast::ForeignKey<'_>,
     ) -> Result<()> {
-        let parent = match self.open(&written.table, LockMode::ShareRowExclusive)? {
+        let parent = match self.open_referenced(written)? {
             Relation::Table(parent) if !parent.is_materialized() => parent,
             other => {
                 let name = other.name();

@@ -169,6 +169,7 @@ impl Editor<'_> {
                 return Err(not_for(&other, error));
             }
         };
+        self.require_creation_in(table.schema)?;
         match create.method {
             None | Some("btree") => {}
             Some(method @ ("hash" | "gist" | "gin" | "spgist" | "brin")) => {
@@ -305,7 +306,10 @@ impl Editor<'_> {
         }
         let schemas = match (kind, name) {
             (ObjectKind::Index | ObjectKind::Table, Some(name)) => {
-                return match (kind, self.open(&name, how.lock())?) {
+                return match (
+                    kind,
+                    self.needing(plimsoll_catalog::Rights::MAINTAIN).open(&name, how.lock())?,
+                ) {
                     (ObjectKind::Index, Relation::Index(index)) => {
                         self.reindex_table(index.table, Some(index.oid), how)
                     }
@@ -338,6 +342,7 @@ impl Editor<'_> {
             }
             _ => self.backend.prevent_in_block("REINDEX DATABASE").map(|()| None)?,
         };
+        self.check_may_reindex_all(schemas)?;
         for &table in self.tables_in(schemas)?.iter() {
             self.reindex_table(table, None, how)?;
             self.backend.restart_transaction()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_base::{Error, Oid, Result};
 use plimsoll_catalog::{ColumnId, Relation, Schema, Table, oids};
-use plimsoll_syntax::ast::{self, Name, ObjectKind, Persistence};
+use plimsoll_syntax::ast::{Name, ObjectKind, Persistence};
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
 
 use super::Editor;
@@ -56,45 +56,55 @@ pub(crate) fn find_schema(backend: &Backend, name: &str) -> Result<Option<Arc<Sc
 fn existing_schemas(backend: &Backend, names: &[String]) -> Result<Vec<Arc<Schema>>> {
     let mut schemas: Vec<Arc<Schema>> = Vec::new();
     for name in names {
-        let found = find_schema(backend, name)?;
-        schemas.extend(found.filter(|it| schemas.iter().all(|seen| seen.oid != it.oid)));
+        if let Some(found) = find_schema(backend, name)?
+            && backend.may_search(&found)?
+            && schemas.iter().all(|seen| seen.oid != found.oid)
+        {
+            schemas.push(found);
+        }
     }
     Ok(schemas)
 }
 
 /// The schemas that the search path lists.
 pub(crate) fn path_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
-    existing_schemas(backend, &backend.search_path())
+    existing_schemas(backend, &backend.search_path()?)
 }
 
 /// The search path, after the schemas that come first unless it places them.
-fn full_path(backend: &Backend) -> Vec<String> {
-    let mut path = backend.search_path();
+fn full_path(backend: &Backend) -> Result<Vec<String>> {
+    let mut path = backend.search_path()?;
     for implicit in ["pg_catalog", "pg_temp"] {
         if path.iter().all(|name| name != implicit) {
             path.insert(0, implicit.into());
         }
     }
-    path
+    Ok(path)
 }
 
 /// The schemas in which a bare name is looked for, in order.
 pub(crate) fn searched_schemas(backend: &Backend) -> Result<Vec<Arc<Schema>>> {
-    existing_schemas(backend, &full_path(backend))
+    existing_schemas(backend, &full_path(backend)?)
 }
 
 fn look_up(backend: &Backend, schema: Option<&str>, name: &str) -> Result<Option<Found>> {
+    let is_qualified = schema.is_some();
     let look_in = |schema: &str| -> Result<Option<Found>> {
         if oids::SYSTEM_SCHEMAS.iter().any(|it| it.1 == schema) {
             let found = virtual_table::all().find(|it| it.name == name && it.schema().1 == schema);
             return Ok(found.map(Found::Virtual));
         }
         let Some(schema) = find_schema(backend, schema)? else { return Ok(None) };
+        if is_qualified {
+            backend.require_search(&schema)?;
+        } else if !backend.may_search(&schema)? {
+            return Ok(None);
+        }
         Ok(backend.objects().find_relation(schema.oid, name)?.map(Found::Stored))
     };
     match schema {
         Some(schema) => look_in(schema),
-        None => full_path(backend).iter().find_map(|it| look_in(it).transpose()).transpose(),
+        None => full_path(backend)?.iter().find_map(|it| look_in(it).transpose()).transpose(),
     }
 }
 
@@ -229,13 +239,16 @@ impl Editor<'_> {
     /// Finds and locks a relation that may be changed. For an index, its table is locked first.
     pub(super) fn try_open(self, name: &Name<'_>, mode: LockMode) -> Result<Option<Relation>> {
         let found = self.find_with(name, |relation| {
+            self.check_relation(relation)?;
             if let Relation::Index(index) = relation {
                 self.lock(index.table, mode)?;
             }
             self.lock(relation.oid(), mode)
         });
         match found? {
-            Some(Found::Stored(relation)) => Ok(Some(relation)),
+            Some(Found::Stored(relation)) => {
+                self.check_relation(&relation).map(|()| Some(relation))
+            }
             Some(Found::Virtual(table)) => Err(system_catalog(table)),
             None => Ok(None),
         }
@@ -292,7 +305,11 @@ impl Editor<'_> {
     pub(super) fn try_open_schema(self, name: &str, mode: LockMode) -> Result<Option<Arc<Schema>>> {
         let mut locked = None;
         loop {
-            match find_schema(self.backend, name)? {
+            let found = find_schema(self.backend, name)?;
+            if let Some(schema) = found.as_deref().filter(|_| mode != LockMode::AccessShare) {
+                self.check_claim(schema.into(), None)?;
+            }
+            match found {
                 Some(schema) if locked != Some(schema.oid) => {
                     self.backend.refuse_foreign(schema.oid)?;
                     self.lock_object(oids::PG_NAMESPACE, schema.oid, mode)?;
@@ -323,6 +340,9 @@ impl Editor<'_> {
             }
             (None, _) => self.first_schema().map_err(|it| it.at(name.pos))?,
         };
+        self.backend
+            .require(plimsoll_catalog::Rights::CREATE, (&*schema).into())
+            .map_err(|it| it.at(name.pos))?;
         let misplaced = |words| Err(error!(INVALID_TABLE_DEFINITION, "{words}").at(name.pos));
         match (persistence, schema.is_temporary()) {
             (Persistence::Temporary, false) => {
@@ -345,10 +365,12 @@ impl Editor<'_> {
     }
 
     pub(super) fn first_schema(self) -> Result<Arc<Schema>> {
-        for name in self.backend.search_path() {
+        for name in self.backend.search_path()? {
             if name == "pg_temp" {
                 return self.make_temporary_schema();
-            } else if let Some(schema) = self.try_open_schema(&name, LockMode::AccessShare)? {
+            } else if let Some(schema) = self.try_open_schema(&name, LockMode::AccessShare)?
+                && self.backend.may_search(&schema)?
+            {
                 return Ok(schema);
             }
         }
@@ -362,15 +384,5 @@ impl Editor<'_> {
         }
         let taken = error!(DUPLICATE_TABLE, "relation \"{name}\" already exists");
         self.skip_if(if_not_exists, taken).map(|()| false)
-    }
-
-    pub(super) fn role(self, role: ast::Role<'_>) -> Result<Oid> {
-        let name = match role {
-            ast::Role::CurrentUser | ast::Role::SessionUser => return Ok(self.backend.role),
-            ast::Role::Named(name) => name,
-            ast::Role::Public => "public",
-        };
-        let role = self.objects.find_role(name)?.map(|role| role.oid);
-        role.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
     }
 }

@@ -52,7 +52,9 @@ impl Editor<'_> {
     fn fill(self, source: &Table, into: &Table) -> Result<u64> {
         let Some(materialized) = &source.materialized else { return Ok(0) };
         let heap = Arc::new(Table { indexes: Vec::new(), ..into.clone() });
-        self.run_now(self.planner.fill_from(&heap, &materialized.view)?)
+        self.backend.on_behalf_of(source.owner, || {
+            self.run_now(self.planner.fill_from(&heap, &materialized.view)?)
+        })
     }
 
     pub(super) fn refresh(
@@ -62,7 +64,7 @@ impl Editor<'_> {
         with_data: bool,
     ) -> Result<()> {
         let mode = if concurrently { LockMode::Exclusive } else { LockMode::AccessExclusive };
-        let mut table = match self.open(name, mode)? {
+        let mut table = match self.needing(plimsoll_catalog::Rights::MAINTAIN).open(name, mode)? {
             Relation::Table(table) if table.is_materialized() => self.draft(table.oid)?,
             Relation::Table(_) => {
                 return Err(error!(
@@ -123,7 +125,9 @@ impl Editor<'_> {
         let run = |sql: String| {
             let sql = self.arena.copy_str(&sql)?;
             let parsed = plimsoll_syntax::parse(sql, self.arena, &mut Vec::new())?;
-            self.run_now(self.planner.refresh(&parsed[0].statement)?)
+            self.run_now(
+                self.backend.with_trusted_names(|| self.planner.refresh(&parsed[0].statement))?,
+            )
         };
         run(format!("DELETE FROM {old} o WHERE NOT EXISTS (SELECT FROM {new} n WHERE {same})"))?;
         let kept = run(format!("SELECT FROM {old}"))?;

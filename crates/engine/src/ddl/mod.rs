@@ -21,6 +21,7 @@ pub(crate) use error;
 mod alter_column;
 mod alter_table;
 mod analyze;
+mod authority;
 mod check;
 mod column;
 mod comment;
@@ -33,16 +34,20 @@ mod drop;
 mod enums;
 mod extension;
 mod foreign_key;
+mod grant;
 mod index;
 mod index_build;
 mod lookup;
 mod materialized;
+mod membership;
 mod namespace;
 mod naming;
 mod options;
+mod owned;
 pub(crate) mod parameters;
 mod rename;
 mod replica;
+mod role;
 mod rows;
 mod sequence;
 mod statistics;
@@ -61,7 +66,9 @@ use plimsoll_base::{Error, Notice, Result, Severity, SqlState};
 use plimsoll_catalog::{Objects, Table};
 use plimsoll_memory::{Arena, Charge};
 use plimsoll_plan::Planner;
-use plimsoll_syntax::ast::{AlterTable, Ddl, Grant, GrantRole, ObjectKind, Rename, Statement};
+use plimsoll_syntax::ast::{
+    AlterTable, Ddl, Grant, GrantRole, GrantTarget, ObjectKind, Rename, Statement,
+};
 
 pub(crate) use check::check;
 pub(crate) use dependency::describe_object;
@@ -85,6 +92,8 @@ struct Editor<'a> {
     arena: &'a Arena,
     /// Covers the copies of the largest definition that the statement has worked on.
     drafts: &'a RefCell<Charge>,
+    /// What entitles the statement to the objects that it opens.
+    claim: authority::Claim,
 }
 
 /// Runs `work` with a planner on the session's view of the catalog.
@@ -95,7 +104,14 @@ pub(crate) fn with_planner<T>(backend: &Backend, work: impl FnOnce(Planner<'_>) 
 fn with_editor<T>(backend: &Backend, arena: &Arena, work: impl FnOnce(Editor<'_>) -> T) -> T {
     let drafts = &RefCell::new(Charge::new(&backend.account));
     with_planner(backend, |planner| {
-        work(Editor { backend, objects: backend.objects(), planner, arena, drafts })
+        work(Editor {
+            backend,
+            objects: backend.objects(),
+            planner,
+            arena,
+            drafts,
+            claim: authority::Claim::Ownership,
+        })
     })
 }
 
@@ -139,6 +155,7 @@ fn command(ddl: &Ddl<'_>) -> &'static str {
         Ddl::Comment { .. } => "COMMENT",
         Ddl::Refresh { .. } => "REFRESH MATERIALIZED VIEW",
         Ddl::Reindex { .. } => "REINDEX",
+        Ddl::Grant(Grant { target: GrantTarget::Future { .. }, .. }) => "ALTER DEFAULT PRIVILEGES",
         Ddl::Grant(Grant { revoke: true, .. }) | Ddl::GrantRole(GrantRole { revoke: true, .. }) => {
             "REVOKE"
         }
@@ -172,7 +189,21 @@ impl Editor<'_> {
         if !matches!(ddl, Ddl::Reindex { .. }) {
             self.backend.check_writable(command)?;
         }
+        self.authorize(ddl)?;
         match *ddl {
+            Ddl::CreateRole(ref it) => self.create_role(it),
+            Ddl::AlterRole(ref it) => self.alter_role(it),
+            Ddl::AlterSetting { role: Some(role), database, change } => {
+                self.configure_role(role, database, change)
+            }
+            Ddl::Rename(Rename { kind: ObjectKind::Role, name, to, .. }) => {
+                self.rename_role(name.name, to)
+            }
+            Ddl::Drop(ref it) if it.kind == ObjectKind::Role => self.drop_roles(it),
+            Ddl::Grant(ref it) => self.grant(it),
+            Ddl::GrantRole(ref it) => self.grant_roles(it),
+            Ddl::DropOwned { roles, cascade } => self.drop_owned(roles, cascade),
+            Ddl::ReassignOwned { roles, to } => self.reassign_owned(roles, to),
             Ddl::CreateTable(ref it) => self.create_table(it),
             Ddl::CreateTableAs(ref it) => {
                 return match it.materialized_view {
@@ -226,7 +257,7 @@ impl Editor<'_> {
             Ddl::SetSchema { kind, ref name, if_exists, schema } if is_supported(kind) => {
                 self.set_schema(kind, name, if_exists, schema)
             }
-            Ddl::Drop(ref it) if it.kind != ObjectKind::Role => self.drop_objects(it),
+            Ddl::Drop(ref it) => self.claiming(authority::Claim::Removal).drop_objects(it),
             Ddl::Truncate { tables, restart_identity, cascade } => {
                 self.truncate(tables, restart_identity, cascade)
             }

@@ -29,11 +29,9 @@ impl Editor<'_> {
         owner: Option<Role<'_>>,
         if_not_exists: bool,
     ) -> Result<()> {
-        let name = match (name, owner) {
-            (Some(name), _) | (None, Some(Role::Named(name))) => name,
-            _ => &self.backend.user_name,
-        };
         let owner = self.role(owner.unwrap_or(Role::CurrentUser))?;
+        let own_name = self.backend.name_of_role(owner)?;
+        let name = name.unwrap_or(&own_name);
         if self.claim_schema_name(name, if_not_exists)? {
             let (oid, database) = (self.backend.access.next_oid()?, self.backend.database);
             self.objects.save(Schema { oid, database, name: name.into(), owner })?;
@@ -51,6 +49,7 @@ impl Editor<'_> {
 
     pub(super) fn rename_schema(self, name: &str, to: &str) -> Result<()> {
         let schema = self.schema_to_change(name)?;
+        self.require_creation_in_database()?;
         self.claim_schema_name(to, false)?;
         self.objects.save(Schema { name: to.into(), ..schema })
     }
@@ -58,9 +57,13 @@ impl Editor<'_> {
     pub(super) fn alter_owner(self, kind: ObjectKind, name: &str, owner: Role<'_>) -> Result<()> {
         let owner = self.role(owner)?;
         if kind == ObjectKind::Schema {
-            return self.objects.save(Schema { owner, ..self.schema_to_change(name)? });
+            let schema = self.schema_to_change(name)?;
+            self.check_new_keeper(kind, schema.owner, owner)?;
+            return self.objects.save(Schema { owner, ..schema });
         }
         let database = self.open_database(name, LockMode::ShareUpdateExclusive)?;
-        self.objects.save(Database { owner, ..database.ok_or_else(|| no_database(name))? })
+        let database = database.ok_or_else(|| no_database(name))?;
+        self.check_new_keeper(kind, database.owner, owner)?;
+        self.objects.save(Database { owner, ..database })
     }
 }

@@ -41,7 +41,10 @@ impl Editor<'_> {
             return Ok(());
         };
         match (rename.part, &relation) {
-            (RenamePart::Itself, _) => self.rename_relation(relation, to),
+            (RenamePart::Itself, _) => {
+                self.require_creation_in(relation.schema())?;
+                self.rename_relation(relation, to)
+            }
             (RenamePart::Column(column), _) => self.rename_column(relation, column, to),
             (RenamePart::Constraint(old), Relation::Table(table)) => {
                 let constraint = table.find_constraint(old);

@@ -133,8 +133,8 @@ impl Editor<'_> {
     }
 
     pub(super) fn create_sequence(self, create: &CreateSequence<'_>) -> Result<()> {
-        let (schema, name) =
-            (self.creation_schema(&create.name, create.persistence)?.oid, create.name.name);
+        let schema = self.creation_schema(&create.name, create.persistence);
+        let (schema, name) = (schema.map_err(crate::pg_catalog::unplaced)?.oid, create.name.name);
         if self.claim_name(schema, name, create.if_not_exists)? {
             let logged = create.persistence != Persistence::Unlogged;
             let oid =
@@ -155,11 +155,12 @@ impl Editor<'_> {
     ) -> Result<Oid> {
         let access = &self.backend.access;
         let oid = access.next_oid()?;
+        let table = owned_by.map(|it| self.objects.table(it.table)).transpose()?.flatten();
         let mut sequence = Sequence {
             oid,
             schema,
             name,
-            owner: self.backend.role,
+            owner: table.map_or(self.backend.role(), |it| it.owner),
             file: FileId::MAX,
             ty,
             start: 1,
@@ -237,7 +238,10 @@ impl Editor<'_> {
     }
 
     fn owning_column(self, it: &Sequence, table: &Name<'_>, name: &str) -> Result<SequenceOwner> {
-        let table = match self.open(table, LockMode::AccessShare)? {
+        let table = match self
+            .claiming(super::authority::Claim::Nothing)
+            .open(table, LockMode::AccessShare)?
+        {
             Relation::Table(table) if !table.is_materialized() => table,
             other => {
                 let name = other.name();
@@ -246,7 +250,12 @@ impl Editor<'_> {
                 return Err(not_for(&other, error));
             }
         };
-        if table.schema != it.schema {
+        if table.owner != it.owner {
+            return Err(error!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "sequence must have same owner as table it is linked to"
+            ));
+        } else if table.schema != it.schema {
             return Err(error!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
                 "sequence must be in same schema as table it is linked to"

@@ -54,7 +54,7 @@ impl Editor<'_> {
         let mut table = Table {
             schema: schema.oid,
             schema_name: schema.name.clone(),
-            owner: self.backend.role,
+            owner: self.backend.role(),
             ..Table::new(oid, new.name.name, self.create_heap(persistence)?, Vec::new())
         };
         super::parameters::set(&mut table, new.options)?;
@@ -139,7 +139,8 @@ impl Editor<'_> {
 /// LIKE. What is copied refers to columns by name, since their places differ.
 impl Editor<'_> {
     fn copy_columns(self, table: &mut Table, like: &Like<'_>) -> Result<Arc<Table>> {
-        let opened = self.open(&like.table, LockMode::AccessShare);
+        let opened =
+            self.needing(plimsoll_catalog::Rights::SELECT).open(&like.table, LockMode::AccessShare);
         let model = match opened.map_err(|it| it.at(like.table.pos))? {
             Relation::Table(model) => model,
             Relation::View(view) => {

@@ -138,7 +138,8 @@ impl Editor<'_> {
             }
             _ => {}
         }
-        self.objects.save(copy)
+        self.objects.save(copy)?;
+        self.objects.set_grants(to, &*self.objects.grants(from)?)
     }
 
     fn copy_rows(self, old: &Table, copy: &mut Table) -> Result<()> {

@@ -130,7 +130,9 @@ impl Editor<'_> {
         if let Some(schema) = self.backend.temporary_schema()? {
             return Ok(schema);
         }
-        let Backend { database, role: owner, ref access, ref temporaries, .. } = *self.backend;
+        self.require_temporaries()?;
+        let owner = plimsoll_catalog::oids::POSTGRES_ROLE;
+        let Backend { database, ref access, ref temporaries, .. } = *self.backend;
         temporaries.used.set(true);
         let name = self.backend.temporary_name();
         let schema = Schema { oid: access.next_oid()?, database, name, owner };

@@ -1,7 +1,7 @@
 //! TRUNCATE: each table and index gets a new, empty file.
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::Relation;
+use plimsoll_catalog::{Relation, Rights};
 use plimsoll_memory::ChargedVec;
 use plimsoll_syntax::ast::{Name, ObjectKind};
 use plimsoll_txn::lock::LockMode;
@@ -14,7 +14,7 @@ impl Editor<'_> {
     pub(super) fn truncate(self, names: &[Name<'_>], restart: bool, cascade: bool) -> Result<()> {
         let mut tables = ChargedVec::new(&self.backend.account);
         for name in names {
-            match self.open(name, LockMode::AccessExclusive)? {
+            match self.needing(Rights::TRUNCATE).open(name, LockMode::AccessExclusive)? {
                 Relation::Table(table) if tables.contains(&table.oid) => {}
                 Relation::Table(table) if !table.is_materialized() => tables.push(table.oid)?,
                 _ => return Err(wrong_kind(name.name, ObjectKind::Table)),
@@ -28,6 +28,7 @@ impl Editor<'_> {
             self.replace_file(table, |_| Ok(()))?;
             if restart {
                 for sequence in self.owned_sequences(oid)? {
+                    self.check_relation(&Relation::Sequence(sequence.clone()))?;
                     self.change_sequence(sequence.oid, &Changes::restart())?;
                 }
             }
@@ -56,6 +57,8 @@ impl Editor<'_> {
                         "Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE."
                     )));
                 }
+                let child = Relation::Table(self.table(key.table)?);
+                self.needing(Rights::TRUNCATE).check_relation(&child)?;
                 if let Some(child) = lock_oid(self.backend, key.table, LockMode::AccessExclusive)? {
                     let name = child.name();
                     self.notice(error!(

@@ -46,7 +46,7 @@ impl Editor<'_> {
         self.claim_type_name(schema, name.name, "")?;
         // Its array has the next id, and a composite type's relation the one after that.
         let oid = self.objects.next_relation_oid()?;
-        let (owner, created_by) = (self.backend.role, self.backend.txn().top_xid()?.number());
+        let (owner, created_by) = (self.backend.role(), self.backend.txn().top_xid()?.number());
         Ok(UserType {
             oid,
             schema,
@@ -113,7 +113,13 @@ impl Editor<'_> {
                 _ => Error::unsupported(format_args!("changing the built-in type {ty}")),
             });
         }
-        self.backend.open_type(name.schema, name.name, mode)
+        // The weak lock first, so that a stranger cannot make others queue.
+        let mut found = None;
+        for mode in [LockMode::AccessShare, mode] {
+            found = self.backend.open_type(name.schema, name.name, mode)?;
+            found.as_deref().map_or(Ok(()), |it| self.check_type(it))?;
+        }
+        Ok(found)
     }
 
     fn no_type(self, name: &Name<'_>) -> Error {
@@ -137,12 +143,15 @@ impl Editor<'_> {
     }
 
     pub(super) fn set_type_owner(self, name: &Name<'_>, owner: Role<'_>) -> Result<()> {
-        self.objects.save(UserType { owner: self.role(owner)?, ..self.type_to_change(name)? })
+        let (owner, old) = (self.role(owner)?, self.type_to_change(name)?);
+        self.check_new_owner(old.owner, owner, old.schema)?;
+        self.objects.save(UserType { owner, ..old })
     }
 
     pub(super) fn move_type(self, name: &Name<'_>, to: &str) -> Result<()> {
         let old = self.type_to_change(name)?;
         let schema = self.open_schema(to, LockMode::AccessShare)?;
+        self.backend.require(plimsoll_catalog::Rights::CREATE, (&*schema).into())?;
         if schema.is_temporary() || self.backend.is_temporary(old.schema)? {
             return Err(error!(
                 FEATURE_NOT_SUPPORTED,

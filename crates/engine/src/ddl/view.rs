@@ -131,7 +131,7 @@ impl Editor<'_> {
             Some(_) => return Err(wrong_kind(name, ObjectKind::View)),
             None => {
                 self.claim_name(schema.oid, name, false)?;
-                (self.objects.next_relation_oid()?, self.backend.role)
+                (self.objects.next_relation_oid()?, self.backend.role())
             }
         };
         self.lock(oid, LockMode::AccessExclusive)?;
@@ -202,7 +202,7 @@ impl Editor<'_> {
             oid: Oid::NONE,
             schema: Oid::NONE,
             name: String::new(),
-            owner: self.backend.role,
+            owner: self.backend.role(),
             columns: result_columns(results, names)?,
             check_option: None,
             security_barrier: None,

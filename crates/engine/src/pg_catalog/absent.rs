@@ -11,17 +11,9 @@ pub(super) const TABLES: &[VirtualTable] = empty! {
         oid: OID, amprocfamily: OID, amproclefttype: OID, amprocrighttype: OID, amprocnum: INT2,
         amproc: REGPROC
     }
-    pg_auth_members(1261) {
-        oid: OID, roleid: OID, member: OID, grantor: OID, admin_option: BOOL, inherit_option: BOOL,
-        set_option: BOOL
-    }
     pg_conversion(2607) {
         oid: OID, conname: NAME, connamespace: OID, conowner: OID, conforencoding: INT4,
         contoencoding: INT4, conproc: REGPROC, condefault: BOOL
-    }
-    pg_default_acl(826) {
-        oid: OID, defaclrole: OID, defaclnamespace: OID, defaclobjtype: CHAR,
-        defaclacl: ACLITEM_ARRAY
     }
     pg_event_trigger(3466) {
         oid: OID, evtname: NAME, evtevent: NAME, evtowner: OID, evtfoid: OID, evtenabled: CHAR,
@@ -37,9 +29,6 @@ pub(super) const TABLES: &[VirtualTable] = empty! {
     }
     pg_foreign_table(3118) {
         ftrelid: OID, ftserver: OID, ftoptions: TEXT_ARRAY
-    }
-    pg_group(12010) {
-        groname: NAME, grosysid: OID, grolist: OID_ARRAY
     }
     pg_inherits(2611) {
         inhrelid: OID, inhparent: OID, inhseqno: INT4, inhdetachpending: BOOL

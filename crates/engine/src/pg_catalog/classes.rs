@@ -172,7 +172,7 @@ catalog!(PG_CLASS = "pg_class"(1259), each_class[scope], |it, backend, arena| {
     relrewrite: OID = 0,
     relfrozenxid: XID = it.horizon(backend)?.map_or(0, |oldest| oldest.xid as u32),
     relminmxid: XID = it.horizon(backend)?.map_or(0, |oldest| oldest.multixact as u32),
-    relacl: ACLITEM_ARRAY = NULL,
+    relacl: ACLITEM_ARRAY = super::privileges::list_of(backend, arena, it.oid, 0)?,
     reloptions: TEXT_ARRAY = match it.relation {
         Some(Relation::View(view)) => super::texts(arena, &view.parameters())?,
         Some(Relation::Index(index)) => {
@@ -247,7 +247,7 @@ fn has_default(column: &Column) -> bool {
     column.default.is_some() && column.identity.is_none()
 }
 
-catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute[scope], |(relation, number, it), _, _| {
+catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute[scope], |(relation, number, it), backend, arena| {
     attrelid: OID = relation,
     attname: NAME = it.name.as_str(),
     atttypid: OID = if it.dropped { Oid::NONE } else { it.type_oid() },
@@ -269,7 +269,7 @@ catalog!(PG_ATTRIBUTE = "pg_attribute"(1249), each_attribute[scope], |(relation,
     attinhcount: INT2 = 0,
     attcollation: OID = collation_of(it.ty, it.collation),
     attstattarget: INT2 = it.statistics_target.map(i32::from),
-    attacl: ACLITEM_ARRAY = NULL,
+    attacl: ACLITEM_ARRAY = super::privileges::list_of(backend, arena, relation, number)?,
     attoptions: TEXT_ARRAY = NULL,
     attfdwoptions: TEXT_ARRAY = NULL,
     attmissingval: ANYARRAY = NULL,

@@ -67,7 +67,8 @@ pub(crate) static INQUIRIES: &[Function] = &[
         &[("last_value", T::INT8), ("is_called", T::BOOL)],
         |call, args| {
             let [value, _, called] =
-                sequence_row(Backend::of(call)?, args[0].oid())?.unwrap_or_default();
+                sequence_row(Backend::of(call)?, args[0].oid(), plimsoll_catalog::Rights::SELECT)?
+                    .unwrap_or_default();
             let mut rows = Listing::new(call);
             rows.push(&[value, called])?;
             rows.finish()

@@ -62,6 +62,7 @@ mod names;
 mod operators;
 mod privileges;
 mod procedures;
+mod roles;
 mod scope;
 mod sequences;
 mod sizes;
@@ -86,7 +87,7 @@ pub(crate) use inquiries::INQUIRIES;
 pub(crate) use names::{object_name, object_oid, relation_name, schema_name, unplaced};
 pub(crate) use privileges::PRIVILEGES;
 pub(crate) use scope::{Scope, keys};
-pub(crate) use sequences::{SequenceState, sequence_row};
+pub(crate) use sequences::{IDENTITY_VALUE, SequenceState, sequence_row};
 pub(crate) use types::storage as default_storage;
 
 use crate::Backend;
@@ -124,10 +125,8 @@ pub(crate) static TABLES: &[VirtualTable] = &[
     system::PG_DATABASE,
     system::PG_DESCRIPTION,
     system::PG_NAMESPACE,
-    system::PG_ROLES,
     system::PG_SHDESCRIPTION,
     system::PG_TABLESPACE,
-    system::PG_USER,
     types::PG_ENUM,
     types::PG_TYPE,
     user_types::PG_RANGE,
@@ -145,6 +144,8 @@ pub(crate) static MORE_TABLES: &[&[VirtualTable]] = &[
     information_schema::EMPTY,
     operators::TABLES,
     procedures::TABLES,
+    roles::TABLES,
+    information_schema::GRANTS,
     system::TABLES,
 ];
 

@@ -1,7 +1,7 @@
-//! Who may do what. Every role that can log in is a superuser, and the others may do nothing.
+//! Lists of privileges as values, and the functions that ask who may do what.
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::Relation;
+use plimsoll_catalog::{Acl, Relation, Rights, Schema, Securable, oids, roles};
 use plimsoll_memory::Arena;
 use plimsoll_types::{Call, Datum, Function, Type, array};
 
@@ -12,90 +12,104 @@ use super::names::{named_relation, object_oid, role_name, schema_name};
 use super::{NULL, procedures};
 use crate::Backend;
 use crate::ddl::{Found, error, find_schema, no_schema};
+use crate::roles::{Link, Standing, Subject};
 
 use Type as T;
 
-/// Each privilege's letter in an `aclitem`, and its name.
-const NAMES: [(char, &str); 15] = [
-    ('a', "INSERT"),
-    ('r', "SELECT"),
-    ('w', "UPDATE"),
-    ('d', "DELETE"),
-    ('D', "TRUNCATE"),
-    ('x', "REFERENCES"),
-    ('t', "TRIGGER"),
-    ('X', "EXECUTE"),
-    ('U', "USAGE"),
-    ('C', "CREATE"),
-    ('T', "TEMPORARY"),
-    ('c', "CONNECT"),
-    ('s', "SET"),
-    ('A', "ALTER SYSTEM"),
-    ('m', "MAINTAIN"),
-];
-
-const ON_TABLES: &str = "arwdDxtm";
-pub(super) const ON_COLUMNS: &str = "arwx";
-
-pub(super) fn names(letters: &str) -> impl Iterator<Item = &'static str> {
-    NAMES.into_iter().filter(|it| letters.contains(it.0)).map(|it| it.1)
+/// A role as an `aclitem` spells it.
+fn spell(backend: &Backend, role: Oid) -> Result<String> {
+    Ok(match role_name(backend, role)? {
+        Some(name) if name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_') => name,
+        Some(name) => format!("\"{}\"", name.replace('"', "\"\"")),
+        None if role == roles::PUBLIC => String::new(),
+        None => role.to_string(),
+    })
 }
 
-/// An `aclitem[]` of what `grantor` gave to each role; [`Oid::NONE`] is everybody.
-pub(super) fn list<'a>(
+/// Reads such a name, and returns what follows it too.
+fn read_role<'t>(backend: &Backend, text: &'t str) -> Result<(Oid, &'t str)> {
+    let mut is_quoted = false;
+    let end = text.find(|it| {
+        is_quoted ^= it == '"';
+        !is_quoted && it == '='
+    });
+    let (name, rest) = text.split_at(end.unwrap_or(text.len()));
+    let quoted = name.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+    match quoted.map_or(name.into(), |it| it.replace("\"\"", "\"")) {
+        name if name.is_empty() => Ok((roles::PUBLIC, rest)),
+        name => Ok((find_role(backend, &name)?, rest)),
+    }
+}
+
+fn find_role(backend: &Backend, name: &str) -> Result<Oid> {
+    let role = backend.objects().find_role(name)?.map(|it| it.oid);
+    role.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+}
+
+/// An `aclitem[]`.
+pub(super) fn list<'a>(backend: &Backend, arena: &'a Arena, list: &Acl) -> Result<Datum<'a>> {
+    let mut items = arena.vec();
+    for item in list.items() {
+        let mut text = spell(backend, item.grantee)? + "=";
+        for (right, letter, _) in item.rights.each() {
+            text.extend([letter].into_iter().chain(item.options.meets(right).then_some('*')));
+        }
+        items.push(Datum::text(
+            arena.copy_str(&format!("{text}/{}", spell(backend, item.grantor)?))?,
+        ))?;
+    }
+    array::build(arena, T::ACLITEM, items.iter().copied())
+}
+
+/// The list of an object (`column` 0) or of a column, or NULL while it is the usual one.
+pub(super) fn list_of<'a>(
     backend: &Backend,
     arena: &'a Arena,
-    grantor: Oid,
-    grants: [(Oid, &str); 2],
+    oid: Oid,
+    column: i16,
 ) -> Result<Datum<'a>> {
-    let name = |role| -> Result<String> {
-        let name = role_name(backend, role)?;
-        Ok(name.unwrap_or_else(|| if role == Oid::NONE { String::new() } else { role.to_string() }))
-    };
-    let mut items = Vec::new();
-    for (role, letters) in grants.into_iter().filter(|it| !it.1.is_empty()) {
-        items.push(format!("{}={letters}/{}", name(role)?, name(grantor)?));
-    }
-    array::build(arena, T::ACLITEM, items.iter().map(|item| Datum::text(item)))
+    let grants = backend.objects().grants(oid)?;
+    let found = if column == 0 { grants.whole.as_ref() } else { grants.column(column) };
+    found.map_or(Ok(NULL), |it| list(backend, arena, it))
 }
 
 pub(super) fn default_list<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'a>> {
-    let (public, own) = match args[0].int() as u8 {
-        b'c' => ("", ""),
-        b'r' => ("", ON_TABLES),
-        b's' => ("", "rwU"),
-        b'd' => ("Tc", "CTc"),
-        b'f' => ("X", "X"),
-        b'l' | b'T' => ("U", "U"),
-        b'L' => ("", "rw"),
-        b'n' => ("", "UC"),
-        b'p' => ("", "sA"),
-        b't' => ("", "C"),
-        b'F' | b'S' => ("", "U"),
+    let owner = args[1].oid();
+    let given = |public, own| {
+        Acl::from_owner(owner, &[(roles::PUBLIC, Rights::of(public)), (owner, Rights::of(own))])
+    };
+    let usual = match args[0].int() as u8 {
+        b'c' => Securable::Column.usual_list(owner),
+        b'r' => Securable::Table.usual_list(owner),
+        b's' => Securable::Sequence.usual_list(owner),
+        b'd' => Securable::Database.usual_list(owner),
+        b'f' => Securable::Function.usual_list(owner),
+        b'n' => Securable::Schema.usual_list(owner),
+        b'l' | b'T' => given("U", "U"),
+        b'L' => given("", "rw"),
+        b'p' => given("", "sA"),
+        b't' => given("", "C"),
+        b'F' | b'S' => given("", "U"),
         other => {
             let other = char::from(other);
             return Err(error!(INTERNAL_ERROR, "unrecognized object type abbreviation: {other}"));
         }
     };
-    let owner = args[1].oid();
-    list(Backend::of(call)?, call.arena, owner, [(Oid::NONE, public), (owner, own)])
+    list(Backend::of(call)?, call.arena, &usual)
 }
 
 /// `aclexplode`.
 pub(super) fn explode(call: &Call<'_>, list: Datum<'_>) -> Result<Listing> {
     let (backend, mut rows) = (Backend::of(call)?, Listing::new(call));
-    let role = |name: &str| match name {
-        "" => Ok(Oid::NONE),
-        _ => object_oid(backend, T::REGROLE, name),
-    };
     for item in array::Array::parse(T::ACLITEM, list.bytes())?.iter().map(Datum::str) {
-        let parts = item.split_once('=').and_then(|(to, rest)| Some((to, rest.split_once('/')?)));
-        let (to, (letters, by)) = parts.ok_or_else(|| {
+        let (grantee, rest) = read_role(backend, item)?;
+        let (letters, by) = rest.split_once('/').ok_or_else(|| {
             error!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type aclitem: \"{item}\"")
         })?;
-        for (letter, name) in NAMES.into_iter().filter(|it| letters.contains(it.0)) {
+        let grantor = read_role(backend, by)?.0;
+        for (_, letter, name) in Rights::of(letters).each() {
             let is_grantable = letters.contains(&format!("{letter}*"));
-            rows.push(&[role(by)?.into(), role(to)?.into(), name.into(), is_grantable.into()])?;
+            rows.push(&[grantor.into(), grantee.into(), name.into(), is_grantable.into()])?;
         }
     }
     Ok(rows)
@@ -115,89 +129,124 @@ enum On {
     Role,
 }
 
-fn check_words(on: On, list: &str) -> Result<()> {
-    let letters = match on {
-        On::Table => ON_TABLES,
-        On::AnyColumn | On::Column => ON_COLUMNS,
-        On::Sequence => "rwU",
-        On::Schema => "UC",
-        On::Database => "CTc",
-        On::Function => "X",
-        On::Type => "U",
-        On::Tablespace => "C",
-        On::Role => "Us",
-    };
-    for given in list.split(',').map(str::trim) {
+/// The privileges in a list of words, and whether each asks for the option to grant it.
+fn words(list: &str) -> impl Iterator<Item = (&str, String, bool)> {
+    list.split(',').map(str::trim).map(|given| {
         let word = given.to_ascii_uppercase();
-        let word =
-            word.trim_end_matches(" WITH GRANT OPTION").trim_end_matches(" WITH ADMIN OPTION");
-        let is_synonym = matches!((on, word), (On::Database, "TEMP") | (On::Role, "MEMBER"));
-        if !is_synonym && names(letters).all(|name| name != word) {
-            return Err(error!(
-                INVALID_PARAMETER_VALUE,
-                "unrecognized privilege type: \"{given}\""
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Whether the object exists. One that is given by name must.
-fn exists(backend: &Backend, on: On, object: Datum<'_>, column: Datum<'_>) -> Result<bool> {
-    let objects = backend.objects();
-    let name = if let Datum::Bytes(_) = object { Some(object.str()) } else { None };
-    let (oid, absent) = (object.oid(), |error| Err(error));
-    Ok(match (on, name) {
-        (On::Table | On::AnyColumn | On::Column | On::Sequence, _) => {
-            let found = name.map(|it| named_relation(backend, it).map(Some));
-            let Some(found) = found.unwrap_or_else(|| relation(backend, oid))? else {
-                return Ok(false);
-            };
-            if on == On::Sequence && !matches!(found, Found::Stored(Relation::Sequence(_))) {
-                return absent(error!(
-                    WRONG_OBJECT_TYPE,
-                    "\"{}\" is not a sequence",
-                    name.unwrap_or(found.name())
-                ));
-            }
-            return has_column(backend, &found, column);
-        }
-        (On::Schema, Some(name)) => {
-            find_schema(backend, name)?.map_or(absent(no_schema(name)), |_| Ok(true))?
-        }
-        (On::Schema, None) => schema_name(backend, oid)?.is_some(),
-        (On::Database, Some(name)) if objects.find_database(name)?.is_none() => {
-            return absent(error!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist"));
-        }
-        (On::Database, _) => name.is_some() || objects.database(oid)?.is_some(),
-        (On::Function, Some(name)) => {
-            procedures::named(backend, T::REGPROCEDURE, name).map(|_| true)?
-        }
-        (On::Type, Some(name)) => object_oid(backend, T::REGTYPE, name).map(|_| true)?,
-        (On::Tablespace, Some(name)) if name != "pg_default" => {
-            return absent(error!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist"));
-        }
-        (On::Role, Some(name)) if objects.find_role(name)?.is_none() => {
-            return absent(error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"));
-        }
-        (On::Function | On::Type | On::Tablespace | On::Role, _) => true,
+        let bare =
+            word.strip_suffix(" WITH GRANT OPTION").or(word.strip_suffix(" WITH ADMIN OPTION"));
+        (given, bare.unwrap_or(&word).to_owned(), bare.is_some())
     })
 }
 
-/// `column` is a name, a number, or NULL for none in particular.
-fn has_column(backend: &Backend, relation: &Found, column: Datum<'_>) -> Result<bool> {
+fn unrecognized(word: &str) -> plimsoll_base::Error {
+    error!(INVALID_PARAMETER_VALUE, "unrecognized privilege type: \"{word}\"")
+}
+
+fn has_role(backend: &Backend, member: Oid, role: Datum<'_>, list: &str) -> Result<bool> {
+    let role =
+        if let Datum::Bytes(_) = role { find_role(backend, role.str())? } else { role.oid() };
+    let mut has = false;
+    for (given, word, with_option) in words(list) {
+        let link = match &*word {
+            "USAGE" => Link::Inherit,
+            "MEMBER" => Link::Any,
+            "SET" => Link::Set,
+            _ => return Err(unrecognized(given)),
+        };
+        has |= match with_option {
+            true => backend.is_administrator(member, role)?,
+            false => backend.is_member(member, role, link)?,
+        };
+    }
+    Ok(has)
+}
+
+/// A role's privileges and grant options, if the object exists. One that is given by name must.
+fn held(
+    backend: &Backend,
+    who: &Standing,
+    on: On,
+    args: &[Datum<'_>],
+) -> Result<Option<(Rights, Rights)>> {
+    let objects = backend.objects();
+    let (name, oid) = (matches!(args[0], Datum::Bytes(_)).then(|| args[0].str()), args[0].oid());
+    // Of the objects on which nothing can be granted.
+    let fixed = |all, is_public, owner| {
+        let options = if who.acts_as(owner) { all } else { Rights::NONE };
+        Ok(Some((if is_public { all } else { options }, options)))
+    };
+    match on {
+        On::Table | On::AnyColumn | On::Column | On::Sequence => {
+            let found = name.map(|it| named_relation(backend, it).map(Some));
+            let Some(found) = found.unwrap_or_else(|| relation(backend, oid))? else {
+                return Ok(None);
+            };
+            match on {
+                On::Sequence if !matches!(found, Found::Stored(Relation::Sequence(_))) => {
+                    Err(error!(
+                        WRONG_OBJECT_TYPE,
+                        "\"{}\" is not a sequence",
+                        name.unwrap_or(found.name())
+                    ))
+                }
+                On::AnyColumn => backend.held_on_column(who, (&found).into(), None).map(Some),
+                On::Column => column_number(backend, &found, args[1])?
+                    .map(|number| backend.held_on_column(who, (&found).into(), Some(number)))
+                    .transpose(),
+                _ => backend.held(who, (&found).into()).map(Some),
+            }
+        }
+        On::Schema => {
+            let known = name.map_or_else(|| schema_name(backend, oid), |it| Ok(Some(it.into())))?;
+            let Some(name) = known else { return Ok(None) };
+            let schema = find_schema(backend, &name)?.ok_or_else(|| no_schema(&name))?;
+            backend.held(who, Subject::from(&schema as &Schema)).map(Some)
+        }
+        On::Database => match (
+            name.map_or_else(|| objects.database(oid), |it| objects.find_database(it))?,
+            name,
+        ) {
+            (None, Some(name)) => {
+                Err(error!(INVALID_CATALOG_NAME, "database \"{name}\" does not exist"))
+            }
+            (found, _) => found.map(|it| backend.held(who, (&*it).into())).transpose(),
+        },
+        On::Function => {
+            let oid = name.map_or(Ok(oid), |it| procedures::named(backend, T::REGPROCEDURE, it))?;
+            let full_name = procedures::name_of(T::REGPROCEDURE, oid).unwrap_or_default();
+            let is_open = backend.may_execute(who, full_name.split('(').next().unwrap_or_default());
+            fixed(Securable::Function.all(), is_open, oids::POSTGRES_ROLE)
+        }
+        On::Type => {
+            let oid = name.map_or(Ok(oid), |it| object_oid(backend, T::REGTYPE, it))?;
+            fixed(
+                Rights::USAGE,
+                true,
+                backend.local_type(oid)?.map_or(oids::POSTGRES_ROLE, |it| it.0.owner),
+            )
+        }
+        On::Tablespace | On::Role => match name {
+            None | Some("pg_default") => fixed(Rights::CREATE, false, oids::POSTGRES_ROLE),
+            Some(name) => Err(error!(UNDEFINED_OBJECT, "tablespace \"{name}\" does not exist")),
+        },
+    }
+}
+
+/// `column` is a name, which must exist, or a number.
+fn column_number(backend: &Backend, relation: &Found, column: Datum<'_>) -> Result<Option<i16>> {
     let columns = columns_of(backend, relation)?;
     let mut live = (1..).zip(columns.iter()).filter(|it| !it.1.dropped);
-    match column {
-        Datum::Int(number) => Ok(number < 0 || live.any(|it| it.0 == number)),
-        Datum::Bytes(_) if live.all(|it| it.1.name != column.str()) => Err(error!(
-            UNDEFINED_COLUMN,
-            "column \"{}\" of relation \"{}\" does not exist",
-            column.str(),
-            relation.name()
-        )),
-        _ => Ok(true),
+    if let Datum::Int(number) = column {
+        return Ok(
+            (number < 0 || live.any(|it| i64::from(it.0) == number)).then_some(number as i16)
+        );
     }
+    let (name, relation) = (column.str(), relation.name());
+    let found = live.find(|it| it.1.name == name).map(|it| Some(it.0));
+    found.ok_or_else(|| {
+        error!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{relation}\" does not exist")
+    })
 }
 
 /// The arguments are perhaps a role, then the object, for a column that too, and the privileges.
@@ -205,17 +254,33 @@ fn has<'a>(call: &Call<'a>, args: &[Datum<'a>], on: On) -> Result<Datum<'a>> {
     let backend = Backend::of(call)?;
     let (role, rest) = args.split_at(args.len() - if on == On::Column { 3 } else { 2 });
     let role = match role.first() {
-        None => backend.objects().role(backend.role)?,
-        Some(role @ Datum::Int(_)) => backend.objects().role(role.oid())?,
-        Some(role) if role.str() == "public" => None,
-        Some(role) => {
-            exists(backend, On::Role, *role, NULL)?;
-            backend.objects().find_role(role.str())?
-        }
+        None => backend.role(),
+        Some(role @ Datum::Int(_)) => role.oid(),
+        Some(role) if role.str() == "public" && on != On::Role => roles::PUBLIC,
+        Some(role) => find_role(backend, role.str())?,
     };
-    let found = exists(backend, on, rest[0], if on == On::Column { rest[1] } else { NULL })?;
-    check_words(on, rest[rest.len() - 1].str())?;
-    Ok(found.then_some(role.is_some_and(|it| it.superuser)).into())
+    let list = rest[rest.len() - 1].str();
+    let known = match on {
+        On::Role => return has_role(backend, role, rest[0], list).map(Datum::from),
+        On::Table => Securable::Table.all(),
+        On::AnyColumn | On::Column => Securable::Column.all(),
+        On::Sequence => Securable::Sequence.all(),
+        On::Schema => Securable::Schema.all(),
+        On::Database => Securable::Database.all(),
+        On::Function => Securable::Function.all(),
+        On::Type => Rights::USAGE,
+        On::Tablespace => Rights::CREATE,
+    };
+    let who = backend.standing_of(role)?;
+    let (held, mut has) = (held(backend, &who, on, rest)?, false);
+    for (given, word, with_option) in words(list) {
+        let right = Rights::named(&word)
+            .filter(|&it| known.meets(it))
+            .ok_or_else(|| unrecognized(given))?;
+        has |= who.superuser
+            || held.is_some_and(|it| right.meets(if with_option { it.1 } else { it.0 }));
+    }
+    Ok(held.map(|_| has).into())
 }
 
 /// The six ways to name a role, or not, and an object.

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use plimsoll_base::hash::HashMap;
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{Relation, Sequence};
+use plimsoll_catalog::{Relation, Rights, Sequence};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
-use plimsoll_types::Datum;
+use plimsoll_types::{Datum, Function, Type};
 
 use super::names::{local_relation, locate};
 use crate::Backend;
 use crate::ddl::{error, lock_oid, not_for};
+use crate::roles::Subject;
 
 /// A session draws at most this many values ahead, whatever CACHE says.
 const MAX_AHEAD: i64 = 4096;
@@ -23,6 +24,8 @@ struct Entry {
     definition: Arc<Sequence>,
     /// The catalog's shared and local versions when the definition was read.
     versions: (u64, u64),
+    /// A role, and its privileges at those versions.
+    held: Option<(Oid, Rights)>,
     /// For `currval`.
     current: Option<i64>,
     /// How many values after `current` are this session's already.
@@ -64,10 +67,25 @@ fn definition(backend: &Backend, oid: Oid) -> Result<Arc<Sequence>> {
     }
 }
 
+impl Entry {
+    /// Fails unless the current role has any of `rights`, if there are any.
+    fn require(&mut self, backend: &Backend, rights: Rights) -> Result<&mut Self> {
+        let (role, on) = (backend.role(), Subject::from(&*self.definition));
+        let held = match self.held {
+            _ if rights.is_empty() => return Ok(self),
+            Some((known, held)) if known == role => held,
+            _ => backend.held(&*backend.standing()?, on)?.0,
+        };
+        self.held = Some((role, held));
+        if held.meets(rights) { Ok(self) } else { Err(on.denied()) }
+    }
+}
+
 /// Locks a sequence, and gives `work` the session's entry with its present definition.
 fn with_entry<T>(
     backend: &Backend,
     oid: Oid,
+    rights: Rights,
     work: impl FnOnce(&mut Entry) -> Result<T>,
 ) -> Result<T> {
     let (tag, mode) = (LockTag::Relation(oid), LockMode::RowExclusive);
@@ -80,13 +98,19 @@ fn with_entry<T>(
             if definition.file != entry.definition.file {
                 entry.ahead = 0;
             }
-            (entry.definition, entry.versions) = (definition, versions);
+            (entry.definition, entry.versions, entry.held) = (definition, versions, None);
         }
-        return work(entry);
+        return work(entry.require(backend, rights)?);
     }
-    let entry = Entry { definition: definition(backend, oid)?, versions, current: None, ahead: 0 };
+    let entry = Entry {
+        definition: definition(backend, oid)?,
+        versions,
+        held: None,
+        current: None,
+        ahead: 0,
+    };
     memory.charge.grow(ENTRY_BYTES)?;
-    work(memory.entries.entry(oid).or_insert(entry))
+    work(memory.entries.entry(oid).or_insert(entry).require(backend, rights)?)
 }
 
 fn require_writable(backend: &Backend, it: &Sequence, function: &str) -> Result<()> {
@@ -123,8 +147,19 @@ fn draw(backend: &Backend, it: &Sequence) -> Result<(i64, i64)> {
     Ok((first, ahead))
 }
 
+/// The `nextval` of an identity column's default, which no statement can name.
+pub(crate) static IDENTITY_VALUE: Function =
+    Function::scalar("nextval", &[Type::REGCLASS], Type::INT8, |call, args| {
+        next_value_with(Backend::of(call)?, args[0].oid(), Rights::NONE).map(Datum::from)
+    })
+    .volatile();
+
 pub(super) fn next_value(backend: &Backend, oid: Oid) -> Result<i64> {
-    let value = with_entry(backend, oid, |entry| {
+    next_value_with(backend, oid, Rights::USAGE | Rights::UPDATE)
+}
+
+fn next_value_with(backend: &Backend, oid: Oid, rights: Rights) -> Result<i64> {
+    let value = with_entry(backend, oid, rights, |entry| {
         require_writable(backend, &entry.definition, "nextval")?;
         let (value, ahead) = match entry.current {
             Some(last) if entry.ahead > 0 => (last + entry.definition.increment, entry.ahead - 1),
@@ -138,7 +173,7 @@ pub(super) fn next_value(backend: &Backend, oid: Oid) -> Result<i64> {
 }
 
 pub(super) fn current_value(backend: &Backend, oid: Oid) -> Result<i64> {
-    with_entry(backend, oid, |entry| {
+    with_entry(backend, oid, Rights::USAGE | Rights::SELECT, |entry| {
         entry.current.ok_or_else(|| {
             error!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -161,7 +196,7 @@ pub(super) fn last_drawn_value(backend: &Backend) -> Result<i64> {
 }
 
 pub(super) fn set_value(backend: &Backend, oid: Oid, value: i64, called: bool) -> Result<()> {
-    with_entry(backend, oid, |entry| {
+    with_entry(backend, oid, Rights::UPDATE, |entry| {
         require_writable(backend, &entry.definition, "setval")?;
         let Sequence { ref name, file, min, max, .. } = *entry.definition;
         if !(min..=max).contains(&value) {
@@ -179,10 +214,14 @@ pub(super) fn set_value(backend: &Backend, oid: Oid, value: i64, called: bool) -
     })
 }
 
-fn counter(backend: &Backend, oid: Oid) -> Result<Option<(i64, bool)>> {
+/// `None` unless the current role has any of `rights`, if there are any.
+fn counter(backend: &Backend, oid: Oid, rights: Rights) -> Result<Option<(i64, bool)>> {
     // ALTER SEQUENCE replaces the file, and only this mode makes it wait.
     match lock_oid(backend, oid, LockMode::RowExclusive)? {
-        Some(Relation::Sequence(it)) if !backend.is_foreign(it.schema)? => {
+        Some(Relation::Sequence(it))
+            if !backend.is_foreign(it.schema)?
+                && (rights.is_empty() || backend.may(rights, (&*it).into())?) =>
+        {
             backend.access.read_value(it.file).map(Some)
         }
         _ => Ok(None),
@@ -191,10 +230,16 @@ fn counter(backend: &Backend, oid: Oid) -> Result<Option<(i64, bool)>> {
 
 /// The last value that any session drew.
 pub(super) fn last_value(backend: &Backend, oid: Oid) -> Result<Option<i64>> {
-    Ok(counter(backend, oid)?.and_then(|(value, called)| called.then_some(value)))
+    Ok(counter(backend, oid, Rights::USAGE | Rights::SELECT)?
+        .and_then(|(value, called)| called.then_some(value)))
 }
 
-/// What `SELECT * FROM sequence` gives.
-pub(crate) fn sequence_row(backend: &Backend, oid: Oid) -> Result<Option<[Datum<'static>; 3]>> {
-    Ok(counter(backend, oid)?.map(|(value, called)| [value.into(), 0.into(), called.into()]))
+/// What `SELECT * FROM sequence` gives. A plan's privileges have been checked, and it names no `rights`.
+pub(crate) fn sequence_row(
+    backend: &Backend,
+    oid: Oid,
+    rights: Rights,
+) -> Result<Option<[Datum<'static>; 3]>> {
+    Ok(counter(backend, oid, rights)?
+        .map(|(value, called)| [value.into(), 0.into(), called.into()]))
 }

@@ -16,6 +16,13 @@ fn each_column(
 ) -> Result<()> {
     scope::tables(backend, scope, &mut |table| {
         table.live_columns().try_for_each(|(id, column)| {
+            if !backend.may_on_column(
+                plimsoll_catalog::Rights::SELECT,
+                table.into(),
+                Some(id.attnum()),
+            )? {
+                return Ok(());
+            }
             let found = backend.objects().statistics(table.oid, id)?;
             found.map_or(Ok(()), |statistics| visit((table, column, &statistics)))
         })

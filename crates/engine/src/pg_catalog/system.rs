@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Oid, Result};
-use plimsoll_catalog::{Database, Object, Role, Schema, oids};
-use plimsoll_memory::Arena;
+use plimsoll_catalog::{Database, Object, Schema, oids};
+
 use plimsoll_storage::Oldest;
 use plimsoll_types::{Datum, Interval, zones_at};
 
@@ -20,14 +20,8 @@ pub(super) const DEFAULT_TABLESPACE: Oid = Oid(1663);
 pub(super) const UTF8: i32 = 6;
 const LOCALE: &str = "C.UTF-8";
 
-pub(super) const TABLES: &[VirtualTable] = &[
-    PG_AUTHID,
-    PG_AVAILABLE_EXTENSIONS,
-    PG_DB_ROLE_SETTING,
-    PG_EXTENSION,
-    PG_SHADOW,
-    PG_TIMEZONE_NAMES,
-];
+pub(super) const TABLES: &[VirtualTable] =
+    &[PG_AVAILABLE_EXTENSIONS, PG_EXTENSION, PG_TIMEZONE_NAMES];
 
 fn each_method(_: &Backend, visit: Each<'_, (Oid, &'static str, u8)>) -> Result<()> {
     [(HEAP_METHOD, "heap", b't'), (BTREE_METHOD, "btree", b'i')].into_iter().try_for_each(visit)
@@ -85,7 +79,7 @@ fn each_database(backend: &Backend, visit: Each<'_, (Arc<Database>, Oldest)>) ->
     Ok(())
 }
 
-catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), _, _| {
+catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), backend, arena| {
     oid: OID = it.oid,
     datname: NAME = it.name.as_str(),
     datdba: OID = it.owner,
@@ -103,84 +97,7 @@ catalog!(PG_DATABASE = "pg_database"(1262), each_database, |(it, oldest), _, _| 
     datlocale: TEXT = LOCALE,
     daticurules: TEXT = NULL,
     datcollversion: TEXT = "1",
-    datacl: ACLITEM_ARRAY = NULL,
-});
-
-pub(super) fn each_role(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
-    let objects = backend.objects();
-    objects.roles()?.iter().try_for_each(|&oid| objects.role(oid)?.map_or(Ok(()), &mut *visit))
-}
-
-catalog!(PG_ROLES = "pg_roles"(12000), each_role, |it, _, _| {
-    rolname: NAME = it.name.as_str(),
-    rolsuper: BOOL = it.superuser,
-    rolinherit: BOOL = true,
-    rolcreaterole: BOOL = it.superuser,
-    rolcreatedb: BOOL = it.superuser,
-    rolcanlogin: BOOL = it.login,
-    rolreplication: BOOL = it.superuser,
-    rolconnlimit: INT4 = -1,
-    rolpassword: TEXT = "********",
-    rolvaliduntil: TIMESTAMPTZ = NULL,
-    rolbypassrls: BOOL = it.superuser,
-    rolconfig: TEXT_ARRAY = NULL,
-    oid: OID = it.oid,
-});
-
-fn each_user(backend: &Backend, visit: Each<'_, Arc<Role>>) -> Result<()> {
-    each_role(backend, &mut |role| if role.login { visit(role) } else { Ok(()) })
-}
-
-catalog!(PG_USER = "pg_user"(12014), each_user, |it, _, _| {
-    usename: NAME = it.name.as_str(),
-    usesysid: OID = it.oid,
-    usecreatedb: BOOL = it.superuser,
-    usesuper: BOOL = it.superuser,
-    userepl: BOOL = it.superuser,
-    usebypassrls: BOOL = it.superuser,
-    passwd: TEXT = "********",
-    valuntil: TIMESTAMPTZ = NULL,
-    useconfig: TEXT_ARRAY = NULL,
-});
-
-catalog!(PG_AUTHID = "pg_authid"(1260), each_role, |it, _, _| {
-    oid: OID = it.oid,
-    rolname: NAME = it.name.as_str(),
-    rolsuper: BOOL = it.superuser,
-    rolinherit: BOOL = true,
-    rolcreaterole: BOOL = it.superuser,
-    rolcreatedb: BOOL = it.superuser,
-    rolcanlogin: BOOL = it.login,
-    rolreplication: BOOL = it.superuser,
-    rolbypassrls: BOOL = it.superuser,
-    rolconnlimit: INT4 = -1,
-    rolpassword: TEXT,
-    rolvaliduntil: TIMESTAMPTZ,
-});
-
-catalog!(PG_SHADOW = "pg_shadow"(12005), each_user, |it, _, _| {
-    usename: NAME = it.name.as_str(),
-    usesysid: OID = it.oid,
-    usecreatedb: BOOL = it.superuser,
-    usesuper: BOOL = it.superuser,
-    userepl: BOOL = it.superuser,
-    usebypassrls: BOOL = it.superuser,
-    passwd: TEXT,
-    valuntil: TIMESTAMPTZ,
-    useconfig: TEXT_ARRAY,
-});
-
-fn each_configured(backend: &Backend, visit: Each<'_, Arc<Database>>) -> Result<()> {
-    each_database(backend, &mut |(it, _)| if it.settings.is_empty() { Ok(()) } else { visit(it) })
-}
-
-catalog!(PG_DB_ROLE_SETTING = "pg_db_role_setting"(2964), each_configured, |it, _, arena| {
-    setdatabase: OID = it.oid,
-    setrole: OID = 0,
-    setconfig: TEXT_ARRAY = {
-        let pairs = it.settings.iter().map(|(name, value)| format!("{name}={value}"));
-        super::texts(arena, &pairs.collect::<Vec<_>>())?
-    },
+    datacl: ACLITEM_ARRAY = privileges::list_of(backend, arena, it.oid, 0)?,
 });
 
 fn each_zone(backend: &Backend, visit: Each<'_, (&'static str, String, i64, bool)>) -> Result<()> {
@@ -197,7 +114,7 @@ catalog!(PG_TIMEZONE_NAMES = "pg_timezone_names"(12126), each_zone,
 });
 
 /// The id, the name and the owner.
-type SchemaVisitor<'a> = &'a mut dyn FnMut((Oid, &str, Oid)) -> Result<()>;
+pub(super) type SchemaVisitor<'a> = &'a mut dyn FnMut((Oid, &str, Oid)) -> Result<()>;
 
 pub(super) fn each_schema(
     backend: &Backend,
@@ -222,23 +139,18 @@ pub(super) fn each_schema(
     }
 }
 
-/// Everybody may use `public`. Dumps take the lack of this for a revocation.
-fn public_rights<'a>(backend: &Backend, arena: &'a Arena, owner: Oid) -> Result<Datum<'a>> {
-    privileges::list(backend, arena, owner, [(owner, "UC"), (Oid::NONE, "U")])
-}
-
 catalog!(PG_NAMESPACE = "pg_namespace"(2615), each_schema[scope],
 |(oid, name, owner), backend, arena| {
     oid: OID = oid,
     nspname: NAME = name,
     nspowner: OID = owner,
     nspacl: ACLITEM_ARRAY =
-        if name == "public" { public_rights(backend, arena, owner)? } else { NULL },
+        privileges::list_of(backend, arena, oid, 0)?,
 });
 
 /// Whether a catalog is the same in all databases.
 pub(super) fn is_shared(catalog: Oid) -> bool {
-    [oids::PG_DATABASE, PG_AUTHID.oid].contains(&catalog)
+    [oids::PG_DATABASE, oids::PG_AUTHID].contains(&catalog)
 }
 
 /// The catalog that lists an object, if this database can see the object.
@@ -252,7 +164,7 @@ pub(super) fn catalog_of(backend: &Backend, oid: Oid) -> Result<Option<Oid>> {
         Some(Object::Extension(it)) => {
             return Ok((it.database == backend.database).then_some(PG_EXTENSION.oid));
         }
-        Some(Object::Role(_)) => return Ok(Some(PG_AUTHID.oid)),
+        Some(Object::Role(_)) => return Ok(Some(oids::PG_AUTHID)),
         None => return Ok(None),
     };
     Ok(is_local(backend, schema)?.then_some(catalog))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::sync::AtomicBool;
-use plimsoll_base::{FileId, Oid, Result};
+use plimsoll_base::{Error, FileId, Oid, Result};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_plan::{Command, Methods, Plan, TableLock};
 use plimsoll_syntax::Lifted;
@@ -98,6 +98,8 @@ pub(super) struct CachedPlan {
     pub columns: Option<Arc<[Column]>>,
     /// It inserts, updates or deletes, if only in a WITH clause.
     pub changes_rows: bool,
+    /// Why the role that it was made for may not run it.
+    pub refusal: Option<Error>,
     /// `None` if it is for one use.
     pub key: Option<Key>,
     pub assumed: Assumptions,
@@ -110,6 +112,7 @@ impl CachedPlan {
     /// `charge` already pays for `plan.bytes`.
     pub fn new(
         plan: Arc<Plan>,
+        refusal: Option<Error>,
         key: Option<Key>,
         assumed: Assumptions,
         mut charge: Charge,
@@ -133,6 +136,7 @@ impl CachedPlan {
             plan,
             columns,
             changes_rows,
+            refusal,
             key,
             assumed,
             outgrown: AtomicBool::new(false),

@@ -73,7 +73,7 @@ impl SessionPlans {
     }
 
     /// Takes note of the settings that shape plans.
-    pub fn follow(&mut self, settings: &Settings) {
+    pub fn follow(&mut self, settings: &Settings, role: Oid) {
         let mode = settings.get(setting::PLAN_CACHE_MODE);
         self.tailoring = (mode != "auto").then(|| mode == "force_custom_plan");
         let search_path = settings.get(setting::SEARCH_PATH);
@@ -96,8 +96,11 @@ impl SessionPlans {
                 hash_mem_multiplier: settings.get(setting::HASH_MEM_MULTIPLIER),
             },
         };
-        let Environment { database, role, .. } = *self.environment;
-        if *self.environment.search_path != *search_path || self.environment.methods != methods {
+        let Environment { database, role: before, .. } = *self.environment;
+        if role != before
+            || *self.environment.search_path != *search_path
+            || self.environment.methods != methods
+        {
             let search_path = search_path.into();
             self.environment = Arc::new(Environment { database, role, search_path, methods });
             self.clear();

@@ -160,7 +160,9 @@ impl Backend {
         let charge = self.account.charge(plan.bytes)?;
         let environment = self.plans.borrow().environment().clone();
         let key = lookup.map(|lookup| Key::new(lookup, &plan, environment, stamp.version));
-        let mut cached = CachedPlan::new(Arc::new(plan), key, schema.assumed.take(), charge)?;
+        let refusal = self.refusal(&plan)?;
+        let mut cached =
+            CachedPlan::new(Arc::new(plan), refusal, key, schema.assumed.take(), charge)?;
         // With no room in the cache, the plan serves this session alone.
         let share =
             lookup.is_some() && self.shares_plans() && cached.move_to(self.shared.plans.account());
@@ -178,7 +180,8 @@ impl Backend {
         self.plans.borrow_mut().put_back(runnable, &self.shared.budget);
     }
 
-    /// The plan of one of the statements that keep a foreign key, locked and valid.
+    /// The plan of one of the statements that keep a foreign key, locked and valid. It needs no
+    /// privileges: the owners of both tables agreed to the key.
     pub fn plan_for_key(&self, key: &ForeignKey, query: KeyQuery) -> Result<Arc<Plan>> {
         let known = self.plans.borrow().key_plan(key.oid, query);
         if let Some((cached, stamp)) = known
@@ -186,7 +189,8 @@ impl Backend {
         {
             return Ok(cached.plan.clone());
         }
-        let (cached, stamp) = self.plan(None, |planner| planner.key_query(key, query))?;
+        let (cached, stamp) =
+            self.with_trusted_names(|| self.plan(None, |planner| planner.key_query(key, query)))?;
         let plan = cached.plan.clone();
         self.plans.borrow_mut().keep_key_plan(key.oid, query, cached, stamp);
         Ok(plan)
@@ -200,8 +204,11 @@ impl Backend {
         row: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
     ) -> Result<u64> {
         let charge = self.account.charge(plan.bytes)?;
-        let cached = Arc::new(CachedPlan::new(plan, None, Assumptions::default(), charge)?);
+        let refusal = self.refusal(&plan)?;
+        let cached =
+            Arc::new(CachedPlan::new(plan, refusal, None, Assumptions::default(), charge)?);
         let mut runnable = Runnable::new(cached, self.stamp(), &self.account)?;
+        runnable.check_privileges()?;
         runnable.execution.start(self, snapshot, [])?;
         let mut count = 0;
         while runnable.execution.next_row(self)? {

@@ -102,6 +102,11 @@ impl Runnable {
         Ok(())
     }
 
+    #[inline]
+    pub fn check_privileges(&self) -> Result<()> {
+        self.cached.refusal.as_ref().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
     /// Takes the statement's snapshot, unless it has.
     #[inline]
     pub fn start(&mut self, backend: &Backend) -> Result<()> {
@@ -113,6 +118,7 @@ impl Runnable {
         {
             backend.check_writable(command)?;
         }
+        self.check_privileges()?;
         self.started = true;
         self.execution.start(backend, backend.txn().snapshot()?, self.arguments.iter())
     }

@@ -17,6 +17,7 @@ use plimsoll_base::clock::{self, Duration, Instant};
 use plimsoll_base::settings::setting;
 use plimsoll_base::{Error, Notice, Result, SessionId, SqlState, Waiter};
 use plimsoll_memory::{Account, Arena};
+use plimsoll_syntax::{HIDDEN_PASSWORD, passwords};
 use running::Running;
 pub use simple::Script;
 use simple::Shapes;
@@ -59,6 +60,17 @@ pub struct Session {
 /// Turns an error's byte offset into `text` into the position that clients expect.
 #[cold]
 fn locate(mut error: Error, text: &str, offset: usize) -> Error {
+    // A syntax error quotes the token that it points at.
+    let quoted =
+        error.position.map(|at| offset + at as usize).zip(error.message.find(" at or near \""));
+    if let Some((at, cut)) = quoted
+        && passwords(text).any(|it| it.contains(&at))
+    {
+        error
+            .report_mut()
+            .message
+            .replace_range(cut.., &format!(" at or near \"{HIDDEN_PASSWORD}\""));
+    }
     let before = error.position.and_then(|at| text.get(..offset + at as usize));
     error.report_mut().position = before.map(|before| before.chars().count() as u32 + 1);
     error

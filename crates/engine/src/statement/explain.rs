@@ -139,6 +139,7 @@ impl Request<'_> {
             (_, Some(statement)) => self.plan(&statement)?,
             (_, None) => return Err(Error::unsupported("EXPLAIN of this kind of statement")),
         };
+        query.check_privileges()?;
         let (planned, mut actuals) = (clock::now(), None);
         let mut summary = Summary {
             settings: options.settings.then(|| changed_settings(backend)).transpose()?,

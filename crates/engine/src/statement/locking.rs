@@ -1,7 +1,7 @@
 //! LOCK TABLE and SET CONSTRAINTS: statements that name relations and last for the transaction.
 
 use plimsoll_base::{Error, Oid, Result, SqlState};
-use plimsoll_catalog::Relation;
+use plimsoll_catalog::{Relation, Rights};
 use plimsoll_memory::ChargedVec;
 use plimsoll_syntax::ast::{Lock, Name, TableLockMode};
 use plimsoll_txn::lock::{LockMode, LockScope, LockTag};
@@ -50,7 +50,12 @@ pub(super) fn lock(backend: &Backend, lock: Lock<'_>) -> Result<()> {
         TableLockMode::AccessExclusive => LockMode::AccessExclusive,
     };
     for name in lock.tables {
-        match open_relation(backend, name, mode, !lock.nowait)? {
+        // Before waiting too, so that a stranger cannot make others queue.
+        let found = ddl::find_relation(backend, name.schema, name.name, None, true)?;
+        found.map_or(Ok(()), |it| backend.require(rights_to_lock(mode), (&it).into()))?;
+        let found = open_relation(backend, name, mode, !lock.nowait)?;
+        backend.require(rights_to_lock(mode), (&found).into())?;
+        match found {
             Found::Stored(relation) if !matches!(relation.noun(), "table" | "view") => {
                 let message = format!("cannot lock relation \"{}\"", name.name);
                 return Err(ddl::not_for(
@@ -66,12 +71,25 @@ pub(super) fn lock(backend: &Backend, lock: Lock<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Any of these will do.
+fn rights_to_lock(mode: LockMode) -> Rights {
+    let strong = Rights::MAINTAIN | Rights::UPDATE | Rights::DELETE | Rights::TRUNCATE;
+    match mode {
+        LockMode::AccessShare => strong | Rights::INSERT | Rights::SELECT,
+        LockMode::RowShare | LockMode::RowExclusive => strong | Rights::INSERT,
+        _ => strong,
+    }
+}
+
 /// Locking a view locks all that it reads.
 fn lock_sources(backend: &Backend, relation: &Relation, mode: LockMode, wait: bool) -> Result<()> {
     let Relation::View(view) = relation else { return Ok(()) };
     backend.account.check_stack()?;
     for source in &view.sources {
         let Some(relation) = backend.objects().relation(source.relation)? else { continue };
+        let locker = if view.security_invoker == Some(true) { backend.role() } else { view.owner };
+        backend
+            .on_behalf_of(locker, || backend.require(rights_to_lock(mode), (&relation).into()))?;
         let (locks, tag) = (backend.txn().locks(), LockTag::Relation(relation.oid()));
         if wait {
             locks.lock(tag, mode, LockScope::Transaction)?;

@@ -120,6 +120,7 @@ impl Request<'_> {
         if takes_snapshot(statement) && !backend.txn().has_snapshot() {
             backend.txn().snapshot()?;
         }
+        backend.check_statement(statement)?;
         let (done, command) = match *statement {
             Statement::Query(_)
             | Statement::Insert(_)
@@ -194,6 +195,7 @@ fn discard(backend: &Backend, what: Discard) -> Result<Tag> {
     if what == Discard::All {
         backend.prevent_in_block("DISCARD ALL")?;
         cursors::close(backend, None)?;
+        backend.set("session_authorization", None, plimsoll_base::settings::Scope::Session)?;
         backend.reset_all_settings()?;
         backend.statements.borrow_mut().remove_named();
         backend.txn().notifier().unlisten(None)?;

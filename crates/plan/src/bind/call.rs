@@ -56,6 +56,9 @@ impl Binder<'_> {
                 _ => located(error, at),
             }
         })?;
+        if !extra.is_empty() {
+            self.work.planner.schema.check_call(resolved.function)?;
+        }
         for (arg, &ty) in args.iter_mut().zip(&resolved.arg_types) {
             *arg = self.implicit(arg.take(), ty)?;
         }

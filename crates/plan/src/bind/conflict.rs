@@ -1,6 +1,7 @@
 //! ON CONFLICT.
 
 use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_catalog::Rights;
 use plimsoll_syntax::ast::{self, ConflictAction, ConflictTarget};
 
 use super::{
@@ -36,6 +37,9 @@ impl Binder<'_> {
                 // REINDEX CONCURRENTLY's copy must arbitrate too, or two inserts could deadlock.
                 let named = named_arbiter(target, &name)?;
                 let own = &table.indexes[named];
+                for column in own.keys.iter().filter_map(|key| key.column()) {
+                    self.need_to_write(written, Rights::SELECT, &[column.index()]);
+                }
                 let is_twin = |&at: &usize| {
                     let it = &table.indexes[at];
                     at == named

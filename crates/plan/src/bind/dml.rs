@@ -1,7 +1,7 @@
 //! UPDATE and DELETE, and what all changes share: the target's name, SET and RETURNING.
 
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_catalog::Column;
+use plimsoll_catalog::{Column, Rights};
 use plimsoll_syntax::ast::{self, ExprKind as K};
 use plimsoll_types::{Type, Value};
 
@@ -160,6 +160,7 @@ impl Binder<'_> {
             let several = matches!(assignment, ast::Assignment::Columns(..));
             let positions = columns.iter().map(|column| set_column(written, column));
             let positions: Vec<_> = positions.collect::<Result<_>>()?;
+            self.need_to_write(written, Rights::UPDATE, &positions);
             let values = self.within(Clause::Update, |this| match several {
                 true => this.several_values(source, &positions),
                 false => Ok(vec![this.value_or_default(source)?]),

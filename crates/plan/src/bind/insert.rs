@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_catalog::{Column, ColumnId, Table};
+use plimsoll_catalog::{Column, ColumnId, Rights, Table};
 use plimsoll_syntax::ast::{self, ExprKind as K, Overriding, QueryBody};
 use plimsoll_types::Type;
 
@@ -26,6 +26,7 @@ use crate::{
 
 /// The columns that an INSERT gives values to.
 pub(super) struct Destination<'t> {
+    written: &'t Written,
     table: &'t Table,
     /// Each with its place in the text, if the statement lists them.
     columns: Vec<(usize, Option<u32>)>,
@@ -62,7 +63,14 @@ impl<'t> Destination<'t> {
                 written.columns().into_iter().map_while(writable).map(|position| (position, None)),
             );
         }
-        Ok(Self { table: &written.table, columns, refusal, is_view: written.is_view(), overriding })
+        Ok(Self {
+            written,
+            table: &written.table,
+            columns,
+            refusal,
+            is_view: written.is_view(),
+            overriding,
+        })
     }
 
     fn column(&self, index: usize) -> &'t Column {
@@ -247,6 +255,9 @@ impl Binder<'_> {
         destination: &Destination<'_>,
         given: Vec<Option<Expr>>,
     ) -> Result<Vec<Expr>> {
+        let positions: Vec<_> =
+            destination.columns.iter().take(given.len()).map(|it| it.0).collect();
+        self.need_to_write(destination.written, Rights::INSERT, &positions);
         let columns = &destination.table.columns;
         self.work.spend(columns.len() * size_of::<Expr>())?;
         let mut row = vec![None; columns.len()];
@@ -288,6 +299,9 @@ impl Binder<'_> {
         flagged: bool,
         filter: Option<&ast::Expr<'_>>,
     ) -> Result<Query> {
+        let numbers: Vec<_> = columns.iter().map(|it| it.attnum()).collect();
+        self.need_columns(table.oid, Rights::INSERT, &numbers);
+        self.read_nothing();
         let slots = self.row_slots(table)?;
         let mut fed: Vec<_> = columns.iter().map(|it| slots[it.index()].1).collect();
         let mut defaults = Vec::new();

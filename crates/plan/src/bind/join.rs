@@ -98,6 +98,7 @@ impl Binder<'_> {
             }
             let left = take_column(&mut sides[0], &name, "left")?;
             let right = take_column(&mut sides[1], &name, "right")?;
+            [left.origin, right.origin].into_iter().for_each(|it| self.need_to_read(it));
             let mut pair = [self.used(left.value, NOWHERE)?, self.used(right.value, NOWHERE)?];
             let operands = pair.to_vec();
             let (ty, typmod) = self.unify(&mut pair, "JOIN/USING")?;

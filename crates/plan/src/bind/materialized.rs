@@ -42,6 +42,7 @@ impl Binder<'_> {
         query: &ast::Query<'_>,
     ) -> Result<Query> {
         self.view = Some(Arc::new(view.clone()));
+        self.read_stored_query();
         self.stored(|this| this.fill(table, query))
     }
 }

@@ -2,6 +2,7 @@
 
 use plimsoll_base::{Error, Result, SqlState};
 
+use plimsoll_catalog::Rights;
 use plimsoll_syntax::ast::{self, MergeMatch};
 use plimsoll_types::Type;
 
@@ -98,6 +99,11 @@ impl Binder<'_> {
         let condition = self.within(Clause::MergeWhen, |this| {
             clause.condition.map(|it| this.condition(it, "WHEN")).transpose()
         })?;
+        match clause.action {
+            ast::MergeAction::Nothing => self.need_to_write(written, Rights::SELECT, &[]),
+            ast::MergeAction::Delete => self.need_to_write(written, Rights::DELETE, &[]),
+            ast::MergeAction::Update(_) | ast::MergeAction::Insert { .. } => {}
+        }
         let action = match clause.action {
             ast::MergeAction::Nothing => MergeAction::Nothing,
             ast::MergeAction::Delete => MergeAction::Delete,

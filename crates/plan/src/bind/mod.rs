@@ -31,6 +31,7 @@ mod lock;
 mod materialized;
 mod merge;
 mod name;
+mod needs;
 mod ordered_set;
 mod parts;
 mod provenance;
@@ -57,6 +58,7 @@ use plimsoll_catalog::{View, ViewSource};
 use plimsoll_syntax::ast;
 use plimsoll_types::{Type, Typmod};
 
+pub use self::needs::Need;
 use self::scope::Level;
 pub use self::wording::literal_value;
 pub(crate) use self::{
@@ -107,6 +109,7 @@ pub(crate) struct Binder<'a> {
 pub(crate) struct Facts {
     pub parameters: Vec<Type>,
     pub relations: Vec<RelationUse>,
+    pub needs: needs::Needs,
     pub mentions: Vec<Oid>,
     pub sources: Vec<ViewSource>,
     pub notes: wording::Notes,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Oid, Result, SqlState};
-use plimsoll_catalog::{Relation, Table, View, ViewSource};
+use plimsoll_catalog::{Relation, Rights, Table, View, ViewSource};
 use plimsoll_memory::Arena;
 use plimsoll_syntax::ast;
 use plimsoll_types::{Type, Typmod, Value};
@@ -80,7 +80,10 @@ impl Binder<'_> {
         let alias = table.alias.map_or(name.name, |alias| alias.name.text);
         let row_lock = self.level().locks.of(alias);
         let lock = if row_lock.is_some() { TableLock::RowShare } else { TableLock::AccessShare };
-        let (oid, schema, rel, mut item) = match self.open(name, lock)? {
+        let source = self.open(name, lock)?;
+        self.need(source.oid(), Rights::SELECT);
+        row_lock.inspect(|_| self.need(source.oid(), Rights::UPDATE));
+        let (oid, schema, rel, mut item) = match source {
             Source::Stored(Relation::Table(table)) => {
                 self.check_readable(&table, row_lock.is_some())?;
                 let (rel, item) = self.scanned_table(&table, alias)?;
@@ -211,12 +214,13 @@ impl Binder<'_> {
         let query = query_of(view, &arena)?;
         let inherited = self.level().locks.of(alias);
         let outer = self.view.replace(view.clone());
+        let reader = self.read_as_owner_of(view);
         let query = self.stored(|this| {
             this.work.descend()?;
             this.level().locks.inherited = inherited;
             this.query(query)
         });
-        self.view = outer;
+        (self.view, self.facts.needs.reader) = (outer, reader);
         let query = query?;
         let mut columns = Vec::new();
         for (number, (column, output)) in (1..).zip(view.columns.iter().zip(&query.columns)) {

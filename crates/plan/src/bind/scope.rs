@@ -295,6 +295,7 @@ impl Binder<'_> {
         let mut found = None;
         for item in self.levels[level].visible().filter(|item| item.columns_visible) {
             if let Some(value) = item.column(name, at)? {
+                self.need_to_read_in(item, name);
                 if found.replace(value).is_some() {
                     return Err(ambiguous_column(name, at));
                 }
@@ -320,8 +321,12 @@ impl Binder<'_> {
     pub(super) fn qualified_column(&mut self, table: &ast::Name<'_>, name: &str) -> Result<Expr> {
         self.refuse_column_in_default(table.pos)?;
         self.note_qualifier(table)?;
-        match self.item(table)?.column(name, table.pos)? {
-            Some(value) => self.used(value, table.pos),
+        let item = self.item(table)?;
+        match item.column(name, table.pos)? {
+            Some(value) => {
+                self.need_to_read_in(item, name);
+                self.used(value, table.pos)
+            }
             None => Err(self.no_such_column(Some(table.name), name, table.pos)),
         }
     }
@@ -392,6 +397,7 @@ impl Binder<'_> {
         };
         for column in &mut columns {
             self.work.spend(size_of::<ItemColumn>() + column.name.len())?;
+            self.need_to_read(column.origin);
             column.value = self.used(column.value.take(), at)?;
         }
         Ok(columns)

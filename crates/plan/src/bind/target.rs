@@ -141,7 +141,8 @@ impl Binder<'_> {
         let inherited = self.domain_default(column)?;
         match column.default.as_ref().or(inherited.as_ref()) {
             Some(stored) if !column.generated && !column.dropped => {
-                self.stored_over(stored, None, Some(column.into()))
+                let value = self.stored_over(stored, None, Some(column.into()));
+                if column.identity.is_some() { self.draw_freely(value) } else { value }
             }
             _ => Ok(Expr::null(column.ty).with_typmod(column.typmod)),
         }

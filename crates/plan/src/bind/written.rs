@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use plimsoll_base::{Error, Result, SqlState};
-use plimsoll_catalog::{CheckOption, Relation, Table, View};
+use plimsoll_catalog::{CheckOption, Relation, Rights, Table, View};
 use plimsoll_memory::Arena;
 use plimsoll_syntax::ast::{self, Distinct, FromItem, QueryBody};
 
@@ -55,17 +55,26 @@ pub(super) struct Written {
     /// What the statement calls it.
     pub alias: String,
     verb: Verb,
+    /// A statement names it, and so needs privileges on it.
+    pub is_named: bool,
     /// From the one that is named down to the one over the table.
-    views: Vec<Arc<View>>,
+    pub views: Vec<Arc<View>>,
     /// For each column of the named view: its position in the table, or the view that computes it
     /// and its name there.
-    positions: Vec<Result<usize, (usize, String)>>,
+    pub positions: Vec<Result<usize, (usize, String)>>,
 }
 
 impl Written {
     pub fn table(table: &Arc<Table>) -> Self {
         let (table, alias) = (table.clone(), table.name.clone());
-        Self { table, alias, verb: Verb::Insert, views: Vec::new(), positions: Vec::new() }
+        Self {
+            table,
+            alias,
+            verb: Verb::Insert,
+            is_named: false,
+            views: Vec::new(),
+            positions: Vec::new(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -136,6 +145,14 @@ impl Binder<'_> {
         let source = self.open(&named.name, TableLock::RowExclusive)?;
         let alias = named.alias.map_or(named.name.name, |alias| alias.name.text);
         let written = self.behind(source, alias, verb, TableLock::RowExclusive)?;
+        self.note_layers(&written);
+        match verb {
+            Verb::Insert => self.need_to_write(&written, Rights::INSERT, &[]),
+            Verb::Update => self.need_to_write(&written, Rights::UPDATE, &[]),
+            Verb::Delete => self.need_to_write(&written, Rights::DELETE, &[]),
+            // It depends on the clauses.
+            Verb::Merge => {}
+        }
         self.check_writable(&written.table).map(|()| written)
     }
 
@@ -182,7 +199,8 @@ impl Binder<'_> {
             };
         };
         let alias = alias.to_owned();
-        let mut written = Written { table, alias, verb, views, positions: Vec::new() };
+        let mut written =
+            Written { table, alias, verb, is_named: true, views, positions: Vec::new() };
         if written.is_view() {
             written.positions = self.view_positions(&written)?;
         }

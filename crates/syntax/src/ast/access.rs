@@ -69,6 +69,14 @@ pub struct Privilege<'a> {
 pub enum GrantTarget<'a> {
     Objects(&'a [Name<'a>]),
     AllInSchemas(&'a [Ident<'a>]),
+    /// ALL FUNCTIONS, PROCEDURES or ROUTINES IN SCHEMA.
+    AllRoutines(&'a [Ident<'a>]),
+    /// ALTER DEFAULT PRIVILEGES: what `roles` will make in `schemas`, of the grant's kind unless it is `routines`.
+    Future {
+        roles: &'a [Role<'a>],
+        schemas: &'a [Ident<'a>],
+        routines: bool,
+    },
 }
 
 /// GRANT or REVOKE of membership.

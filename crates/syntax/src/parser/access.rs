@@ -5,9 +5,12 @@ use plimsoll_base::{Error, Result, SqlState};
 use super::names::option;
 use super::{Parser, invalid, unimplemented};
 use crate::ast::{
-    AlterRole, CreateRole, Ddl, Grant, GrantRole, GrantTarget, Name, NamedOption, ObjectKind,
-    OptionValue, Privilege, Rename, RenamePart, Role, RoleOption,
+    AlterRole, CreateRole, Ddl, Grant, GrantRole, GrantTarget, Ident, Name, NamedOption,
+    ObjectKind, OptionValue, Privilege, Rename, RenamePart, Role, RoleOption,
 };
+
+/// The roles and the schemas that ALTER DEFAULT PRIVILEGES names.
+type Makers<'a> = (&'a [Role<'a>], &'a [Ident<'a>]);
 
 #[cold]
 fn reserved_role(name: &str, pos: u32) -> Error {
@@ -131,8 +134,50 @@ impl<'a> Parser<'a> {
         Ok(Ddl::ReassignOwned { roles, to: self.role()? })
     }
 
+    /// What follows ALTER DEFAULT PRIVILEGES.
+    pub(super) fn default_privileges(&mut self) -> Result<Ddl<'a>> {
+        let (mut roles, mut schemas) = (None, None);
+        loop {
+            let pos = self.pos();
+            let is_repeated = if self.eat("for") {
+                self.one_of(&[("role", ()), ("user", ())])?;
+                roles.replace(self.list(Self::role)?).is_some()
+            } else if self.clause("in schema")? {
+                schemas.replace(self.list(Self::ident)?).is_some()
+            } else if self.at("grant") || self.at("revoke") {
+                return self
+                    .grant_on(Some((roles.unwrap_or_default(), schemas.unwrap_or_default())));
+            } else {
+                return Err(self.unexpected());
+            };
+            if is_repeated {
+                return Err(invalid("conflicting or redundant options", pos));
+            }
+        }
+    }
+
+    fn future_target(
+        &mut self,
+        (roles, schemas): Makers<'a>,
+    ) -> Result<(ObjectKind, GrantTarget<'a>)> {
+        self.refuse_any("a default privilege on ", &["types", "large objects"])?;
+        let kind = self.one_of(&[
+            ("tables", Some(ObjectKind::Table)),
+            ("sequences", Some(ObjectKind::Sequence)),
+            ("schemas", Some(ObjectKind::Schema)),
+            ("functions", None),
+            ("routines", None),
+        ])?;
+        let target = GrantTarget::Future { roles, schemas, routines: kind.is_none() };
+        Ok((kind.unwrap_or(ObjectKind::Table), target))
+    }
+
     /// GRANT or REVOKE.
     pub(super) fn grant(&mut self) -> Result<Ddl<'a>> {
+        self.grant_on(None)
+    }
+
+    fn grant_on(&mut self, future: Option<Makers<'a>>) -> Result<Ddl<'a>> {
         let revoke = self.advance().key == "revoke";
         let mut grant_option = revoke && self.clause("grant option for")?;
         let mut options: &[NamedOption<'a>] = &[];
@@ -143,11 +188,14 @@ impl<'a> Parser<'a> {
                 self.slice(&[option(name.text, Some(OptionValue::Text("false")), name.pos)])?;
         }
         let privileges = self.privileges()?;
-        if !grant_option && (!options.is_empty() || !self.at("on")) {
+        if future.is_none() && !grant_option && (!options.is_empty() || !self.at("on")) {
             return self.grant_role(revoke, privileges, options);
         }
         self.expect("on")?;
-        let (kind, target) = self.grant_target()?;
+        let (kind, target) = match future {
+            Some(makers) => self.future_target(makers)?,
+            None => self.grant_target()?,
+        };
         self.expect(if revoke { "from" } else { "to" })?;
         let grantees = self.list(|p| {
             p.eat("group");
@@ -185,7 +233,10 @@ impl<'a> Parser<'a> {
     fn grant_target(&mut self) -> Result<(ObjectKind, GrantTarget<'a>)> {
         const CONTEXT: &str = "a privilege on ";
         if self.eat("all") {
-            self.refuse_any(CONTEXT, &["functions", "procedures", "routines"])?;
+            if self.eat("functions") || self.eat("procedures") || self.eat("routines") {
+                self.expect("in schema")?;
+                return Ok((ObjectKind::Table, GrantTarget::AllRoutines(self.list(Self::ident)?)));
+            }
             let kinds = [("tables", ObjectKind::Table), ("sequences", ObjectKind::Sequence)];
             let kind = self.one_of(&kinds)?;
             self.expect("in schema")?;

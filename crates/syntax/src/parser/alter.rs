@@ -44,7 +44,10 @@ const PLAIN_ACTIONS: &[(&str, AlterAction<'_>)] = &[
 impl<'a> Parser<'a> {
     pub(super) fn alter(&mut self) -> Result<Ddl<'a>> {
         self.advance();
-        self.refuse_any("ALTER ", &["default privileges", "extension", "group"])?;
+        if self.clause("default privileges")? {
+            return self.default_privileges();
+        }
+        self.refuse_any("ALTER ", &["extension", "group"])?;
         let kind = self.object_kind("ALTER ")?;
         if kind == ObjectKind::Role {
             return self.alter_role();

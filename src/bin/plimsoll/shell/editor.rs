@@ -132,6 +132,7 @@ impl Input for Editor {
     fn accept(&mut self) {
         let entry = std::mem::take(&mut self.entry);
         if entry.len() <= MAX_REMEMBERED
+            && plimsoll_syntax::passwords(&entry).next().is_none()
             && self.lines.add_history_entry(entry.trim_end()).is_ok_and(|is_new| is_new)
         {
             self.with_history(|editor, path| editor.append_history(path));

@@ -160,7 +160,7 @@ impl Editor<'_> {
     }
 
     fn maintain(self, oid: Oid, columns: &[Ident<'_>], request: Request<'_>) -> Result<()> {
-        if !self.lock_to_maintain(oid, request)? {
+        if !self.may_maintain(oid, request.verb())? || !self.lock_to_maintain(oid, request)? {
             return Ok(());
         }
         let (account, locks) = (&self.backend.account, self.backend.txn().locks());

@@ -3,12 +3,6 @@
 use crate::virtual_table::VirtualTable;
 
 pub(crate) const EMPTY: &[VirtualTable] = empty! {
-    administrable_role_authorizations(13362) {
-        grantee: NAME, role_name: NAME, is_grantable: VARCHAR
-    }
-    applicable_roles(13357) {
-        grantee: NAME, role_name: NAME, is_grantable: VARCHAR
-    }
     check_constraint_routine_usage(13376) {
         constraint_catalog: NAME, constraint_schema: NAME, constraint_name: NAME,
         specific_catalog: NAME, specific_schema: NAME, specific_name: NAME

@@ -8,13 +8,13 @@ use plimsoll_types::{Datum, Function, Type, Typmod, format_type, record};
 
 use super::relations::{Listed, each_listed};
 use super::{database, yes_or_no};
+use crate::Backend;
+use crate::pg_catalog::Scope;
 use crate::pg_catalog::classes::columns_of;
 use crate::pg_catalog::definitions::expression;
 use crate::pg_catalog::functions::stable;
 use crate::pg_catalog::inquiries::writable_columns;
-use crate::pg_catalog::names::{role_name, schema_name};
-use crate::pg_catalog::{Scope, privileges};
-use crate::{Backend, VirtualTable};
+use crate::pg_catalog::names::schema_name;
 
 /// A type with its modifier.
 #[derive(Clone, Copy)]
@@ -182,6 +182,12 @@ fn each_column(backend: &Backend, scope: Scope<'_>, visit: Visitor<'_>) -> Resul
     each_listed(backend, scope, &mut |table| {
         let columns = columns_of(backend, table.relation)?;
         (1..).zip(columns.iter()).filter(|it| !it.1.dropped).try_for_each(|(number, column)| {
+            let (rights, on) = (plimsoll_catalog::Securable::Column.all(), table.relation.into());
+            if !backend.acts_as(table.owner)?
+                && !backend.may_on_column(rights, on, Some(number as i16))?
+            {
+                return Ok(());
+            }
             visit(Placed { table, number, column, shape: Shape(column.ty, column.typmod) })
         })
     })
@@ -270,7 +276,7 @@ catalog!(ELEMENT_TYPES = "element_types"(13613), each_element[scope], |it, backe
     dtd_identifier: NAME = format!("a{}", it.number).as_str(),
 });
 
-/// A column with a name: of a column that it is computed from, or of a privilege on it.
+/// A column with the name of one that it is computed from.
 type PairVisitor<'a> = &'a mut dyn FnMut((Placed<'_>, &str)) -> Result<()>;
 
 fn each_input(backend: &Backend, visit: PairVisitor<'_>) -> Result<()> {
@@ -289,26 +295,6 @@ catalog!(COLUMN_COLUMN_USAGE = "column_column_usage"(13396), each_input, |(it, i
     column_name: NAME = input,
     dependent_column: NAME = it.column.name.as_str(),
 });
-
-fn each_privilege(backend: &Backend, visit: PairVisitor<'_>) -> Result<()> {
-    each_column(backend, Scope::All, &mut |it| {
-        privileges::names(privileges::ON_COLUMNS).try_for_each(|name| visit((it, name)))
-    })
-}
-
-catalog!(COLUMN_PRIVILEGES = "column_privileges"(13406), each_privilege, |(it, name), backend, _| {
-    grantor: NAME = role_name(backend, it.table.owner)?.as_deref(),
-    grantee: NAME = role_name(backend, it.table.owner)?.as_deref(),
-    table_catalog: NAME = database(backend),
-    table_schema: NAME = it.table.schema,
-    table_name: NAME = it.table.relation.name(),
-    column_name: NAME = it.column.name.as_str(),
-    privilege_type: VARCHAR = name,
-    is_grantable: VARCHAR = "YES",
-});
-
-pub(super) const ROLE_COLUMN_GRANTS: VirtualTable =
-    VirtualTable { oid: Oid(13464), name: "role_column_grants", ..COLUMN_PRIVILEGES };
 
 fn each_of_domain(backend: &Backend, visit: Visitor<'_>) -> Result<()> {
     each_column(backend, Scope::All, &mut |it| it.column.domain.map_or(Ok(()), |_| visit(it)))

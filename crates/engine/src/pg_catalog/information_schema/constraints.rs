@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use plimsoll_base::Result;
-use plimsoll_catalog::{Action, ColumnId, Constraint, ConstraintKind, ForeignKey, Table, Timing};
+use plimsoll_catalog::{
+    Action, ColumnId, Constraint, ConstraintKind, ForeignKey, Rights, Table, Timing,
+};
 
+use super::grants::{STANDARD, shows};
 use super::{database, yes_or_no};
 use crate::Backend;
 use crate::pg_catalog::Scope;
@@ -13,11 +16,25 @@ use crate::pg_catalog::definitions::expression;
 
 type Visitor<'a> = &'a mut dyn FnMut((&Table, &Constraint)) -> Result<()>;
 
-fn each_listed(backend: &Backend, scope: Scope<'_>, visit: Visitor<'_>) -> Result<()> {
+/// Visits the constraints of the tables that the current role owns, or has any of `rights` on.
+fn each_shown(
+    backend: &Backend,
+    scope: Scope<'_>,
+    rights: Rights,
+    visit: Visitor<'_>,
+) -> Result<()> {
     each_constraint(backend, scope, &mut |(table, it)| {
         let is_hidden = table.is_temporary() && backend.is_foreign(table.schema)?;
-        if is_hidden { Ok(()) } else { visit((table, it)) }
+        if is_hidden || !shows(backend, table.into(), rights)? {
+            Ok(())
+        } else {
+            visit((table, it))
+        }
     })
+}
+
+fn each_listed(backend: &Backend, scope: Scope<'_>, visit: Visitor<'_>) -> Result<()> {
+    each_shown(backend, scope, STANDARD - Rights::SELECT, visit)
 }
 
 fn is_check(it: &Constraint) -> bool {
@@ -54,7 +71,9 @@ catalog!(TABLE_CONSTRAINTS = "table_constraints"(13531), each_listed[scope],
 });
 
 fn each_check(backend: &Backend, scope: Scope<'_>, visit: Visitor<'_>) -> Result<()> {
-    each_listed(backend, scope, &mut |it| if is_check(it.1) { visit(it) } else { Ok(()) })
+    each_shown(backend, scope, Rights::NONE, &mut |it| {
+        if is_check(it.1) { visit(it) } else { Ok(()) }
+    })
 }
 
 catalog!(CHECK_CONSTRAINTS = "check_constraints"(13381), each_check[scope],
@@ -74,7 +93,7 @@ catalog!(CHECK_CONSTRAINTS = "check_constraints"(13381), each_check[scope],
 type KeyVisitor<'a> = &'a mut dyn FnMut((&Table, &Constraint, usize, ColumnId)) -> Result<()>;
 
 fn each_key_column(backend: &Backend, scope: Scope<'_>, visit: KeyVisitor<'_>) -> Result<()> {
-    each_listed(backend, scope, &mut |(table, it)| {
+    each_shown(backend, scope, STANDARD, &mut |(table, it)| {
         let columns = constrained_columns(table, it).into_iter().filter(|_| !is_check(it));
         columns.enumerate().try_for_each(|(at, column)| visit((table, it, at, column)))
     })
@@ -107,7 +126,7 @@ catalog!(KEY_COLUMN_USAGE = "key_column_usage"(13449), each_key_column[scope],
 type UseVisitor<'a> = &'a mut dyn FnMut((&Table, &Constraint, &Table, ColumnId)) -> Result<()>;
 
 fn each_use(backend: &Backend, scope: Scope<'_>, visit: UseVisitor<'_>) -> Result<()> {
-    each_listed(backend, scope, &mut |(table, it)| match it
+    each_shown(backend, scope, Rights::NONE, &mut |(table, it)| match it
         .foreign_key()
         .zip(parent_of(backend, it)?)
     {

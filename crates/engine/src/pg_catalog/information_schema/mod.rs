@@ -3,6 +3,7 @@
 mod absent;
 mod columns;
 mod constraints;
+mod grants;
 mod relations;
 mod routines;
 mod user_types;
@@ -12,35 +13,31 @@ use plimsoll_catalog::oids;
 
 pub(super) use absent::EMPTY;
 pub(crate) use columns::HELPERS;
+pub(super) use grants::TABLES as GRANTS;
 
 use super::Each;
 use super::names::role_name;
-use super::system::{each_role, each_schema};
+use super::system::each_schema;
 use crate::{Backend, VirtualTable};
 
 pub(super) const TABLES: &[VirtualTable] = &[
     CATALOG_NAME,
     CHARACTER_SETS,
     COLLATIONS,
-    ENABLED_ROLES,
     SCHEMATA,
     columns::COLUMNS,
     columns::COLUMN_COLUMN_USAGE,
     columns::COLUMN_DOMAIN_USAGE,
-    columns::COLUMN_PRIVILEGES,
     columns::COLUMN_UDT_USAGE,
     columns::ELEMENT_TYPES,
-    columns::ROLE_COLUMN_GRANTS,
     constraints::CHECK_CONSTRAINTS,
     constraints::CONSTRAINT_COLUMN_USAGE,
     constraints::CONSTRAINT_TABLE_USAGE,
     constraints::KEY_COLUMN_USAGE,
     constraints::REFERENTIAL_CONSTRAINTS,
     constraints::TABLE_CONSTRAINTS,
-    relations::ROLE_TABLE_GRANTS,
     relations::SEQUENCES,
     relations::TABLES,
-    relations::TABLE_PRIVILEGES,
     relations::VIEWS,
     relations::VIEW_COLUMN_USAGE,
     relations::VIEW_TABLE_USAGE,
@@ -90,11 +87,18 @@ catalog!(COLLATIONS = "collations"(13386), each_collation, |name, backend, _| {
     pad_attribute: VARCHAR = "NO PAD",
 });
 
-catalog!(ENABLED_ROLES = "enabled_roles"(13445), each_role, |it, _, _| {
-    role_name: NAME = it.name.as_str(),
-});
+fn each_usable(
+    backend: &Backend,
+    scope: super::Scope<'_>,
+    visit: super::system::SchemaVisitor<'_>,
+) -> Result<()> {
+    each_schema(backend, scope, &mut |it| match crate::ddl::find_schema(backend, it.1)? {
+        Some(schema) if grants::shows(backend, (&*schema).into(), grants::STANDARD)? => visit(it),
+        _ => Ok(()),
+    })
+}
 
-catalog!(SCHEMATA = "schemata"(13502), each_schema[scope], |(_, name, owner), backend, _| {
+catalog!(SCHEMATA = "schemata"(13502), each_usable[scope], |(_, name, owner), backend, _| {
     catalog_name: NAME = database(backend),
     schema_name: NAME = name,
     schema_owner: NAME = role_name(backend, owner)?.as_deref(),

@@ -4,14 +4,15 @@ use plimsoll_base::{Oid, Result};
 use plimsoll_catalog::{CheckOption, Relation, Sequence, View, oids};
 
 use super::columns::Shape;
+use super::grants::{STANDARD, shows};
 use super::{database, yes_or_no};
+use crate::Backend;
 use crate::ddl::Found;
 use crate::pg_catalog::classes::{columns_of, each_sequence, each_view};
 use crate::pg_catalog::inquiries::{has_writable, relation, writable_columns};
-use crate::pg_catalog::names::{role_name, schema_name};
+use crate::pg_catalog::names::schema_name;
 use crate::pg_catalog::view_text::view_definition;
-use crate::pg_catalog::{Scope, privileges, scope};
-use crate::{Backend, VirtualTable};
+use crate::pg_catalog::{Scope, scope};
 
 /// A table or a view.
 pub(super) struct Listed<'a> {
@@ -42,7 +43,10 @@ pub(super) fn each_listed(
             Found::Stored(_) => return Ok(()),
         };
         match schema_name(backend, relation.schema())? {
-            Some(schema) if !backend.is_foreign(relation.schema())? => {
+            Some(schema)
+                if !backend.is_foreign(relation.schema())?
+                    && shows(backend, relation.into(), STANDARD)? =>
+            {
                 visit(&Listed { relation, schema: &schema, is_view, owner })
             }
             _ => Ok(()),
@@ -78,7 +82,11 @@ catalog!(VIEWS = "views"(13603), each_listed_view[scope], |it, backend, _| {
     table_catalog: NAME = database(backend),
     table_schema: NAME = it.schema,
     table_name: NAME = it.relation.name(),
-    view_definition: VARCHAR = view_definition(backend, it.relation.oid())?.as_deref(),
+    view_definition: VARCHAR = match backend.acts_as(it.owner)? {
+        true => view_definition(backend, it.relation.oid())?,
+        false => None,
+    }
+    .as_deref(),
     check_option: VARCHAR = match it.relation {
         Found::Stored(Relation::View(view)) if let Some(option) = view.check_option => {
             if option == CheckOption::Local { "LOCAL" } else { "CASCADED" }
@@ -91,31 +99,6 @@ catalog!(VIEWS = "views"(13603), each_listed_view[scope], |it, backend, _| {
     is_trigger_deletable: VARCHAR = "NO",
     is_trigger_insertable_into: VARCHAR = "NO",
 });
-
-type Granted<'a> = (&'a Listed<'a>, &'static str);
-
-fn each_privilege(
-    backend: &Backend,
-    visit: &mut dyn FnMut(Granted<'_>) -> Result<()>,
-) -> Result<()> {
-    each_listed(backend, Scope::All, &mut |it| {
-        privileges::names("arwdDxt").try_for_each(|name| visit((it, name)))
-    })
-}
-
-catalog!(TABLE_PRIVILEGES = "table_privileges"(13536), each_privilege, |(it, name), backend, _| {
-    grantor: NAME = role_name(backend, it.owner)?.as_deref(),
-    grantee: NAME = role_name(backend, it.owner)?.as_deref(),
-    table_catalog: NAME = database(backend),
-    table_schema: NAME = it.schema,
-    table_name: NAME = it.relation.name(),
-    privilege_type: VARCHAR = name,
-    is_grantable: VARCHAR = "YES",
-    with_hierarchy: VARCHAR = yes_or_no(name == "SELECT"),
-});
-
-pub(super) const ROLE_TABLE_GRANTS: VirtualTable =
-    VirtualTable { oid: Oid(13541), name: "role_table_grants", ..TABLE_PRIVILEGES };
 
 /// A view, a relation that it reads, and perhaps a column of that.
 type Usage<'a> = (&'a View, &'a Found, Option<&'a str>);
@@ -131,6 +114,9 @@ fn each_usage(
         read.dedup();
         for oid in read {
             let Some(found) = relation(backend, oid)? else { continue };
+            if !backend.acts_as(crate::roles::Subject::from(&found).owner)? {
+                continue;
+            }
             if !by_column {
                 visit((view, &found, None))?;
                 continue;
@@ -188,7 +174,11 @@ fn each_free_sequence(
 ) -> Result<()> {
     each_sequence(backend, scope, &mut |it| {
         let is_identity = it.owned_by.is_some_and(|owner| owner.identity);
-        if is_identity || backend.is_foreign(it.schema)? { Ok(()) } else { visit(it) }
+        if is_identity || backend.is_foreign(it.schema)? || !shows(backend, it.into(), STANDARD)? {
+            Ok(())
+        } else {
+            visit(it)
+        }
     })
 }
 
