@@ -9,9 +9,9 @@
 use std::ops::Range;
 
 use plimsoll_base::clock::{self, Duration};
-use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_base::{Error, Result, SqlState, WaitEvent};
 use plimsoll_engine::Session;
-use plimsoll_memory::{Account, Buffer, ByteSize, Charge, KB, Mapped};
+use plimsoll_memory::{Account, Buffer, ByteSize, Charge, Consumer, KB, Mapped};
 
 use crate::output::Output;
 use crate::request::{Fields, violation};
@@ -22,6 +22,9 @@ const RESTING: usize = 4 * KB;
 const LARGEST: usize = 64 * KB;
 /// How long a large message may take to arrive before its turn passes to the next.
 const TIME_TO_SEND: Duration = Duration::from_secs(1);
+/// How long one waits for others' statements to leave room for it, and how often it looks.
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_millis(5);
 const HEADER: usize = 5;
 /// As in PostgreSQL.
 const MAX_MESSAGE: usize = 1 << 30;
@@ -158,10 +161,19 @@ impl Input {
         let length = self.remaining;
         let mut charge = Charge::new(self.buffer.account());
         let budget = charge.account().budget().clone();
-        // Like a sort, a message leaves the other sessions room for their own work.
+        // Like a sort, a message leaves the other sessions room for their own work. A modest one
+        // waits for that room.
+        let give_up = clock::now() + PATIENCE;
         let fits = |bytes: usize| {
-            if bytes <= budget.share_of_growth() {
-                return Ok(());
+            loop {
+                let flexible = budget.limit().saturating_sub(budget.held_by(Consumer::Fixed));
+                if bytes + budget.held_by(Consumer::Sessions) <= flexible / 4 * 3 {
+                    return Ok(());
+                }
+                if length > flexible / 4 || clock::now() >= give_up {
+                    break;
+                }
+                session.waiter().sleep(WaitEvent::MemoryGrant, Some(clock::now() + RETRY))?;
             }
             Err(Error::new(SqlState::OUT_OF_MEMORY, "out of memory")
                 .detail(format!(
