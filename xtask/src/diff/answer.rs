@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 use postgres::fallible_iterator::FallibleIterator;
-use postgres::types::{FromSql, Type};
+use postgres::types::{FromSql, Kind, Type};
 use postgres::{Client, Column, SimpleQueryMessage};
 
 use super::Statement;
@@ -80,7 +80,14 @@ fn in_binary(client: &mut Client, sql: &str) -> Result<Rows, postgres::Error> {
         let mut line = String::new();
         for index in 0..row.len() {
             match row.try_get(index)? {
-                Some(Raw(bytes)) => bytes.iter().for_each(|byte| _ = write!(line, "{byte:02x}")),
+                Some(Raw(bytes)) => {
+                    // An array's second word says that it may have NULLs, which is no part of its
+                    // value: PostgreSQL's slices inherit it.
+                    let is_array = matches!(row.columns()[index].type_().kind(), Kind::Array(_));
+                    let said = |&(at, _): &(usize, _)| !is_array || !(4..8).contains(&at);
+                    let bytes = bytes.iter().enumerate().filter(said);
+                    bytes.for_each(|(_, byte)| _ = write!(line, "{byte:02x}"));
+                }
                 None => line += "NULL",
             }
             line += " | ";

@@ -89,12 +89,13 @@ fn write_iso(interval: Interval, out: &mut Buffer) -> Result<()> {
 
 fn parse(text: &str, typmod: Typmod, standard: bool) -> Result<Interval> {
     let fields = if typmod.is_none() { field::ALL } else { interval_typmod(typmod).0 };
-    let read = || match (lex::normalise(text)?.as_str(), text.strip_prefix('P')) {
-        ("infinity" | "+infinity", _) => Ok(Interval::infinity(1)),
-        ("-infinity", _) => Ok(Interval::infinity(-1)),
-        (_, Some(iso)) => parse_iso(iso)?.finish(),
-        (words, None) => parse_words(words, fields, standard)?.finish(),
-    };
+    let read =
+        || match (lex::normalise(text)?.trim_matches(lex::is_separator), text.strip_prefix('P')) {
+            ("infinity" | "+infinity", _) => Ok(Interval::infinity(1)),
+            ("-infinity", _) => Ok(Interval::infinity(-1)),
+            (_, Some(iso)) => parse_iso(iso)?.finish(),
+            (words, None) => parse_words(words, fields, standard)?.finish(),
+        };
     read().map_err(|fault| match fault {
         Fault::Field => Fault::IntervalField.report("interval", text),
         other => other.report("interval", text),

@@ -135,6 +135,11 @@ pub(super) fn fields(text: &str, is_keyword: fn(&str) -> bool) -> Parsed<Vec<(Sh
     Ok(fields)
 }
 
+/// Whether it only stands between fields, wherever it is.
+pub(super) fn is_separator(mark: char) -> bool {
+    mark == ' ' || (mark.is_ascii_punctuation() && !"+-./:_".contains(mark))
+}
+
 /// Digits alone, as a number.
 pub(super) fn number(digits: &str) -> Parsed<i64> {
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -98,7 +98,9 @@ fn small(digits: &str) -> Parsed<i64> {
 
 /// `+05`, `+0530` or `+05:30:15` in seconds east.
 fn offset(field: &str) -> Parsed<i64> {
-    let parts = field[1..].split(':').map(small).collect::<Parsed<Vec<_>>>()?;
+    let parts = field[1..].split(':').map(small).collect::<Parsed<Vec<_>>>();
+    let parts =
+        parts.map_err(|it| if matches!(it, Fault::Field) { Fault::Displacement } else { it })?;
     let (hours, minutes, seconds) = match parts[..] {
         [both] if field.len() > 3 => (both / 100, both % 100, 0),
         [hours] => (hours, 0, 0),
@@ -275,7 +277,7 @@ impl<'t> Seen<'t> {
         if is_date {
             self.short_year = digits.len() == 6;
             self.set_date(Date { year: first.min(i32::MAX.into()), month: second, day: third })
-        } else if !matches!(digits.len(), 4 | 6) {
+        } else if !matches!(digits.len(), 4 | 6) || self.time.is_some() {
             Err(Fault::Syntax)
         } else if second > 59 || third > 60 {
             Err(Fault::Field)

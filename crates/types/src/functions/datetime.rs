@@ -207,7 +207,10 @@ fn shift<'a, const AT: usize, const SIGN: i32>(
 
 pub(super) fn shift_time(time: Datum<'_>, step: Datum<'_>, sign: i64) -> Result<Datum<'static>> {
     match (span(step).infinite_sign(), sign) {
-        (0, _) => Ok((time.int() + sign * (span(step).micros % DAY)).rem_euclid(DAY).into()),
+        // Beyond 292,000 years the sum wraps round, as in PostgreSQL.
+        (0, _) => {
+            Ok(time.int().wrapping_add(span(step).micros.wrapping_mul(sign)).rem_euclid(DAY).into())
+        }
         (_, 1) => Err(field_overflow("cannot add infinite interval to time")),
         _ => Err(field_overflow("cannot subtract infinite interval from time")),
     }

@@ -152,6 +152,13 @@ pub(crate) fn to_char<'a>(call: &Call<'a>, args: &[Datum<'a>]) -> Result<Datum<'
             shape.fraction = shape.fraction.min(sure);
             text.extend_from_slice(written(shape.fraction).as_bytes())?;
         }
+        // The product wraps round, as in PostgreSQL.
+        Datum::Int(value) if ty == Type::INT4 && shift < 10 => {
+            write!(text, "{}", (value as i32).wrapping_mul(10i32.pow(shift as u32)))?;
+            if shape.fraction > 0 {
+                write!(text, ".{}", "0".repeat(shape.fraction))?;
+            }
+        }
         value => {
             let shifted =
                 exact(value)?.mul(&Numeric::Finite(Decimal::new(Int::Small(1), -(shift as i32))));
@@ -273,6 +280,10 @@ fn write_digits(shape: &Shape, template: &str, text: &str, out: &mut Buffer) -> 
             "SG" => write!(out, "{sign}")?,
             "L" => out.push(b' ')?,
             "TH" if !(negative || overflows || shape.point) => {
+                if whole.ends_with(|last: char| !last.is_ascii_digit()) {
+                    let message = format!("\"{whole}\" is not a number");
+                    return Err(Error::new(SqlState::INVALID_TEXT_REPRESENTATION, message));
+                }
                 write!(out, "{}", ordinal_suffix(whole.as_bytes(), upper))?
             }
             _ => {}
