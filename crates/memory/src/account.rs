@@ -213,7 +213,11 @@ impl Ledger {
         if !is_crowded_out(&outcome) {
             return outcome;
         }
-        let deadline = clock::now() + if is_modest { PATIENCE } else { GREEDY_PATIENCE };
+        // If they all wait for each other, the largest must be the first to give up.
+        let share = wanted as f64 / budget.flexible().max(1) as f64;
+        let patience =
+            if is_modest { PATIENCE.mul_f64(1.0 - 1.5 * share) } else { GREEDY_PATIENCE };
+        let deadline = clock::now() + patience;
         budget.starved.fetch_add(1, Ordering::Relaxed);
         while is_crowded_out(&outcome) && clock::now() < deadline {
             outcome = waiter

@@ -60,6 +60,10 @@ const FRUITLESS_ROUNDS: u32 = 4;
 /// However far the limit is lowered, this much stays above what is fixed.
 const LEAST_FLEXIBLE: usize = 8 * MB;
 
+/// What running statements need besides their operators does not shrink with the limit, so under
+/// a small one growth leaves them this much, or half (M4).
+const LEAST_KEPT: usize = 5 * MB;
+
 /// One consumer's figures, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Usage {
@@ -225,7 +229,8 @@ impl Budget {
     /// The room for all large work together, whether it can spill or not (M4).
     pub fn share_of_growth(&self) -> usize {
         let firm = self.held_by(Consumer::Sessions) + self.held_by(Consumer::Caches);
-        (self.flexible() / 4 * 3).saturating_sub(firm)
+        let flexible = self.flexible();
+        (flexible - (flexible / 4).max(LEAST_KEPT.min(flexible / 2))).saturating_sub(firm)
     }
 
     /// The most that work which can spill may hold together right now.

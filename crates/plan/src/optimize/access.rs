@@ -173,9 +173,7 @@ impl IndexPath {
         let is_pinned =
             |at: &usize| self.prefix.get(*at).is_some_and(|it| it.kind != ProbeKind::AnyOf);
         let (pinned, free): (Vec<_>, Vec<_>) = (0..keys.len()).partition(is_pinned);
-        if self.single && free.is_empty() {
-            return Some(false);
-        }
+        // A unique key is no order by itself: an old snapshot may see two rows with it.
         let (mut free, mut backward) = (free.into_iter(), None);
         for wanted in order {
             let is_wanted = |&at: &usize| keys[at].as_slot() == Some(wanted.slot);
