@@ -8,7 +8,7 @@ SET search_path = fleet, public;
 \ds
 \dn+
 \du
-\df
+\df initcap
 \dT
 \dT+ rigging
 \dp
