@@ -197,7 +197,10 @@ impl Ledger {
         let Some(waiter) = self.waiter.get() else { return attempt() };
         let (budget, granted) = (&self.budget, self.granted.load(Ordering::Relaxed));
         let wanted = (self.held.load(Ordering::Relaxed) + granted).saturating_add(bytes);
-        let is_modest = wanted <= budget.flexible() / 2;
+        // A long statement that has had its turn has a better claim than whatever grew meanwhile.
+        let has_turn = self.admitted.load(Ordering::Relaxed)
+            && self.operator_minimum.load(Ordering::Relaxed) == 0;
+        let is_modest = wanted <= budget.flexible() / 8 * if has_turn { 5 } else { 4 };
         let mut attempt = || {
             if !is_modest {
                 budget.check_leaves_everyday_share(self.consumer, bytes)?;
@@ -214,7 +217,7 @@ impl Ledger {
             return outcome;
         }
         // If they all wait for each other, the largest must be the first to give up.
-        let share = wanted as f64 / budget.flexible().max(1) as f64;
+        let share = if has_turn { 0.0 } else { wanted as f64 / budget.flexible().max(1) as f64 };
         let patience =
             if is_modest { PATIENCE.mul_f64(1.0 - 1.5 * share) } else { GREEDY_PATIENCE };
         let deadline = clock::now() + patience;
