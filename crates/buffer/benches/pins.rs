@@ -31,9 +31,7 @@ impl Counts for PinTable {
     }
 
     fn pin(&mut self, frame: u32) {
-        if !self.repin(frame) {
-            self.insert(frame);
-        }
+        self.pin(frame, || true);
     }
 
     fn unpin(&mut self, frame: u32) -> bool {
@@ -173,7 +171,8 @@ fn time<C: Counts>(frames: &[u32], held: usize, oldest_first: bool) -> f64 {
 fn check_latches() {
     let mut table = PinTable::new();
     for held in [Held::Shared, Held::Exclusive, Held::Nothing] {
-        table.pin(7);
+        table.pin(7, || true);
+        assert!(table.try_hold(7, Held::Shared, || true));
         table.set_held(7, held);
         assert_eq!((table.is_latched(7), table.unpin(7)), (held != Held::Nothing, true));
     }

@@ -11,6 +11,7 @@
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, Range};
 
+use plimsoll_base::sync::Ordering;
 use plimsoll_base::{Error, PAGE_SIZE, PageId, Result, WaitEvent};
 use plimsoll_memory::process;
 
@@ -24,11 +25,10 @@ use crate::table::DESCRIPTOR;
 /// About as long as a page is usually latched.
 const SPINS: u32 = 60;
 
-/// Keeps a page in its frame.
+/// Keeps a page in its frame. It is two words, so that it travels in registers.
 pub struct Pin<'s> {
     session: &'s PoolSession,
     index: u32,
-    id: PageId,
 }
 
 /// A pinned page under its shared latch.
@@ -97,13 +97,14 @@ impl Pool {
 impl<'s> Pin<'s> {
     /// Takes over a pin that the session has counted.
     #[inline]
-    pub(crate) fn adopt(session: &'s PoolSession, index: u32, id: PageId) -> Self {
-        Self { session, index, id }
+    pub(crate) fn adopt(session: &'s PoolSession, index: u32) -> Self {
+        Self { session, index }
     }
 
     #[inline]
     pub fn id(&self) -> PageId {
-        self.id
+        PageId::from_bits(self.frame().tag.load(Ordering::Relaxed))
+            .expect("a pinned frame keeps its page (B1)")
     }
 
     #[inline]
@@ -114,20 +115,15 @@ impl<'s> Pin<'s> {
     #[inline]
     fn try_latch(&self, held: Held) -> bool {
         plimsoll_base::sync::interleave();
-        let mut pins = self.session.pins.borrow_mut();
-        let latched = !pins.is_latched(self.index)
-            && self.session.pool.latch(self.index).try_acquire(held == Held::Exclusive);
-        if latched {
-            pins.set_held(self.index, held);
-        }
-        latched
+        let acquire = || self.session.pool.latch(self.index).try_acquire(held == Held::Exclusive);
+        self.session.pins.borrow_mut().try_hold(self.index, held, acquire)
     }
 
     #[cold]
     fn wait_for_latch(&self, held: Held) -> Result<()> {
         // Only a damaged link leads back to a page already latched, and waiting would never end.
         if self.session.pins.borrow().is_latched(self.index) {
-            let PageId { file, block, .. } = self.id;
+            let PageId { file, block, .. } = self.id();
             return Err(Error::corrupt(format!(
                 "block {block} of file {} links to itself",
                 file.0
@@ -183,8 +179,9 @@ impl Drop for Pin<'_> {
 }
 
 impl<'s> ReadPage<'s> {
+    #[inline]
     pub fn id(&self) -> PageId {
-        self.0.id
+        self.0.id()
     }
 
     pub fn unlatch(self) -> Pin<'s> {
@@ -211,8 +208,9 @@ impl Drop for ReadPage<'_> {
 }
 
 impl<'s> WritePage<'s> {
+    #[inline]
     pub fn id(&self) -> PageId {
-        self.0.id
+        self.0.id()
     }
 
     /// Whether it has changes that its file lacks.

@@ -53,23 +53,24 @@ impl PinTable {
         self.len == 0
     }
 
-    /// Counts another pin on `frame`, if the session has one already.
+    /// Counts a pin on `frame`, and says whether it did. The session's first counts only if
+    /// `pin_shared` succeeds.
     #[inline]
-    pub(crate) fn repin(&mut self, frame: u32) -> bool {
+    pub(crate) fn pin(&mut self, frame: u32, pin_shared: impl FnOnce() -> bool) -> bool {
         let entry = &mut self.entries[self.find(frame)];
-        let found = entry.frame == frame;
-        entry.count_and_latch += if found { ONE_PIN } else { 0 };
-        found
-    }
-
-    /// Counts the session's first pin on `frame`.
-    #[inline]
-    pub(crate) fn insert(&mut self, frame: u32) {
-        if self.len * SPARSENESS == self.entries.len() {
+        if entry.frame == frame {
+            entry.count_and_latch += ONE_PIN;
+            return true;
+        }
+        if !pin_shared() {
+            return false;
+        }
+        *entry = Entry { frame, count_and_latch: ONE_PIN };
+        self.len += 1;
+        if self.len * SPARSENESS > self.entries.len() {
             self.grow();
         }
-        self.entries[self.find(frame)] = Entry { frame, count_and_latch: ONE_PIN };
-        self.len += 1;
+        true
     }
 
     #[cold]
@@ -109,6 +110,20 @@ impl PinTable {
     #[inline]
     pub(crate) fn is_latched(&self, frame: u32) -> bool {
         self.entries[self.find(frame)].count_and_latch & LATCH != Held::Nothing as u32
+    }
+
+    /// Notes a latch, if the session has none on `frame` and `acquire` succeeds.
+    #[inline]
+    pub(crate) fn try_hold(
+        &mut self,
+        frame: u32,
+        held: Held,
+        acquire: impl FnOnce() -> bool,
+    ) -> bool {
+        let entry = &mut self.entries[self.find(frame)];
+        let latched = entry.count_and_latch & LATCH == Held::Nothing as u32 && acquire();
+        entry.count_and_latch |= if latched { held as u32 } else { 0 };
+        latched
     }
 
     #[inline]

@@ -90,22 +90,18 @@ impl PoolSession {
     }
 
     /// Pins the frame `index` if it holds `id`.
-    #[inline]
+    #[inline(always)]
     fn pin_frame(&self, index: u32, id: PageId, max_usage: u8) -> Option<Pin<'_>> {
-        let mut pins = self.pins.borrow_mut();
         // A frame that this session has pinned cannot have changed pages since it was found.
-        if !pins.repin(index) {
+        let pinned = self.pins.borrow_mut().pin(index, || {
             self.pool.prefetch_ends(index);
-            if !self.pool.table.frame(index).pin(id.to_bits(), max_usage) {
-                return None;
-            }
-            pins.insert(index);
-        }
-        Some(Pin::adopt(self, index, id))
+            self.pool.table.frame(index).pin(id.to_bits(), max_usage)
+        });
+        pinned.then(|| Pin::adopt(self, index))
     }
 
     /// Pins the frame for `id`, which may not be loaded yet.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(
         &self,
         id: PageId,
@@ -134,8 +130,8 @@ impl PoolSession {
                 .expect("frames are unmapped under the chain's lock");
         }
         chain.insert(spare);
-        self.pins.borrow_mut().insert(spare);
-        Pin::adopt(self, spare, id)
+        self.pins.borrow_mut().pin(spare, || true);
+        Pin::adopt(self, spare)
     }
 
     /// Tells the working-set curve of an access, in a pass over `scanned` blocks or else alone.
@@ -146,13 +142,12 @@ impl PoolSession {
         }
     }
 
-    #[inline]
     pub fn pin(&self, id: PageId) -> Result<Pin<'_>> {
         self.sample(id, 0);
         self.loaded(self.find(id, MAX_USAGE, None)?, self.context)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn loaded<'s>(&'s self, pin: Pin<'s>, context: Context) -> Result<Pin<'s>> {
         if !pin.frame().is_loaded() {
             return self.load(pin, context);

@@ -11,6 +11,8 @@ use plimsoll_memory::Region;
 use crate::frame::Frame;
 
 const LOCKS: usize = 64;
+/// So many consecutive blocks have their chains' heads in one line of the processor's cache.
+const RUN: usize = 8;
 /// No honest chain is this long.
 const MAX_UNLOCKED_STEPS: usize = 32;
 pub(crate) const DESCRIPTOR: usize = size_of::<[AtomicU64; 4]>();
@@ -31,7 +33,7 @@ pub(crate) struct Chain<'a> {
 impl PageTable {
     /// Bytes of chain heads for a table of `frames`.
     pub(crate) fn heads_size(frames: usize) -> usize {
-        frames * size_of::<AtomicU64>()
+        frames.next_multiple_of(RUN) * size_of::<AtomicU64>()
     }
 
     pub(crate) fn new(frames: usize) -> Result<Self> {
@@ -49,8 +51,10 @@ impl PageTable {
 
     #[inline]
     fn bucket(&self, tag: u64) -> usize {
-        let hash = tag.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        ((hash * self.heads.words().len() as u64) >> 32) as usize
+        let hash = (tag / RUN as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let line = ((hash * (self.heads.words().len() / RUN) as u64) >> 32) as usize;
+        // Rotated, or every file's first block would want a line's first place.
+        line * RUN + (tag.wrapping_add(hash) % RUN as u64) as usize
     }
 
     #[inline]

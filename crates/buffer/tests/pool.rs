@@ -133,11 +133,10 @@ fn the_pin_table_counts_as_a_map_does() {
             *count -= 1;
             assert_eq!(table.unpin(frame), *count == 0);
         } else {
-            assert_eq!(table.repin(frame), *count > 0);
-            if *count == 0 {
-                table.insert(frame);
-            }
-            *count += 1;
+            let succeeds = random.bool();
+            let pinned = table.pin(frame, || succeeds);
+            assert_eq!(pinned, *count > 0 || succeeds);
+            *count += u32::from(pinned);
         }
     }
 }
