@@ -34,6 +34,14 @@ impl Ring {
         &self.words[(position / 8) as usize & (self.words.len() - 1)]
     }
 
+    /// `count` words from `position`: those before the ring wraps round, and those after.
+    #[inline]
+    fn span(&self, position: u64, count: usize) -> [&[AtomicU64]; 2] {
+        let ahead = &self.words[(position / 8) as usize & (self.words.len() - 1)..];
+        let front = &ahead[..count.min(ahead.len())];
+        [front, &self.words[..count - front.len()]]
+    }
+
     #[inline]
     pub(crate) fn tail(&self) -> u64 {
         self.tail.load(Ordering::SeqCst)
@@ -56,17 +64,22 @@ impl Ring {
     #[inline]
     pub(crate) fn fill(&self, start: u64, len: usize, parts: &[&[u8]]) {
         let mut position = start + 8;
-        let mut put = |word: [u8; 8]| {
-            self.word(position).store(u64::from_le_bytes(word), Ordering::Relaxed);
-            position += 8;
+        let mut put = |words: &[[u8; 8]]| {
+            let [front, back] = self.span(position, words.len());
+            for (places, words) in [(front, words), (back, &words[front.len()..])] {
+                for (place, &word) in places.iter().zip(words) {
+                    place.store(u64::from_le_bytes(word), Ordering::Relaxed);
+                }
+            }
+            position += 8 * words.len() as u64;
         };
         for part in parts {
             let (words, rest) = part.as_chunks();
-            words.iter().copied().for_each(&mut put);
+            put(words);
             if !rest.is_empty() {
                 let mut last = [0; 8];
                 last[..rest.len()].copy_from_slice(rest);
-                put(last);
+                put(&[last]);
             }
         }
         self.word(start).store(len as u64, Ordering::Release);
@@ -79,13 +92,14 @@ impl Ring {
 
     /// Moves the finished record at `start`, the oldest, into `out`, which is its padded size.
     pub(crate) fn take(&self, start: u64, out: &mut [u8]) {
-        let mut position = start;
-        for place in out.as_chunks_mut().0 {
-            let word = self.word(position);
-            *place = word.load(Ordering::Relaxed).to_le_bytes();
-            word.store(0, Ordering::Relaxed);
-            position += 8;
+        let [front, back] = self.span(start, out.len() / 8);
+        let (out_front, out_back) = out.as_chunks_mut().0.split_at_mut(front.len());
+        for (words, places) in [(front, out_front), (back, out_back)] {
+            for (word, place) in words.iter().zip(places) {
+                *place = word.load(Ordering::Relaxed).to_le_bytes();
+                word.store(0, Ordering::Relaxed);
+            }
         }
-        self.head.store(position, Ordering::Release);
+        self.head.store(start + out.len() as u64, Ordering::Release);
     }
 }
