@@ -107,15 +107,24 @@ fn write_array(
 
 impl<'a> Argument<'a> {
     /// Fits `value` to `ty`, the type of what `place` names.
+    #[inline(always)]
     pub fn new(value: Value<'a>, ty: Type, place: &dyn Display, account: &Account) -> Result<Self> {
         let fits = |int| ty.integer_range().is_some_and(|(min, max)| (min..=max).contains(&int));
+        match value {
+            Value::Int(int) if fits(int) => Ok(Self::Datum(int.into())),
+            Value::Text(Cow::Borrowed(text)) => Ok(Self::Text(text.into())),
+            value => Self::convert(value, ty, place, account),
+        }
+    }
+
+    /// All but the commonest cases.
+    fn convert(value: Value<'a>, ty: Type, place: &dyn Display, account: &Account) -> Result<Self> {
         let takes_fractions = matches!(ty, Type::FLOAT4 | Type::FLOAT8 | Type::NUMERIC);
         let is_number = takes_fractions || ty.is_integer() || ty == Type::OID;
         Ok(match (value, ty) {
             (Value::Null, _) => Self::Datum(Datum::Null),
             (Value::Text(text), _) => Self::Text(text),
             (Value::Bool(truth), Type::BOOL) => Self::Datum(truth.into()),
-            (Value::Int(int), _) if fits(int) => Self::Datum(int.into()),
             (Value::Int(int), _) if is_number => Self::Text(int.to_string().into()),
             (Value::Numeric(digits), _) if is_number => Self::Text(digits),
             (Value::Float(float), Type::FLOAT8) => Self::Datum(float.into()),
@@ -147,9 +156,12 @@ impl<'a> Argument<'a> {
         })
     }
 
+    #[inline(always)]
     pub fn as_param(&self) -> Param<'_> {
         match self {
             Self::Datum(Datum::Null) => Param::Null,
+            // Copied whole, a value that was just stored in pieces would stall the processor.
+            &Self::Datum(Datum::Int(int)) => Param::Datum(Datum::Int(int)),
             Self::Datum(datum) => Param::Datum(*datum),
             Self::Bytes(bytes) => Param::Binary(bytes),
             Self::Text(text) => Param::Text(text.as_bytes()),

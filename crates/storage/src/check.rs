@@ -11,7 +11,7 @@ use crate::heap::{
     Chain, Fate, HEADER, Header, Heap, MapReader, Mark, RowRef, Survey, flag, index_of, row_id,
 };
 use crate::page::{Slotted, State};
-use crate::tree::{FIRST, KeyOf, Keyed, Node, ROOT, Seek, Tree};
+use crate::tree::{FIRST, KeyOf, Keyed, Node, ROOT, Seek, Tree, lower_bound};
 
 type Report<'a> = &'a mut dyn FnMut(String);
 
@@ -294,7 +294,7 @@ impl Access {
     fn has_entry(&self, tree: &Tree, key: &mut Buffer, root: RowId) -> Result<bool> {
         key.extend_from_slice(&root.to_bytes())?;
         let leaf = self.find_leaf(tree, Seek::At(key), |_| ())?;
-        let index = leaf.lower_bound(key);
+        let index = lower_bound(&leaf, key);
         Ok(index < leaf.count() && *leaf.entry(index).sorted == **key)
     }
 }

@@ -95,9 +95,14 @@ impl<'p, 's> Edit<'p, 's> {
         Self { page, steps: SmallVec::new(), whole: false, packs: false }
     }
 
+    /// For so many steps that the page's image is about as short, and quicker to make.
+    pub(crate) fn as_image(page: &'p mut WritePage<'s>) -> Self {
+        Self { whole: true, ..Self::new(page) }
+    }
+
     /// Empties the page first.
     pub(crate) fn afresh(page: &'p mut WritePage<'s>, kind: Kind) -> Self {
-        let mut edit = Self { whole: true, ..Self::new(page) };
+        let mut edit = Self::as_image(page);
         edit.step(step::INIT, kind as usize, 0, &[]);
         edit
     }
@@ -108,7 +113,7 @@ impl<'p, 's> Edit<'p, 's> {
         let lsn = page_lsn(page);
         *page.change() = *contents;
         set_page_lsn(page.change(), lsn);
-        Self { whole: true, ..Self::new(page) }
+        Self::as_image(page)
     }
 
     #[inline(always)]
@@ -127,6 +132,7 @@ impl<'p, 's> Edit<'p, 's> {
         !self.whole && self.steps.is_empty()
     }
 
+    #[inline(always)]
     pub(crate) fn insert(&mut self, index: usize, parts: &[&[u8]]) {
         self.step(step::INSERT, index, 0, parts);
     }
@@ -135,6 +141,7 @@ impl<'p, 's> Edit<'p, 's> {
         self.step(step::REMOVE, index, 0, &[]);
     }
 
+    #[inline(always)]
     pub(crate) fn put(&mut self, index: usize, parts: &[&[u8]]) {
         self.step(step::PUT, index, 0, parts);
     }

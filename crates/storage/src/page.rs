@@ -189,7 +189,7 @@ pub(crate) fn compact(page: &mut Page) {
 }
 
 /// Stores an item made of `parts`, leaving `spare` bytes of the hole. The page must have room.
-#[inline]
+#[inline(always)]
 fn store(page: &mut Page, parts: &[&[u8]], spare: usize) -> Slot {
     let len = parts.iter().map(|part| part.len()).sum();
     if page.hole().len() < len + spare {
@@ -206,11 +206,13 @@ fn store(page: &mut Page, parts: &[&[u8]], spare: usize) -> Slot {
 }
 
 /// Adds an item as slot `index`, moving later slots up.
-#[inline]
+#[inline(always)]
 pub(crate) fn insert(page: &mut Page, index: usize, parts: &[&[u8]]) {
     let slot = store(page, parts, SLOT);
     let (place, end) = (SLOTS + index * SLOT, page.hole().start);
-    page.copy_within(place..end, place + SLOT);
+    if place != end {
+        page.copy_within(place..end, place + SLOT);
+    }
     set_field(page, COUNT, page.count() + 1);
     write_slot(page, index, slot);
 }
@@ -247,7 +249,7 @@ pub(crate) fn vacant_slot(page: &Page) -> usize {
 }
 
 /// Adds an item to a heap page in its [`vacant_slot`]. No other slot moves.
-#[inline]
+#[inline(always)]
 pub(crate) fn put(page: &mut Page, index: usize, parts: &[&[u8]]) {
     if index == page.count() {
         return insert(page, index, parts);

@@ -1,8 +1,9 @@
 //! Copying visible rows out of pages.
 
-use plimsoll_base::{BlockNo, Error, Result, RowId};
+use plimsoll_base::{BlockNo, Error, PAGE_SIZE, Result, RowId};
 use plimsoll_buffer::{Page, ReadPage, page_lsn};
 
+use plimsoll_memory::prefetch;
 use plimsoll_txn::Snapshot;
 
 use super::header::{Chain, HEADER, Header, index_of, row_id};
@@ -13,6 +14,7 @@ use crate::page::{Kind, Slotted};
 
 /// A reader who walks a chain this long prunes its page.
 const LONG_CHAIN: usize = 12;
+const ROW_PREFETCH: usize = 128;
 
 /// What an index entry led to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,16 +157,22 @@ impl Access {
     ///
     /// It looks at the newest first, and the first that had been made settles it. So however many
     /// versions an old transaction keeps alive, others look up the ids of one.
+    ///
+    /// Where rows all have `likely_len`, the row is fetched from memory along with its slot.
     #[inline]
     pub(crate) fn fetch_chain(
         &self,
         heap: &Heap,
         root: RowId,
+        likely_len: usize,
         snapshot: &Snapshot,
         out: &mut RowBatch,
     ) -> Result<Found> {
         loop {
             let page = self.read_heap(heap, root.block)?;
+            let likely = PAGE_SIZE.saturating_sub((index_of(root) + 1) * (HEADER + likely_len));
+            prefetch(&*page, likely, ROW_PREFETCH);
+            prefetch(&*page, page.slot(index_of(root)).offset, ROW_PREFETCH);
             let (chain, mut hints) = (Chain::from(&*page, index_of(root)), Hints::default());
             let mut visible = None;
             for (index, header) in chain.versions(&*page).rev() {

@@ -1,15 +1,14 @@
 //! Adding a run of ascending keys at a tree's end, with one descent and one record for each leaf.
 
-use plimsoll_base::Result;
+use plimsoll_base::{Result, RowId};
 use plimsoll_txn::ssi::Target;
-use smallvec::SmallVec;
 
 use super::Tree;
-use super::node::{Entry, FIRST, MAX_ENTRY, Node};
+use super::node::{Entry, FIRST, MAX_ENTRY, Node, OVERHEAD};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
-use crate::heap::{RowBatch, RowRef};
-use crate::page::Slotted;
+use crate::heap::RowBatch;
+use crate::page::{CAPACITY, Slotted};
 
 impl Access {
     /// Adds entries for the first of `keys`, which ascend strictly and have their rows' addresses,
@@ -18,11 +17,6 @@ impl Access {
     pub fn append_entries(&self, tree: &Tree, keys: &RowBatch) -> Result<usize> {
         let count = keys.rows.iter().take_while(|key| key.len as usize <= MAX_ENTRY).count();
         let mut left = &keys.rows[..count];
-        let sorted = |key: &RowRef| {
-            let mut sorted = SmallVec::<[u8; 64]>::from_slice(keys.bytes(key));
-            sorted.extend_from_slice(&key.id.to_bytes());
-            sorted
-        };
         while let Some(first) = left.first().map(|key| keys.bytes(key)) {
             self.storage.log.check_room()?;
             // The leftmost leaf that could hold the key (I4).
@@ -32,13 +26,17 @@ impl Access {
                 break;
             }
             self.report_write(Target::page(tree.index, leaf.id().block))?;
-            let mut edit = Edit::new(&mut leaf);
+            // The first is then sure to fit, so an image is not logged of a page left as it was.
+            let is_mostly_new = left.len() > 2 * last && leaf.free() > CAPACITY / 2;
+            let mut edit =
+                if is_mostly_new { Edit::as_image(&mut leaf) } else { Edit::new(&mut leaf) };
             while let [key, rest @ ..] = left {
-                let entry = Entry { sorted: &sorted(key), rest: &[] };
-                if edit.free() < entry.size() {
+                let len = key.len as usize + RowId::LEN;
+                if edit.free() < OVERHEAD + len {
                     break;
                 }
-                entry.with_parts(|parts| edit.insert(edit.count(), parts));
+                let parts = [&(len as u16).to_le_bytes(), keys.bytes(key), &key.id.to_bytes()];
+                edit.insert(edit.count(), &parts);
                 left = rest;
             }
             if !edit.is_empty() {
@@ -46,7 +44,8 @@ impl Access {
             }
             drop(edit);
             if let [key, rest @ ..] = left {
-                self.place(tree, leaf, Entry { sorted: &sorted(key), rest: &[] }, None)?;
+                let sorted = [keys.bytes(key), &key.id.to_bytes()].concat();
+                self.place(tree, leaf, Entry { sorted: &sorted, rest: &[] }, None)?;
                 left = rest;
             }
         }

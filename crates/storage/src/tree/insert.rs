@@ -6,6 +6,7 @@ use plimsoll_txn::ssi::Target;
 use smallvec::SmallVec;
 
 use super::Tree;
+use super::locate::lower_bound;
 use super::node::{Entry, FIRST, HALF_SPLIT, Node, check_size};
 use super::search::Seek;
 use super::unique::Rival;
@@ -98,7 +99,7 @@ impl Access {
             let dead = dead.collect();
             self.remove_slots(tree, &mut page, &dead)?;
         }
-        let index = page.lower_bound(entry.sorted);
+        let index = lower_bound(&page, entry.sorted);
         if page.free() < entry.size() {
             return self.split(tree, page, index, entry, child);
         }

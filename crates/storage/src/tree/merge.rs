@@ -4,6 +4,7 @@ use plimsoll_base::{BlockNo, Result};
 use plimsoll_buffer::{Page, WritePage};
 use smallvec::SmallVec;
 
+use super::locate::lower_bound;
 use super::node::{FIRST, Node};
 use super::{ROOT, Tree};
 use crate::access::Access;
@@ -56,7 +57,7 @@ impl Access {
         }
         let bound = SmallVec::<[u8; 64]>::from_slice(heir.entry(0).sorted);
         let mut parent = self.find_to_write(tree, &bound, level + 1)?;
-        let link = parent.lower_bound(&bound);
+        let link = lower_bound(&parent, &bound);
         if link == FIRST || link == parent.count() || parent.entry(link).child() != right {
             return Ok(None);
         }

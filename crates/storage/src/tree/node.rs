@@ -9,7 +9,6 @@ use std::cmp::Ordering;
 use plimsoll_base::codec::Field;
 use plimsoll_base::{BlockNo, Error, Result, RowId, SqlState};
 use plimsoll_buffer::Page;
-use plimsoll_memory::prefetch;
 
 use crate::page::{self, FLAGS, Kind, LARGE_FIELD, SMALL_FIELD, Slotted};
 
@@ -113,53 +112,6 @@ pub(crate) trait Node: Slotted {
     #[inline]
     fn is_half_split(&self) -> bool {
         self.page()[FLAGS] & HALF_SPLIT != 0
-    }
-
-    /// The first slot from `from` whose entry is not `before` the place sought.
-    #[inline]
-    fn partition(&self, from: usize, before: impl Fn(&[u8]) -> bool) -> usize {
-        let (mut low, mut high) = (from, self.count());
-        while low < high {
-            let middle = low.midpoint(high);
-            if before(self.entry(middle).sorted) {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        low
-    }
-
-    /// The first slot whose entry is not below `key`.
-    #[inline]
-    fn lower_bound(&self, key: &[u8]) -> usize {
-        self.partition(FIRST, |entry| compare(entry, key).is_lt())
-    }
-
-    /// The same, on a page that is probably not in the processor's cache. A binary search would wait
-    /// for each entry in turn, so this asks for those of three steps at once.
-    #[inline]
-    fn lower_bound_in_cold_page(&self, key: &[u8]) -> usize {
-        const PARTS: usize = 8;
-        let (mut low, mut high) = (FIRST, self.count());
-        prefetch(self.page(), 0, self.hole().start);
-        while low < high {
-            let (start, width) = (low, high - low);
-            let pivot = |part: usize| start + width * part / PARTS;
-            for part in 0..PARTS {
-                prefetch(self.page(), self.slot(pivot(part)).offset, 10);
-            }
-            let (mut first, mut last) = (0, PARTS);
-            while last - first > 1 && low < high {
-                let middle = first.midpoint(last);
-                if compare(self.entry(pivot(middle)).sorted, key).is_lt() {
-                    (first, low) = (middle, pivot(middle) + 1);
-                } else {
-                    (last, high) = (middle, pivot(middle));
-                }
-            }
-        }
-        low
     }
 }
 

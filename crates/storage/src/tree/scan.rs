@@ -9,6 +9,7 @@ use plimsoll_txn::ssi::Target;
 use plimsoll_txn::{Isolation, Snapshot};
 
 use super::Tree;
+use super::locate::{lower_bound, lower_bound_in_cold_page};
 use super::node::{Entry, FIRST, Node, compare};
 use super::search::Seek;
 use super::unique::mark_dead;
@@ -53,6 +54,8 @@ pub struct TreeScan {
     items: Vec<u8>,
     /// The item that stands for the row just found.
     current: Range<u16>,
+    /// The length of the last row found, over all starts.
+    row_len: usize,
     /// How many entries have been followed to the heap, over all starts.
     pub heap_fetches: u64,
     /// That leaf, as it was then.
@@ -94,6 +97,7 @@ impl TreeScan {
             rows: Vec::new(),
             items: Vec::new(),
             current: 0..0,
+            row_len: 0,
             heap_fetches: 0,
             leaf: None,
             charge: Charge::new(account),
@@ -169,7 +173,7 @@ impl TreeScan {
                 self.current = item;
                 let fetches = self.current.is_empty();
                 let found = match fetches {
-                    true => access.fetch_chain(heap, root, snapshot, out)?,
+                    true => access.fetch_chain(heap, root, self.row_len, snapshot, out)?,
                     false => Found::Visible,
                 };
                 access.counter.count_entry(self.index, fetches && found == Found::Visible);
@@ -179,6 +183,7 @@ impl TreeScan {
                     Found::Dead => self.mark_dead(access, slot)?,
                     Found::Visible => {
                         access.rows.fetched.add(fetches.into());
+                        self.row_len = out.data.len();
                         if self.order == Order::Single && !may_see_a_key_twice(access) {
                             self.unread = None;
                             self.rows.clear();
@@ -209,14 +214,14 @@ impl TreeScan {
         self.leaf = Some((tree, leaf.id().block, page_lsn(&leaf)));
 
         let end =
-            if self.bounded { leaf.lower_bound_in_cold_page(&self.high) } else { leaf.count() };
+            if self.bounded { lower_bound_in_cold_page(&leaf, &self.high) } else { leaf.count() };
         let start = match self.order {
             Order::Single => (FIRST..end)
                 .rev()
                 .take_while(|&index| leaf.entry(index).sorted.starts_with(&self.low))
                 .last()
                 .unwrap_or(end),
-            _ => leaf.lower_bound(&self.low),
+            _ => lower_bound(&leaf, &self.low),
         };
         let wanted = (start..end).filter(|&index| leaf.slot(index).state != State::Dead);
         let rows = wanted.map(|index| Candidate {

@@ -3,6 +3,7 @@
 use plimsoll_base::{BlockNo, Error, Result, SqlState};
 use plimsoll_buffer::{Page, Pin, ReadPage, WritePage};
 
+use super::locate::partition;
 use super::node::{FIRST, Node, compare};
 use super::{ROOT, Tree};
 use crate::access::Access;
@@ -116,7 +117,12 @@ impl Access {
         if let Some(high) = seek.passes(page) {
             return (page.right(), page.level(), Some(high));
         }
-        let index = page.partition(FIRST + 1, |separator| seek.reaches(separator)) - 1;
+        let index = match seek {
+            Seek::At(key) | Seek::Before(key) => {
+                partition(page, FIRST + 1, key, |separator| seek.reaches(separator)) - 1
+            }
+            Seek::End => page.count() - 1,
+        };
         let entry = page.entry(index);
         (entry.child(), page.level() - 1, (index > FIRST).then_some(entry.sorted))
     }

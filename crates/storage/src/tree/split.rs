@@ -9,7 +9,7 @@ use super::node::{Entry, FIRST, HALF_SPLIT, Node, OVERHEAD, compose, separator};
 use super::{ROOT, Tree};
 use crate::access::Access;
 use crate::edit::{Action, Edit};
-use crate::page::{CAPACITY, FLAGS, Slotted};
+use crate::page::{CAPACITY, FLAGS, SLOT, Slotted};
 
 /// A full page's entries and the one that did not fit.
 struct Crowd<'a> {
@@ -24,12 +24,20 @@ impl<'a> Crowd<'a> {
         self.page.count() - FIRST + 1
     }
 
+    /// The slot of the entry at `position`, unless that is the new one.
+    #[inline]
+    fn slot(&self, position: usize) -> Option<usize> {
+        (position != self.place).then(|| FIRST + position - usize::from(position > self.place))
+    }
+
+    #[inline]
     fn get(&self, position: usize) -> Entry<'a> {
-        if position == self.place {
-            self.new
-        } else {
-            self.page.entry(FIRST + position - usize::from(position > self.place))
-        }
+        self.slot(position).map_or(self.new, |slot| self.page.entry(slot))
+    }
+
+    #[inline]
+    fn size(&self, position: usize) -> usize {
+        self.slot(position).map_or(self.new.size(), |slot| SLOT + self.page.slot(slot).len)
     }
 
     /// The bound between two pages, the right of which begins at `position`.
@@ -41,16 +49,19 @@ impl<'a> Crowd<'a> {
     /// Where the right page begins: near the middle, or near the end where keys arrive in order and
     /// the left page will get no more.
     fn split_point(&self) -> usize {
-        let total: usize = (0..self.len()).map(|position| self.get(position).size()).sum();
+        let total: usize = (0..self.len()).map(|position| self.size(position)).sum();
         let ascending = self.page.high_key().is_none() && self.place + 1 == self.len();
         let wanted = if ascending { total * 9 / 10 } else { total / 2 };
         let lefts = (1..self.len()).scan(0, |left, position| {
-            *left += self.get(position - 1).size();
+            *left += self.size(position - 1);
             Some((position, *left))
         });
+        let high_key = self.page.entry(0).size();
         let both_fit = |&(position, left): &(usize, usize)| {
-            left + OVERHEAD + self.bound(position).len() <= CAPACITY
-                && total - left + self.page.entry(0).size() <= CAPACITY
+            // A bound is no longer than the entry after it, which is cheaper to measure.
+            (left + self.size(position) <= CAPACITY
+                || left + OVERHEAD + self.bound(position).len() <= CAPACITY)
+                && total - left + high_key <= CAPACITY
         };
         let best = lefts.filter(both_fit).min_by_key(|(_, left)| left.abs_diff(wanted));
         best.expect("three entries of any size fit on a page").0

@@ -6,6 +6,7 @@
 use plimsoll_base::{BlockNo, Result};
 use plimsoll_buffer::{Page, Ring, WritePage, page_lsn};
 
+use super::locate::lower_bound;
 use super::merge::Fill;
 use super::node::{FIRST, Node};
 use super::search::Seek;
@@ -182,7 +183,7 @@ impl Access {
             self.storage.log.check_room()?;
             let (mut leaf, mut slots) = (self.find_to_write(tree, first, 0)?, SlotSet::default());
             while let Some(entry) = entries.next_if(|it| Seek::At(it).passes(&leaf).is_none()) {
-                let index = leaf.lower_bound(entry);
+                let index = lower_bound(&leaf, entry);
                 if index < leaf.count() && leaf.entry(index).sorted == entry {
                     slots.insert(index);
                 }

@@ -4,6 +4,7 @@ use plimsoll_base::{Result, RowId, Xid};
 use plimsoll_buffer::{Page, WritePage};
 
 use super::Tree;
+use super::locate::lower_bound;
 use super::node::{FIRST, Node};
 use crate::access::Access;
 use crate::heap::{Chain, Fate, Header, Heap, flag, index_of, row_id};
@@ -61,7 +62,7 @@ impl Access {
         let goes_on = |leaf: &Page| {
             leaf.high_key().filter(|high| high.starts_with(key)).map(|_| leaf.right())
         };
-        let mut rival = self.rival_in(heap, first, first.lower_bound(key), key, except)?;
+        let mut rival = self.rival_in(heap, first, lower_bound(first, key), key, except)?;
         let (mut next, mut _last) = (goes_on(first), None);
         while let Some(block) = next.filter(|_| rival.is_none()) {
             let mut leaf = self.write_node(tree, block, 0)?;
