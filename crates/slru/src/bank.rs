@@ -63,7 +63,8 @@ type Slots<'a, const SLOTS: usize> = MutexGuard<'a, [Slot; SLOTS]>;
 #[repr(align(128))]
 struct Guarded<const SLOTS: usize> {
     slots: Mutex<[Slot; SLOTS]>,
-    io_done: Condvar,
+    /// One for each slot, so that an I/O wakes only those who wait for it.
+    io_done: [Condvar; SLOTS],
 }
 
 /// A bank of up to 16 slots. Every call is given the same `memory`, of `SLOTS * WORDS` words.
@@ -95,7 +96,10 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
             fingerprints: std::array::from_fn(|_| AtomicU64::new(0)),
             uses: std::array::from_fn(|_| AtomicU8::new(0)),
             tags: std::array::from_fn(|_| AtomicU64::new(NO_PAGE)),
-            guarded: Guarded { slots: Mutex::new([Slot::EMPTY; SLOTS]), io_done: Condvar::new() },
+            guarded: Guarded {
+                slots: Mutex::new([Slot::EMPTY; SLOTS]),
+                io_done: std::array::from_fn(|_| Condvar::new()),
+            },
         }
     }
 
@@ -182,7 +186,7 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
         let mut slots = self.lock(backing);
         for slot in 0..SLOTS {
             while slots[slot].io == Some(Io::Writing) {
-                self.await_io(backing, &mut slots);
+                self.await_io(backing, &mut slots, slot);
             }
             if slots[slot].dirty.is_some() {
                 let written;
@@ -198,7 +202,7 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
         let mut slots = self.lock(backing);
         for slot in 0..SLOTS {
             while slots[slot].page < page && slots[slot].io.is_some() {
-                self.await_io(backing, &mut slots);
+                self.await_io(backing, &mut slots, slot);
             }
             if slots[slot].page < page {
                 self.withdraw(slot);
@@ -212,8 +216,8 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
         backing.waiting(Wait::Mutex, || self.guarded.slots.lock())
     }
 
-    fn await_io(&self, backing: &impl Backing<WORDS>, slots: &mut Slots<'_, SLOTS>) {
-        backing.waiting(Wait::OthersIo, || self.guarded.io_done.wait(slots));
+    fn await_io(&self, backing: &impl Backing<WORDS>, slots: &mut Slots<'_, SLOTS>, slot: usize) {
+        backing.waiting(Wait::OthersIo, || self.guarded.io_done[slot].wait(slots));
     }
 
     /// S2. The caller holds the mutex.
@@ -252,7 +256,7 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
                     backing.count_hit();
                     return Ok((slots, slot));
                 }
-                self.await_io(backing, &mut slots);
+                self.await_io(backing, &mut slots, slot);
                 continue;
             }
             // On a full disk, a clean page can still make room.
@@ -267,7 +271,11 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
                 }
                 None => match write_error {
                     Some(error) => return Err(error),
-                    None => self.await_io(backing, &mut slots),
+                    None => {
+                        let busy = slots.iter().position(|slot| slot.io.is_some());
+                        let busy = busy.expect("only one slot is kept for the newest page");
+                        self.await_io(backing, &mut slots, busy);
+                    }
                 },
             }
         }
@@ -319,7 +327,7 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
         }
 
         let mut slots = self.lock(backing);
-        self.guarded.io_done.notify_all();
+        self.guarded.io_done[slot].notify_all();
         slots[slot] = Slot::EMPTY;
         read?;
         slots[slot].page = page;
@@ -350,7 +358,7 @@ impl<const SLOTS: usize, const WORDS: usize> Bank<SLOTS, WORDS> {
         if written.is_err() {
             slots[slot].dirty = slots[slot].dirty.max(dirty);
         }
-        self.guarded.io_done.notify_all();
+        self.guarded.io_done[slot].notify_all();
         (slots, written)
     }
 }
