@@ -246,7 +246,7 @@ impl Backend {
         }
         let deadlock_timeout = settings.get(setting::DEADLOCK_TIMEOUT).unwrap_or_default();
         self.txn().locks().set_timeouts(deadlock_timeout, settings.get(setting::LOCK_TIMEOUT));
-        self.txn().locks().set_memory_timeout(settings.get(setting::MEMORY_WAIT_TIMEOUT));
+        self.account.set_wait_timeout(settings.get(setting::MEMORY_WAIT_TIMEOUT));
         let file_size = |key| u64::try_from(settings.get::<i64>(key)).ok().map(|size| size * 1024);
         let [limit, logged] = [setting::TEMP_FILE_LIMIT, setting::LOG_TEMP_FILES].map(file_size);
         self.access.spill_space().configure(limit, logged);

@@ -58,7 +58,9 @@ impl Backend {
         let bytes = 2 * size_of::<Report>()
             + texts.chain([&report.message]).map(String::capacity).sum::<usize>();
         let outbox = &mut *self.outbox.borrow_mut();
-        if outbox.charge.bytes() < MAX_NOTICE_BYTES && outbox.charge.grow(bytes).is_ok() {
+        if outbox.charge.bytes() < MAX_NOTICE_BYTES
+            && self.account.if_at_hand(|| outbox.charge.grow(bytes))
+        {
             outbox.notices.push_back(notice);
         } else {
             outbox.dropped += 1;

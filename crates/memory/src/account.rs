@@ -5,7 +5,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use plimsoll_base::sync::{AtomicBool, AtomicUsize, Ordering};
+use plimsoll_base::clock::Duration;
+use plimsoll_base::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use plimsoll_base::{Error, Result, SqlState, Waiter};
 
 use crate::{Budget, Consumer, KB, MB, process};
@@ -45,6 +46,10 @@ pub(crate) struct Ledger {
     pub operator_minimum: AtomicUsize,
     /// Where its session sleeps, if it would rather wait for memory than fail.
     pub waiter: OnceLock<Arc<Waiter>>,
+    /// Whether its session can do without what it is charging now, and so does not wait for it.
+    pub is_optional: AtomicBool,
+    /// The longest that it waits for memory, in microseconds. Zero is no limit.
+    wait_timeout: AtomicU64,
 }
 
 #[inline(always)]
@@ -104,6 +109,8 @@ impl Account {
             has_turn: AtomicBool::new(false),
             operator_minimum: AtomicUsize::new(0),
             waiter: OnceLock::new(),
+            is_optional: AtomicBool::new(false),
+            wait_timeout: AtomicU64::new(0),
         }))
     }
 
@@ -115,6 +122,22 @@ impl Account {
     /// them instead. Only the waiter's own thread may charge the account after this.
     pub fn wait_when_crowded(&self, waiter: &Arc<Waiter>) {
         self.0.waiter.get_or_init(|| waiter.clone());
+    }
+
+    /// The setting `memory_wait_timeout`.
+    pub fn set_wait_timeout(&self, timeout: Option<Duration>) {
+        let micros = timeout.map_or(0, |timeout| timeout.as_micros() as u64);
+        self.0.wait_timeout.store(micros, Ordering::Relaxed);
+    }
+
+    /// Says whether `charge` succeeds without waiting. This is for memory that the caller can do
+    /// without: one that ignored the error of a wait could lose a cancel request with it.
+    #[inline]
+    pub fn if_at_hand(&self, charge: impl FnOnce() -> Result<()>) -> bool {
+        self.0.is_optional.store(true, Ordering::Relaxed);
+        let outcome = charge();
+        self.0.is_optional.store(false, Ordering::Relaxed);
+        outcome.is_ok()
     }
 
     /// Bytes charged now.
@@ -183,6 +206,11 @@ impl Account {
 }
 
 impl Ledger {
+    pub fn wait_timeout(&self) -> Option<Duration> {
+        let micros = self.wait_timeout.load(Ordering::Relaxed);
+        (micros > 0).then(|| Duration::from_micros(micros))
+    }
+
     #[inline]
     fn debit_spare(&self, bytes: usize) -> bool {
         let less = |spare: usize| spare.checked_sub(bytes);

@@ -64,8 +64,8 @@ pub trait Applicant {
     fn waiter(&self) -> &Arc<Waiter>;
     /// Whether it holds anything that others' everyday work could wait for.
     fn holds_locks(&self) -> bool;
-    /// How long it waits before it looks for a deadlock, and before it gives up.
-    fn timeouts(&self) -> (Duration, Option<Duration>);
+    /// How long it waits before it looks for a deadlock.
+    fn deadlock_timeout(&self) -> Duration;
     /// Whether any of `sessions` waits for it, directly or through others.
     fn blocks_any(&self, sessions: &[SessionId]) -> bool;
 }
@@ -151,7 +151,7 @@ impl Account {
         let (budget, waiter, consumer) = (self.budget(), applicant.waiter(), demand.consumer());
         let admission = Admission { account: self.clone(), waiter: waiter.clone() };
         let (bytes, holds_locks) = (demand.bytes(budget), applicant.holds_locks());
-        let (patience, timeout) = applicant.timeouts();
+        let (patience, timeout) = (applicant.deadlock_timeout(), self.0.wait_timeout());
         let (mut waiting_since, mut next_check) = (None, patience);
 
         let mut queues = budget.queues.lock();
@@ -204,7 +204,7 @@ impl Account {
 }
 
 #[cold]
-fn timed_out(budget: &Budget, consumer: Consumer, bytes: usize) -> Error {
+pub(crate) fn timed_out(budget: &Budget, consumer: Consumer, bytes: usize) -> Error {
     Error::new(SqlState::QUERY_CANCELED, "canceling statement due to memory wait timeout")
         .detail(format!(
             "It waited for {} for \"{}\" within the memory limit of {}.",

@@ -13,6 +13,7 @@ use plimsoll_base::sync::{AtomicBool, Mutex, Ordering};
 use plimsoll_base::{Result, SqlState, WaitEvent};
 
 use crate::account::Ledger;
+use crate::admission::timed_out;
 use crate::{Budget, Consumer};
 
 /// How long a modest request outlasts others' use of the memory, and how often it looks.
@@ -130,19 +131,22 @@ impl Ledger {
                     || (wanted <= budget.flexible() && budget.held_by(Consumer::Grants) > granted))
         };
         let mut outcome = attempt(&claim);
-        if !is_crowded_out(&outcome) {
+        if !is_crowded_out(&outcome) || self.is_optional.load(Ordering::Relaxed) {
             return outcome;
         }
         // Even small ones can jam each other, and then too the largest must be the first to go.
         let share = size as f64 / budget.flexible().max(1) as f64;
         let patience =
             if is_modest { PATIENCE.mul_f64(1.0 - 1.5 * share) } else { GREEDY_PATIENCE };
-        let deadline = *claim.since.insert(clock::now()) + patience;
+        let since = *claim.since.insert(clock::now());
         let _place = budget.crowd.join(claim);
         while is_crowded_out(&outcome)
-            && clock::now() < deadline
+            && clock::now() < since + patience
             && !budget.crowd.must_give_up(&claim, budget)
         {
+            if self.wait_timeout().is_some_and(|timeout| clock::now() >= since + timeout) {
+                return Err(timed_out(budget, self.consumer, bytes));
+            }
             outcome = waiter
                 .sleep(WaitEvent::MemoryGrant, Some(clock::now() + RETRY))
                 .and_then(|()| attempt(&claim));

@@ -156,11 +156,28 @@ fn a_lowered_limit_shrinks_caches_at_once_and_fails_no_small_work() {
     assert!(session.charge(100 * MB).is_ok());
 }
 
+#[test]
+fn a_crowded_charge_ends_at_the_timeout_and_an_optional_one_leaves_a_cancel_pending() {
+    let budget = Budget::new(64 * MB);
+    let mut hoard = Charge::new(&Account::new(&budget, Consumer::Sessions));
+    for step in [MB, 16 << 10] {
+        while hoard.grow(step).is_ok() {}
+    }
+    let Client { account, waiter, .. } = Client::new(&budget, 1);
+    account.wait_when_crowded(&waiter);
+    waiter.interrupt(Interrupt::Cancel);
+    assert!(!account.if_at_hand(|| account.charge(MB).map(drop)));
+    assert_eq!(waiter.check().unwrap_err().state, SqlState::QUERY_CANCELED);
+
+    account.set_wait_timeout(Some(Duration::from_millis(1)));
+    let error = account.charge(MB).map(drop).unwrap_err();
+    assert_eq!(error.message, "canceling statement due to memory wait timeout");
+}
+
 struct Client {
     account: Account,
     waiter: Arc<Waiter>,
     holds_locks: bool,
-    timeout: Option<Duration>,
 }
 
 impl Applicant for Client {
@@ -172,8 +189,8 @@ impl Applicant for Client {
         self.holds_locks
     }
 
-    fn timeouts(&self) -> (Duration, Option<Duration>) {
-        (Duration::from_secs(1), self.timeout)
+    fn deadlock_timeout(&self) -> Duration {
+        Duration::from_secs(1)
     }
 
     fn blocks_any(&self, _: &[SessionId]) -> bool {
@@ -185,7 +202,7 @@ impl Client {
     fn new(budget: &Arc<Budget>, id: i32) -> Self {
         let (account, waiter) =
             (Account::new(budget, Consumer::Sessions), Waiter::new(SessionId(id)));
-        Self { account, waiter: Arc::new(waiter), holds_locks: false, timeout: None }
+        Self { account, waiter: Arc::new(waiter), holds_locks: false }
     }
 
     fn admit(&self, demand: Demand) -> plimsoll_base::Result<Option<Admission>> {
@@ -222,7 +239,8 @@ fn the_queue_is_in_order_of_arrival_with_lock_holders_first() {
         while clients[2].account.is_admitted() {
             std::thread::yield_now();
         }
-        let hasty = Client { timeout: Some(Duration::from_millis(1)), ..Client::new(&budget, 6) };
+        let hasty = Client::new(&budget, 6);
+        hasty.account.set_wait_timeout(Some(Duration::from_millis(1)));
         assert_eq!(
             hasty.admit(Demand::Operators(1)).err().unwrap().state,
             SqlState::QUERY_CANCELED

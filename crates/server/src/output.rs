@@ -134,7 +134,9 @@ impl Output {
     #[cold]
     fn put_in_parts(&mut self, mut bytes: &[u8]) -> Result<()> {
         // A larger buffer only saves writes (O1).
-        _ = self.buffer.reserve(BATCH.saturating_sub(self.buffer.len()));
+        let (account, more) =
+            (self.buffer.account().clone(), BATCH.saturating_sub(self.buffer.len()));
+        account.if_at_hand(|| self.buffer.reserve(more).map(drop));
         loop {
             let (now, later) =
                 bytes.split_at(bytes.len().min(self.buffer.capacity() - self.buffer.len()));
@@ -242,8 +244,10 @@ impl Output {
 
     /// Adds a row of COPY data, and waits for the client only if there is no memory for it.
     pub fn copy_data(&mut self, line: &[u8]) -> Result<()> {
-        _ = self.buffer.reserve(header(b'd', 0).len() + line.len());
-        self.message(b'd', &[line])
+        match self.buffer.reserve(header(b'd', 0).len() + line.len()) {
+            Err(error) if error.state != SqlState::OUT_OF_MEMORY => Err(error),
+            _ => self.message(b'd', &[line]),
+        }
     }
 
     /// `kind` is `G` for COPY FROM, and `H` for COPY TO.

@@ -267,7 +267,7 @@ settings! {
         STATEMENT_TIMEOUT: Time = "statement_timeout", User, TIMEOUT, "0";
         /// Cancels a statement that waits longer for one lock. Zero means never.
         LOCK_TIMEOUT: Time = "lock_timeout", User, TIMEOUT, "0";
-        /// Cancels a statement that queues longer for memory. Zero means never.
+        /// Cancels a statement that waits longer for memory. Zero means never.
         MEMORY_WAIT_TIMEOUT: Time = "memory_wait_timeout", User, TIMEOUT, "0";
         /// Ends a session whose transaction lasts longer. Zero means never.
         TRANSACTION_TIMEOUT: Time = "transaction_timeout", User, TIMEOUT, "0";

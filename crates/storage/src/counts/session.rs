@@ -144,7 +144,8 @@ impl SessionCounter {
             self.hand_in();
         }
         let (tallies, charge) = &mut *self.tallies.borrow_mut();
-        if charge.resize((tallies.len() + 1) * TALLY_BYTES).is_ok() {
+        let account = charge.account().clone();
+        if account.if_at_hand(|| charge.resize((tallies.len() + 1) * TALLY_BYTES)) {
             let tally = Arc::<Tally>::default();
             if self.all.with_entry(relation, |entry| entry.tallies.push(tally.clone())) {
                 tallies.insert(tallies.partition_point(|it| it.0 < relation), (relation, tally));

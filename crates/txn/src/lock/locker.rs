@@ -40,7 +40,6 @@ pub struct Locker {
     savepoints: Cell<usize>,
     pub(super) deadlock_timeout: Cell<Duration>,
     lock_timeout: Cell<Option<Duration>>,
-    memory_timeout: Cell<Option<Duration>>,
 }
 
 struct Held {
@@ -100,7 +99,6 @@ impl Locker {
             savepoints: Cell::new(0),
             deadlock_timeout: Cell::new(Duration::from_secs(1)),
             lock_timeout: Cell::new(None),
-            memory_timeout: Cell::new(None),
         })
     }
 
@@ -117,11 +115,6 @@ impl Locker {
     pub fn set_timeouts(&self, deadlock: Duration, lock: Option<Duration>) {
         self.deadlock_timeout.set(deadlock);
         self.lock_timeout.set(lock);
-    }
-
-    /// The setting `memory_wait_timeout`.
-    pub fn set_memory_timeout(&self, timeout: Option<Duration>) {
-        self.memory_timeout.set(timeout);
     }
 
     /// Takes a lock, waiting if it must. Holds count: each needs its own [`unlock`](Self::unlock).
@@ -339,8 +332,8 @@ impl Applicant for Locker {
         self.held_transaction().is_some() || !self.held.borrow().counts.keys().all(is_everyday)
     }
 
-    fn timeouts(&self) -> (Duration, Option<Duration>) {
-        (self.deadlock_timeout.get(), self.memory_timeout.get())
+    fn deadlock_timeout(&self) -> Duration {
+        self.deadlock_timeout.get()
     }
 
     fn blocks_any(&self, sessions: &[SessionId]) -> bool {
