@@ -287,3 +287,40 @@ fn what_would_be_answered_differently_is_refused_by_name() {
     }
     assert_eq!(client.rows("select * from pg_nonsense").unwrap_err().state.code(), "42P01");
 }
+
+#[test]
+fn an_index_on_expressions_gives_their_order() {
+    let database = Database::new();
+    let client = &mut database.connect();
+    client.run(
+        "create table t (id int, k int, s varchar(9));
+         insert into t select n, n % 3, nullif(chr(65 + n % 2 * 32 + n % 26) || n, 'A26')
+         from generate_series(1, 3000) n;
+         create index by_s on t (lower(s)); create index by_k on t (k, (id * 7 % 3001) desc);
+         analyze t",
+    );
+    let sorted = "Limit / Sort / Seq Scan on t";
+    let cases = [
+        ("select id from t order by lower(s) limit 9", "Limit / Index Scan using by_s on t"),
+        (
+            "select id, lower(s) l from t where id > 5 order by l desc limit 9",
+            "Limit / Index Scan Backward using by_s on t",
+        ),
+        (
+            "select id from t where k = 1 order by id * 7 % 3001 desc limit 9",
+            "Limit / Index Scan using by_k on t",
+        ),
+        (
+            "select id from t order by k desc, id * 7 % 3001 limit 9",
+            "Limit / Index Scan Backward using by_k on t",
+        ),
+        ("select id from t order by k desc, id * 8 % 3001 limit 9", sorted),
+        ("select id from t order by k, id * 7 % 3001 limit 9", sorted),
+        ("select id from t order by lower(s) nulls first limit 9", sorted),
+        ("select id from t order by upper(s) limit 9", sorted),
+    ];
+    expect(client, &cases);
+    let answers = cases.map(|(query, _)| client.run(query));
+    client.run("drop index by_s, by_k");
+    assert_eq!(cases.map(|(query, _)| client.run(query)), answers);
+}

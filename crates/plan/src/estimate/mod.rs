@@ -11,8 +11,8 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use plimsoll_base::Result;
-use plimsoll_catalog::{ColumnId, Table};
+use plimsoll_base::{Error, Result, SqlState};
+use plimsoll_catalog::{ColumnId, ColumnStatistics, Table};
 use plimsoll_memory::{Account, Arena, Charge};
 use plimsoll_types::{Call, Comparison, Datum, Function, Type, Volatility, array::Array, key};
 
@@ -44,6 +44,7 @@ struct Source {
 pub(crate) struct Estimator<'a> {
     schema: &'a dyn Schema,
     sources: HashMap<Slot, Source>,
+    interruption: OnceCell<Error>,
     charge: Charge,
 }
 
@@ -55,7 +56,12 @@ struct Range {
 
 impl<'a> Estimator<'a> {
     pub fn new(schema: &'a dyn Schema, account: &Account) -> Self {
-        Self { schema, sources: HashMap::new(), charge: Charge::new(account) }
+        Self {
+            schema,
+            sources: HashMap::new(),
+            interruption: OnceCell::new(),
+            charge: Charge::new(account),
+        }
     }
 
     /// Notes which columns a scan's slots hold, and how many rows its table has.
@@ -91,8 +97,22 @@ impl<'a> Estimator<'a> {
                     && matches!(&index.keys[..], [key] if key.column() == Some(*column))
             }),
             not_null: table.column(*column).not_null,
-            statistics: self.schema.statistics(table, *column).ok().flatten(),
+            statistics: self.statistics(table, *column),
         }))
+    }
+
+    pub fn statistics(&self, table: &Table, column: ColumnId) -> Option<Arc<ColumnStatistics>> {
+        self.schema.statistics(table, column).unwrap_or_else(|error| {
+            if error.fatal || error.state == SqlState::QUERY_CANCELED {
+                self.interruption.get_or_init(|| error);
+            }
+            None
+        })
+    }
+
+    /// Fails if the statement was told to end while statistics were being read.
+    pub fn finish(self) -> Result<()> {
+        self.interruption.into_inner().map_or(Ok(()), Err)
     }
 
     /// The column that an expression simply is.
@@ -166,7 +186,8 @@ impl<'a> Estimator<'a> {
     }
 
     fn share(&self, term: &Expr) -> f64 {
-        if self.charge.account().check_stack().is_err() {
+        let account = self.charge.account();
+        if !account.if_at_hand(|| account.check_stack()) {
             return ANYTHING;
         }
         let of = |expr: &Expr| self.selectivity(std::iter::once(expr));
@@ -289,8 +310,7 @@ impl<'a> Estimator<'a> {
 
     /// From -1 to 1: how well a table's rows lie in the order of a column.
     pub fn correlation(&self, table: &Table, column: ColumnId) -> f64 {
-        let statistics = self.schema.statistics(table, column).ok().flatten();
-        statistics.and_then(|it| it.correlation).unwrap_or(0.0)
+        self.statistics(table, column).and_then(|it| it.correlation).unwrap_or(0.0)
     }
 
     /// Whether the share that a comparison with a parameter keeps depends much on its value.

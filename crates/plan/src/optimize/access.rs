@@ -15,8 +15,8 @@ use super::{
     prefix,
 };
 use crate::{
-    Cost, Expr, IndexScan, KeyBound, KeyMatch, KeyRange, Node, NodeKind, Op, Scan, SortKey, Test,
-    walk::comparison,
+    Assignment, Cost, Expr, IndexScan, KeyBound, KeyMatch, KeyRange, Node, NodeKind, Op, Scan,
+    SortKey, Test, walk::comparison,
 };
 
 /// The most rows that count as a few.
@@ -169,6 +169,7 @@ impl IndexPath {
         scan: &Scan,
         keys: &[Expr],
         order: &[SortKey],
+        computed: &[Assignment],
     ) -> Option<bool> {
         let is_pinned =
             |at: &usize| self.prefix.get(*at).is_some_and(|it| it.kind != ProbeKind::AnyOf);
@@ -176,7 +177,10 @@ impl IndexPath {
         // A unique key is no order by itself: an old snapshot may see two rows with it.
         let (mut free, mut backward) = (free.into_iter(), None);
         for wanted in order {
-            let is_wanted = |&at: &usize| keys[at].as_slot() == Some(wanted.slot);
+            let is_wanted = |&at: &usize| match computed.iter().find(|it| it.slot == wanted.slot) {
+                Some(key) => keys[at].same(&key.value),
+                None => keys[at].as_slot() == Some(wanted.slot),
+            };
             if pinned.iter().any(is_wanted) {
                 continue;
             }
@@ -239,7 +243,7 @@ impl Optimizer<'_, '_> {
                 continue;
             }
             let mut path = IndexPath::new(position, index, scan, &keys, conditions);
-            let direction = path.direction(index, scan, &keys, wanted.order);
+            let direction = path.direction(index, scan, &keys, wanted.order, &self.computed_keys);
             let narrows =
                 predicate.is_some() || path.probes().any(|it| it.kind != ProbeKind::NotNull);
             let may_replace_table = (scan.table.size.all_visible > 0 || !self.methods.seqscan)
@@ -251,11 +255,8 @@ impl Optimizer<'_, '_> {
             let (found, prediction) = self.predict_index(scan, &path, predicate, conditions, whole);
             let prediction = Prediction { ordered: direction.is_some(), ..prediction };
             let leading = index.keys.first().and_then(|key| key.column());
-            let is_known = || {
-                leading.is_some_and(|it| {
-                    matches!(self.work.planner.schema.statistics(&scan.table, it), Ok(Some(_)))
-                })
-            };
+            let is_known =
+                || leading.is_some_and(|it| self.estimator.statistics(&scan.table, it).is_some());
             let is_sure = narrows && self.methods.indexscan && (found <= FEW_ROWS || !is_known());
             let candidate = Path { method: Method::Index(path), prediction, is_sure };
             any_sure |= is_sure;

@@ -296,11 +296,47 @@ impl Optimizer<'_, '_> {
                 fold(self.work, &mut folded).map_or(condition, |()| folded).into_terms(&mut below);
             }
         }
-        let order = order_below(&assignments, wanted.order);
+        let order = order_below(&assignments, wanted.order)
+            .or_else(|| self.computed_order(&input, &assignments, wanted.order));
         let passed = order.as_deref().map(|order| Wanted { order, ..wanted });
         let Built { node, ordered } = self.lower(input, below, passed.unwrap_or_default())?;
+        self.computed_keys.clear();
         let ordered = ordered && order.is_some();
         Ok(self.filtered(Built { node: self.projected(node, assignments), ordered }, above))
+    }
+
+    /// `order` as one table's scan would see it, if an index on expressions might give it. Notes
+    /// the keys that are computed above the scan.
+    fn computed_order(
+        &mut self,
+        mut input: &Rel,
+        assignments: &[Assignment],
+        order: &[SortKey],
+    ) -> Option<Vec<SortKey>> {
+        while let Rel::Over(below, step) = input
+            && let Step::Filter(_) = **step
+        {
+            input = below;
+        }
+        let Rel::Table(scan) = input else { return None };
+        let mut keys = scan.table.indexes.iter().flat_map(|index| &index.keys);
+        keys.find(|key| key.column().is_none())?;
+        let assignment = |slot| assignments.iter().find(|it| it.slot == slot);
+        let mut computed = Vec::new();
+        let below = |key: &SortKey| {
+            if let Some(slot) = slot_below(assignments, key.slot) {
+                return Some(SortKey { slot, ..*key });
+            }
+            let own = assignment(key.slot).filter(|it| {
+                it.value.bytes() <= MAX_INLINED_BYTES
+                    && !it.value.reads(|slot| assignment(slot).is_some())
+            })?;
+            computed.push(Assignment { slot: own.slot, value: own.value.clone() });
+            Some(*key)
+        };
+        let order = order.iter().map(below).collect::<Option<_>>()?;
+        self.computed_keys = computed;
+        Some(order)
     }
 
     fn cte(&mut self, cte: CteQuery) -> Result<CteId> {

@@ -29,7 +29,7 @@ use plimsoll_types::{Comparison, key};
 pub(crate) use self::{fold::fold, imply::implies, lift::lift};
 use self::{lower::Wanted, predict::TableSize, prune::Pruner};
 use crate::{
-    Cte, Expr, Methods, Node, NodeKind, Slot, Subquery, SubqueryKind,
+    Assignment, Cte, Expr, Methods, Node, NodeKind, Slot, Subquery, SubqueryKind,
     cost::{Model, Stream},
     estimate::Estimator,
     logical::{InnerQuery, Rel, Step},
@@ -52,6 +52,8 @@ struct Optimizer<'w, 'a> {
     sizes: HashMap<Oid, TableSize>,
     /// The slots that anything reads, which are what makes a row wide.
     read: SlotSet,
+    /// While a scan is planned: the keys of its wanted order that the projection above computes.
+    computed_keys: Vec<Assignment>,
     values_matter: bool,
     ctes: Vec<Cte>,
 }
@@ -75,8 +77,17 @@ pub(crate) fn optimize(
     let model = Model::new(methods.prices, account.budget().fair_share(), account.budget().limit());
     let (estimator, sizes, read) =
         (Estimator::new(schema, account), HashMap::new(), SlotSet::default());
-    let mut optimizer =
-        Optimizer { work, methods, model, estimator, sizes, read, values_matter: false, ctes };
+    let mut optimizer = Optimizer {
+        work,
+        methods,
+        model,
+        estimator,
+        sizes,
+        read,
+        computed_keys: Vec::new(),
+        values_matter: false,
+        ctes,
+    };
     let mut pruner = Pruner::default();
     let mut root = optimizer.plan(rel, outputs, None)?;
     pruner.prune_root(&mut optimizer, &mut root, outputs, None)?;
@@ -85,6 +96,7 @@ pub(crate) fn optimize(
             subqueries[id.0 as usize] = optimizer.subquery(inner, &mut pruner)?;
         }
     }
+    optimizer.estimator.finish()?;
     Ok(Optimized { root, subqueries, ctes: optimizer.ctes, values_matter: optimizer.values_matter })
 }
 
