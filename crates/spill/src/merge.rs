@@ -21,6 +21,8 @@ const MOST_READ: usize = 64 * KB;
 pub(crate) struct Runs {
     file: SpillFile,
     pending: Vec<u8>,
+    /// How much is pending when it reaches the end of a block: aligned writes cost the kernel less.
+    full: usize,
     written: u64,
     run_start: u64,
     count: usize,
@@ -30,7 +32,15 @@ pub(crate) struct Runs {
 impl Runs {
     pub fn create(space: &SpillSpace, block: usize) -> Result<Self> {
         let pending = Vec::with_capacity(block);
-        Ok(Self { file: space.create()?, pending, written: 0, run_start: 0, count: 0, widest: 0 })
+        Ok(Self {
+            file: space.create()?,
+            pending,
+            full: block,
+            written: 0,
+            run_start: 0,
+            count: 0,
+            widest: 0,
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -43,15 +53,12 @@ impl Runs {
     }
 
     #[inline]
-    pub fn append(&mut self, record: &[u8]) -> Result<()> {
+    pub fn append(&mut self, mut record: &[u8]) -> Result<()> {
         self.widest = self.widest.max(record.len());
-        if record.len() > self.pending.capacity() - self.pending.len() {
+        while let Some((head, rest)) = record.split_at_checked(self.full - self.pending.len()) {
+            self.pending.extend_from_slice(head);
             self.flush()?;
-            if record.len() > self.pending.capacity() {
-                self.file.write(record, self.written)?;
-                self.written += record.len() as u64;
-                return Ok(());
-            }
+            record = rest;
         }
         self.pending.extend_from_slice(record);
         Ok(())
@@ -61,6 +68,8 @@ impl Runs {
         self.file.write(&self.pending, self.written)?;
         self.written += self.pending.len() as u64;
         self.pending.clear();
+        let block = self.pending.capacity();
+        self.full = block - (self.written % block as u64) as usize;
         Ok(())
     }
 

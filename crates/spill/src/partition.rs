@@ -1,6 +1,6 @@
 //! Rows split on disk by the hash of their keys, each part in the order given.
 //!
-//! The parts share one file. Each is a chain of equal blocks that begin with the offset of the
+//! The parts share one file. Each is a chain of equal blocks that end with the offset of the
 //! next, so nothing in memory grows with the rows.
 
 use std::hash::BuildHasher;
@@ -18,7 +18,7 @@ use crate::space::SpillFile;
 const LINK: usize = u64::LEN;
 
 struct Chain {
-    /// The block being filled, link included.
+    /// The block being filled.
     pending: Vec<u8>,
     pending_at: u64,
     bytes: u64,
@@ -40,12 +40,12 @@ impl Partitions {
     pub fn new(account: &Account, ceiling: usize, space: &SpillSpace, level: u32) -> Result<Self> {
         let room = (ceiling / 8).clamp(16 * KB, 2048 * KB);
         let count = (room / (8 * KB)).clamp(8, 64);
-        let block = room / count;
+        // The kernel takes aligned blocks into its cache whole, and in its larger units.
+        let block = 1 << (room / count).ilog2();
         let mut grant = Grant::new(account, Some(room));
         grant.require(count * (block + size_of::<Chain>()))?;
         let chain = |index: usize| {
-            let mut pending = Vec::with_capacity(block);
-            pending.resize(LINK, 0);
+            let pending = Vec::with_capacity(block);
             Chain { pending, pending_at: (index * block) as u64, bytes: 0, rows: 0 }
         };
         Ok(Self {
@@ -72,12 +72,13 @@ impl Partitions {
         let (chain, header) = (&mut self.chains[part], Header::new(key, payload)?);
         for mut piece in [header.bytes(), key, payload] {
             chain.bytes += piece.len() as u64;
-            while let Some((head, rest)) = piece.split_at_checked(self.block - chain.pending.len())
+            while let Some((head, rest)) =
+                piece.split_at_checked(self.block - LINK - chain.pending.len())
             {
                 chain.pending.extend_from_slice(head);
-                self.end.set(&mut chain.pending, 0);
+                chain.pending.extend_from_slice(&self.end.to_le_bytes());
                 self.file.write(&chain.pending, chain.pending_at)?;
-                chain.pending.truncate(LINK);
+                chain.pending.clear();
                 chain.pending_at = self.end;
                 self.end += self.block as u64;
                 piece = rest;
@@ -91,7 +92,7 @@ impl Partitions {
     /// Every part, empty ones too. The file goes with the last of them.
     pub fn finish(self) -> Result<Vec<Partition>> {
         let part = |(index, chain): (usize, &Chain)| {
-            if chain.pending.len() > LINK {
+            if !chain.pending.is_empty() {
                 self.file.write(&chain.pending, chain.pending_at)?;
             }
             let (file, block, next) = (self.file.clone(), self.block, (index * self.block) as u64);
@@ -161,11 +162,14 @@ impl PartitionReader {
         }
         self.buffer.drain(..std::mem::take(&mut self.record).end);
         let kept = self.buffer.len();
-        self.buffer.resize(kept + LINK + len, 0)?;
+        let is_last = self.unread.bytes == len as u64;
+        self.buffer.resize(kept + len + if is_last { 0 } else { LINK }, 0)?;
         self.unread.file.read(&mut self.buffer[kept..], self.unread.next)?;
-        self.unread.next = u64::get(&self.buffer, kept);
+        if !is_last {
+            self.unread.next = u64::get(&self.buffer, kept + len);
+            self.buffer.truncate(kept + len);
+        }
         self.unread.bytes -= len as u64;
-        self.buffer.drain(kept..kept + LINK);
         Ok(())
     }
 }

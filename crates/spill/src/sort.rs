@@ -172,7 +172,7 @@ impl Sorter {
         if let Some(block) = self.block {
             return Ok(block);
         }
-        let block = (self.grant.ceiling() / 16).clamp(4 * KB, 64 * KB);
+        let block = 1 << (self.grant.ceiling() / 16).clamp(4 * KB, 64 * KB).ilog2();
         self.grant.require(block)?;
         Ok(*self.block.insert(block))
     }
