@@ -55,7 +55,7 @@ impl PinTable {
 
     /// Counts a pin on `frame`, and says whether it did. The session's first counts only if
     /// `pin_shared` succeeds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pin(&mut self, frame: u32, pin_shared: impl FnOnce() -> bool) -> bool {
         let entry = &mut self.entries[self.find(frame)];
         if entry.frame == frame {

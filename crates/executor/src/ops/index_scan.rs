@@ -112,6 +112,11 @@ impl IndexScan {
             unopened = self.elements.is_empty();
         }
         let (access, snapshot) = (m.access, m.snapshot);
+        if self.open
+            && let Some(place) = self.scan.next_in_batch(access)
+        {
+            return self.rows.load_for_filter(&node.scan, place, m.frame()).map(|()| true);
+        }
         loop {
             if !self.open {
                 if !std::mem::take(&mut unopened) && !self.next_element()? {
@@ -124,9 +129,13 @@ impl IndexScan {
                 };
                 self.scan.start(tree_of(index), self.first.bound(), self.last.bound(), order)?;
             }
-            let found = self
-                .rows
-                .fill(m.frame(), |heap, batch| self.scan.next_row(access, heap, snapshot, batch))?;
+            let found = self.rows.fill(m.frame(), |heap, batch| -> Result<_> {
+                let found = self.scan.next_row(access, heap, snapshot, batch)?;
+                if found {
+                    self.scan.read_ahead(access, heap, snapshot, batch)?;
+                }
+                Ok(found)
+            })?;
             self.open = found;
             if found {
                 match self.entries.as_ref().and_then(|it| Some((it, self.scan.entry()?))) {

@@ -153,10 +153,61 @@ impl Access {
         Ok(matches!(fate, Some(Fate::Live | Fate::Deleting(_))))
     }
 
-    /// Adds to `out` the version that `snapshot` sees in the chain from `root`.
+    /// The version in `chain` that `snapshot` sees.
     ///
     /// It looks at the newest first, and the first that had been made settles it. So however many
     /// versions an old transaction keeps alive, others look up the ids of one.
+    #[inline(always)]
+    fn visible_in(
+        &self,
+        page: &Page,
+        chain: &Chain,
+        snapshot: &Snapshot,
+        hints: &mut Hints,
+    ) -> Result<Option<(usize, Header)>> {
+        for (index, header) in chain.versions(page).rev() {
+            match header.sight(index, self.txn(), snapshot, hints)? {
+                Sight::Unborn => {}
+                Sight::Visible => return Ok(Some((index, header))),
+                Sight::Gone => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds the rows from `roots`, all in `block`, under one latch. It stops at the first that `out`
+    /// has no room for, or that needs more of [`fetch_chain`](Self::fetch_chain) than a copy.
+    pub(crate) fn fetch_neighbours(
+        &self,
+        heap: &Heap,
+        block: BlockNo,
+        roots: impl Iterator<Item = RowId> + Clone,
+        snapshot: &Snapshot,
+        out: &mut RowBatch,
+    ) -> Result<()> {
+        if self.reports_reads(heap) {
+            return Ok(());
+        }
+        let (page, mut hints) = (self.read_heap(heap, block)?, Hints::default());
+        for root in roots.clone() {
+            prefetch(&*page, page.slot(index_of(root)).offset, ROW_PREFETCH);
+        }
+        for root in roots {
+            let chain = Chain::from(&*page, index_of(root));
+            match self.visible_in(&page, &chain, snapshot, &mut hints)? {
+                Some((index, header))
+                    if chain.0.len() < LONG_CHAIN && out.has_room(1, page.slot(index).len) =>
+                {
+                    out.copy(&page, block, index, &header)?;
+                }
+                _ => break,
+            }
+        }
+        hints.note(page);
+        Ok(())
+    }
+
+    /// Adds to `out` the version that `snapshot` sees in the chain from `root`.
     ///
     /// Where rows all have `likely_len`, the row is fetched from memory along with its slot.
     #[inline]
@@ -174,16 +225,8 @@ impl Access {
             prefetch(&*page, likely, ROW_PREFETCH);
             prefetch(&*page, page.slot(index_of(root)).offset, ROW_PREFETCH);
             let (chain, mut hints) = (Chain::from(&*page, index_of(root)), Hints::default());
-            let mut visible = None;
-            for (index, header) in chain.versions(&*page).rev() {
-                match header.sight(index, self.txn(), snapshot, &mut hints)? {
-                    Sight::Unborn => continue,
-                    Sight::Visible => visible = Some((index, header)),
-                    Sight::Gone => {}
-                }
-                break;
-            }
-            let Some((index, header)) = visible else {
+            let Some((index, header)) = self.visible_in(&page, &chain, snapshot, &mut hints)?
+            else {
                 if self.reports_reads(heap) {
                     (chain.versions(&*page))
                         .try_for_each(|(_, header)| self.report_read(&header, false, snapshot))?;

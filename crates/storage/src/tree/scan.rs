@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range};
 
-use plimsoll_base::{BlockNo, Lsn, Oid, Result, RowId};
+use plimsoll_base::{BlockNo, Lsn, Oid, PAGE_SIZE, Result, RowId};
 use plimsoll_buffer::{Page, page_lsn};
 use plimsoll_memory::{Account, Charge};
 use plimsoll_txn::ssi::Target;
@@ -25,6 +25,9 @@ pub enum Order {
     /// is usually the newest version's, and the first visible row ends the scan.
     Single,
 }
+
+/// The most rows that are read ahead at once.
+const MOST_AHEAD: usize = 32;
 
 /// An entry that the last leaf had in the range.
 struct Candidate {
@@ -56,6 +59,10 @@ pub struct TreeScan {
     current: Range<u16>,
     /// The length of the last row found, over all starts.
     row_len: usize,
+    /// How many rows a caller that reads ahead has had since the start.
+    returned: usize,
+    /// The rows of its batch that it has not had yet.
+    ahead: Range<usize>,
     /// How many entries have been followed to the heap, over all starts.
     pub heap_fetches: u64,
     /// That leaf, as it was then.
@@ -98,6 +105,8 @@ impl TreeScan {
             items: Vec::new(),
             current: 0..0,
             row_len: 0,
+            returned: 0,
+            ahead: 0..0,
             heap_fetches: 0,
             leaf: None,
             charge: Charge::new(account),
@@ -143,6 +152,7 @@ impl TreeScan {
         };
         self.unread = (!empty).then_some(tree);
         (self.index, self.order, self.is_new) = (tree.index, order, true);
+        (self.returned, self.ahead) = (0, 0..0);
         self.rows.clear();
         Ok(())
     }
@@ -197,6 +207,44 @@ impl TreeScan {
             self.read_leaf(access, tree, heap)?;
             self.pay(0)?;
         }
+    }
+
+    /// Adds to `out`, which has the row just found, some that follow it on its page. They must be
+    /// taken by [`next_in_batch`](Self::next_in_batch) before the next row is asked for.
+    #[inline]
+    pub fn read_ahead(
+        &mut self,
+        access: &Access,
+        heap: &Heap,
+        snapshot: &Snapshot,
+        out: &mut RowBatch,
+    ) -> Result<()> {
+        self.returned += 1;
+        // A caller that stops early wastes no more than it has used.
+        let most = if self.returned > 2 { self.returned.min(MOST_AHEAD) } else { return Ok(()) };
+        let Some(block) = out.rows.first().map(|row| row.id.block) else { return Ok(()) };
+        let is_near = |next: &&Candidate| next.root.block == block && next.item.is_empty();
+        let roots = self.rows.iter().rev().take(most).take_while(is_near).map(|next| next.root);
+        let count = roots.clone().count();
+        if count > 1 {
+            out.rows.reserve(count)?;
+            out.data.reserve(((count + 1) * self.row_len).min(PAGE_SIZE))?;
+            access.fetch_neighbours(heap, block, roots, snapshot, out)?;
+            self.ahead = 1..out.rows.len();
+            self.rows.truncate(self.rows.len() - self.ahead.len());
+        }
+        Ok(())
+    }
+
+    /// The place in the batch of the next row that was read ahead.
+    #[inline]
+    pub fn next_in_batch(&mut self, access: &Access) -> Option<usize> {
+        let place = self.ahead.next()?;
+        self.returned += 1;
+        self.heap_fetches += 1;
+        access.counter.count_entry(self.index, true);
+        access.rows.fetched.add(1);
+        Some(place)
     }
 
     /// Takes the rows from the next leaf, and narrows the range to what lies beyond it (I5).
