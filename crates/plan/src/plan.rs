@@ -1,5 +1,6 @@
 //! A whole statement, ready to run.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use plimsoll_base::Oid;
@@ -7,7 +8,7 @@ use plimsoll_catalog::{Table, ViewSource};
 use plimsoll_memory::Charge;
 use plimsoll_types::{Type, Typmod};
 
-use crate::{Assignment, Cte, LockStrength, Node, Slot, Subquery};
+use crate::{Assignment, Cte, IndexScan, LockStrength, Node, NodeKind, Slot, Subquery};
 
 /// Immutable, and shared between sessions.
 #[derive(Debug)]
@@ -50,6 +51,35 @@ pub struct Plan {
     pub bytes: usize,
     /// Pays for it on the planner's account, until a keeper that charges `bytes` takes this away.
     pub charge: Option<Charge>,
+}
+
+impl Plan {
+    /// Whether both have the same steps, and find every table's rows by conditions on the same
+    /// indexes. A plan that reads a table or an index from end to end is like no other: a rare value
+    /// could make it thousands of times slower than it need be.
+    pub fn looks_up_like(&self, other: &Self) -> bool {
+        let is_alike = |(a, b): (&Node, &Node)| match (&a.kind, &b.kind) {
+            (NodeKind::SeqScan(_), _) => false,
+            (NodeKind::IndexScan(a), NodeKind::IndexScan(b)) => {
+                let path = |it: &IndexScan| {
+                    (it.scan.table.indexes[it.index].oid, it.prefix.len(), it.range.is_some())
+                };
+                path(a) == path(b) && (!a.prefix.is_empty() || a.range.is_some())
+            }
+            (a, b) => discriminant(a) == discriminant(b),
+        };
+        self.nodes().count() == other.nodes().count()
+            && self.nodes().zip(other.nodes()).all(is_alike)
+    }
+
+    /// Every step but those that only compute values, which folding may remove.
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        let inner = self.subqueries.iter().map(|it| &it.node);
+        let mut waiting: Vec<_> = inner.chain(self.ctes.iter().map(|it| &it.node)).collect();
+        waiting.push(&self.root);
+        std::iter::from_fn(move || waiting.pop().inspect(|node| waiting.extend(node.kind.inputs())))
+            .filter(|node| !matches!(node.kind, NodeKind::Project { .. } | NodeKind::Gate { .. }))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

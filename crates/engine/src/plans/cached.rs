@@ -9,6 +9,7 @@ use plimsoll_plan::{Command, Methods, Plan, TableLock};
 use plimsoll_syntax::Lifted;
 use plimsoll_types::Type;
 
+use super::tailoring::Agreement;
 use crate::Column;
 
 /// All that a statement's meaning depends on, besides its text and the catalog.
@@ -105,6 +106,7 @@ pub(super) struct CachedPlan {
     pub assumed: Assumptions,
     /// Some session has seen that a table is now far larger than was assumed.
     pub outgrown: AtomicBool,
+    pub agreement: Agreement,
     pub charge: Charge,
 }
 
@@ -140,6 +142,7 @@ impl CachedPlan {
             key,
             assumed,
             outgrown: AtomicBool::new(false),
+            agreement: Agreement::default(),
             charge,
         })
     }

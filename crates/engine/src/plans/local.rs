@@ -5,7 +5,7 @@ use std::sync::Arc;
 use plimsoll_base::Oid;
 use plimsoll_base::settings::{Settings, setting};
 use plimsoll_memory::{Budget, KB};
-use plimsoll_plan::{KeyQuery, Methods, Plan, Prices};
+use plimsoll_plan::{KeyQuery, Methods, Prices};
 
 use super::cached::{CachedPlan, Environment, Lookup};
 use super::{Runnable, Stamp};
@@ -55,10 +55,11 @@ impl SessionPlans {
         self.environment_changes
     }
 
-    /// Whether a prepared statement should be planned again for each execution's values.
+    /// Whether a prepared statement should be planned again for the values of this `run`.
     #[inline]
-    pub fn tailors(&self, plan: &Plan) -> bool {
-        self.tailoring.unwrap_or(plan.values_matter) && !plan.parameters.is_empty()
+    pub fn tailors(&self, general: &Runnable, run: u64) -> bool {
+        let pays = || general.plan().values_matter && !general.agreement().is_trusted(run);
+        self.tailoring.unwrap_or_else(pays) && !general.plan().parameters.is_empty()
     }
 
     /// Says, now and then, that the plan about to run should have its tables measured.

@@ -13,6 +13,7 @@ mod cache;
 mod cached;
 mod local;
 mod runnable;
+mod tailoring;
 
 use std::sync::Arc;
 

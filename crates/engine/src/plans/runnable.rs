@@ -10,6 +10,7 @@ use plimsoll_types::{Call, Datum, Typmod, input};
 
 use super::Stamp;
 use super::cached::{CachedPlan, Lookup};
+use super::tailoring::Agreement;
 use crate::store::StoredRow;
 use crate::{Backend, Column, Tag};
 
@@ -45,6 +46,11 @@ impl Runnable {
     #[inline]
     pub fn plan(&self) -> &Plan {
         &self.cached.plan
+    }
+
+    #[inline]
+    pub fn agreement(&self) -> &Agreement {
+        &self.cached.agreement
     }
 
     /// `None` if it returns no rows.

@@ -202,6 +202,7 @@ impl Prepared {
         row.push(self.command.as_deref().into())?;
         row.push(self.created.into())?;
         row.push(Datum::Int(self.runs.get() as i64))?;
+        row.push(Datum::Int(self.tailored_runs.get() as i64))?;
         row.push(matches!(self.kind, Kind::Planned).into())?;
         for types in [&self.declared, &self.parameters] {
             row.push(Datum::Int(types.len() as i64))?;
@@ -230,7 +231,8 @@ impl Prepared {
         let mut next = || values.next().unwrap_or_default();
         let as_type = |code: i64| Type::from_code(code as u64).unwrap_or(Type::UNKNOWN);
         let (text, command) = (next().str(), next().non_null().map(Datum::str));
-        let (created, runs, is_planned) = (next().int(), next().int(), next().is_true());
+        let [created, runs, tailored_runs] = [(); 3].map(|()| next().int());
+        let is_planned = next().is_true();
         let [declared, parameters]: [Vec<_>; 2] =
             [(); 2].map(|()| (0..next().int()).map(|_| as_type(next().int())).collect());
         let columns = next().non_null().map(|count| {
@@ -251,6 +253,7 @@ impl Prepared {
         let source = super::Origin { name, text, command, declared: &declared };
         let statement = Self { created, ..Self::new(backend, source, kind, &parameters, columns)? };
         statement.runs.add(runs as u64);
+        statement.tailored_runs.add(tailored_runs as u64);
         Ok(statement)
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Prepared {
     pub command: Option<Box<str>>,
     pub created: i64,
     pub runs: Counter,
+    /// Those that had a plan made for their values.
+    pub tailored_runs: Counter,
     charge: Charge,
 }
 
@@ -83,6 +85,7 @@ impl Prepared {
             command: command.map(Box::from),
             created: backend.statement_start(),
             runs: Counter::default(),
+            tailored_runs: Counter::default(),
         })
     }
 
@@ -183,7 +186,7 @@ impl Backend {
         statement: &Prepared,
         general: Box<Runnable>,
     ) -> Result<Box<Runnable>> {
-        if !self.plans.borrow().tailors(general.plan()) {
+        if !self.plans.borrow().tailors(&general, statement.runs.get()) {
             return Ok(general);
         }
         let parsed = self.parse_one(&statement.text, arena)?;
@@ -194,6 +197,8 @@ impl Backend {
         let parameters = Parameters::Known(&general.plan().parameters, values);
         let mut tailored = self.plan_once(|it| it.statement(&parsed.statement, parameters))?;
         values.iter().try_for_each(|&value| tailored.arguments.push(value))?;
+        general.agreement().note(general.plan().looks_up_like(tailored.plan()));
+        statement.tailored_runs.add(1);
         self.recycle(general);
         Ok(tailored)
     }

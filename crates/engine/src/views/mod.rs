@@ -137,8 +137,8 @@ fn prepared_statements(backend: &Backend, sink: &mut RowSink<'_>) -> Result<()> 
             type_list(&arena, statement.parameters.iter().copied())?,
             results.transpose()?.into(),
             statement.command.is_some().into(),
-            Datum::Int(statement.runs.get() as i64),
-            Datum::Int(0),
+            Datum::Int(statement.runs.get().saturating_sub(statement.tailored_runs.get()) as i64),
+            Datum::Int(statement.tailored_runs.get() as i64),
         ])
     })
 }

@@ -163,6 +163,21 @@ fn a_statement_is_planned_again_where_its_values_matter() {
     assert_eq!(first(&mut client, "select small from big where small >= 48"), "48");
 }
 
+#[test]
+fn planning_again_stops_while_it_changes_nothing() {
+    let (_database, mut client) = analysed();
+    client.run("prepare p as select count(kind) from big where id between $1 and $2");
+    let mut run = |times: usize, last: &str| {
+        (0..times).for_each(|_| assert_eq!(client.run(&format!("execute p(1, {last})")), last));
+        client.run("select generic_plans, custom_plans from pg_prepared_statements")
+    };
+    assert_eq!(run(63, "10"), "58|5");
+    assert_eq!(run(1, "10"), "58|6");
+    assert_eq!(run(63, "8000"), "121|6");
+    assert_eq!(run(10, "8000"), "121|16");
+    assert_eq!(run(10, "10"), "121|26");
+}
+
 /// Makes queries over three small tables that are full of NULLs and duplicates.
 struct Generator {
     random: fastrand::Rng,
