@@ -165,8 +165,13 @@ fn a_statement_is_planned_again_where_its_values_matter() {
 
 #[test]
 fn planning_again_stops_while_it_changes_nothing() {
-    let (_database, mut client) = analysed();
-    client.run("prepare p as select count(kind) from big where id between $1 and $2");
+    let database = Database::new();
+    let mut client = database.connect();
+    client.run(
+        "create table t (id int primary key, pad char(200));
+         insert into t select n * 3001 % 8000 + 1, '' from generate_series(1, 8000) n; analyze t",
+    );
+    client.run("prepare p as select count(pad) from t where id between $1 and $2");
     let mut run = |times: usize, last: &str| {
         (0..times).for_each(|_| assert_eq!(client.run(&format!("execute p(1, {last})")), last));
         client.run("select generic_plans, custom_plans from pg_prepared_statements")
