@@ -85,13 +85,13 @@ settings! {
         TRANSACTION_BUFFERS: i64 = "transaction_buffers", Postmaster, LOG_CACHE, "0";
         /// The cache of subtransactions' parents. At 0 it is sized from the memory limit.
         SUBTRANSACTION_BUFFERS: i64 = "subtransaction_buffers", Postmaster, LOG_CACHE, "0";
-        /// The cache of multixact offsets. At 0 it is sized from the memory limit.
+        /// The cache of multixact offsets. At 0 it has 16 pages.
         MULTIXACT_OFFSET_BUFFERS: i64 = "multixact_offset_buffers", Postmaster, LOG_CACHE, "0";
-        /// The cache of multixact members. At 0 it is sized from the memory limit.
+        /// The cache of multixact members. At 0 it has 32 pages.
         MULTIXACT_MEMBER_BUFFERS: i64 = "multixact_member_buffers", Postmaster, LOG_CACHE, "0";
-        /// The cache of old serializable transactions. At 0 it is sized from the memory limit.
+        /// The cache of old serializable transactions. At 0 it has 32 pages.
         SERIALIZABLE_BUFFERS: i64 = "serializable_buffers", Postmaster, LOG_CACHE, "0";
-        /// The cache of the notification queue. At 0 it is sized from the memory limit.
+        /// The cache of the notification queue. At 0 it has 16 pages.
         NOTIFY_BUFFERS: i64 = "notify_buffers", Postmaster, LOG_CACHE, "0";
         /// The cache of commit times. At 0 it is sized from the memory limit.
         COMMIT_TIMESTAMP_BUFFERS: i64 = "commit_timestamp_buffers", Postmaster, LOG_CACHE, "0";
