@@ -344,3 +344,32 @@ fn an_index_on_expressions_gives_their_order() {
     client.run("drop index by_s, by_k");
     assert_eq!(cases.map(|(query, _)| client.run(query)), answers);
 }
+
+#[test]
+fn an_index_range_gives_a_scan_s_rows_whatever_shares_their_pages() {
+    let database = Database::new();
+    let [mut client, mut other] = [(); 2].map(|()| database.connect());
+    client.run(
+        "create table t (id int primary key, n int, s text) with (fillfactor = 70);
+         insert into t select g, 0, repeat(md5(g::text), case g % 40 when 0 then 400 else g % 5 end)
+         from generate_series(1, 1500) g",
+    );
+    client.run("vacuum t");
+    client.run("update t set n = 1 where id % 7 = 0 and id < 900; delete from t where id % 31 = 0");
+    (0..20).for_each(|_| _ = client.run("update t set n = n + 1 where id = 500"));
+    other.run("begin; update t set n = -1 where id % 11 = 0 and id < 700");
+    for query in [
+        "select id, n, md5(s) from t where id > 3 order by id",
+        "select id, n, md5(s) from t where id < 1400 order by id desc",
+        "select id from t where id > 3 order by id",
+        "select g, (select sum(n + id) from (select * from t where id > g order by id limit 9) s)
+         from generate_series(480, 520) g",
+    ] {
+        client.run("set enable_seqscan = off; set enable_indexscan = on");
+        assert!(steps(&mut client, query).contains("using t_pkey"), "{query}");
+        let by_index = client.run(query);
+        client.run("set enable_seqscan = on; set enable_indexscan = off");
+        assert!(!steps(&mut client, query).contains("using t_pkey"), "{query}");
+        assert_eq!(by_index, client.run(query), "{query}");
+    }
+}
