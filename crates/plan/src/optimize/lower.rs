@@ -296,8 +296,10 @@ impl Optimizer<'_, '_> {
                 fold(self.work, &mut folded).map_or(condition, |()| folded).into_terms(&mut below);
             }
         }
-        let order = order_below(&assignments, wanted.order)
-            .or_else(|| self.computed_order(&input, &assignments, wanted.order));
+        let order = match order_below(&assignments, wanted.order) {
+            None => self.computed_order(&input, &assignments, wanted.order)?,
+            plain => plain,
+        };
         let passed = order.as_deref().map(|order| Wanted { order, ..wanted });
         let Built { node, ordered } = self.lower(input, below, passed.unwrap_or_default())?;
         self.computed_keys.clear();
@@ -312,15 +314,17 @@ impl Optimizer<'_, '_> {
         mut input: &Rel,
         assignments: &[Assignment],
         order: &[SortKey],
-    ) -> Option<Vec<SortKey>> {
+    ) -> Result<Option<Vec<SortKey>>> {
         while let Rel::Over(below, step) = input
             && let Step::Filter(_) = **step
         {
             input = below;
         }
-        let Rel::Table(scan) = input else { return None };
+        let Rel::Table(scan) = input else { return Ok(None) };
         let mut keys = scan.table.indexes.iter().flat_map(|index| &index.keys);
-        keys.find(|key| key.column().is_none())?;
+        if keys.all(|key| key.column().is_some()) {
+            return Ok(None);
+        }
         let assignment = |slot| assignments.iter().find(|it| it.slot == slot);
         let mut computed = Vec::new();
         let below = |key: &SortKey| {
@@ -331,12 +335,15 @@ impl Optimizer<'_, '_> {
                 it.value.bytes() <= MAX_INLINED_BYTES
                     && !it.value.reads(|slot| assignment(slot).is_some())
             })?;
-            computed.push(Assignment { slot: own.slot, value: own.value.clone() });
+            computed.push(own);
             Some(*key)
         };
-        let order = order.iter().map(below).collect::<Option<_>>()?;
-        self.computed_keys = computed;
-        Some(order)
+        let Some(order) = order.iter().map(below).collect() else { return Ok(None) };
+        for key in computed {
+            self.computed_keys
+                .push(Assignment { slot: key.slot, value: self.work.copy(&key.value)? });
+        }
+        Ok(Some(order))
     }
 
     fn cte(&mut self, cte: CteQuery) -> Result<CteId> {
